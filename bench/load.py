@@ -1,0 +1,61 @@
+"""Drives wrk, and samples whole replies while it runs.
+
+wrk counts the statuses from 400 up at no cost. Reading each reply in Lua would slow it, and most for the side that
+sends more headers, so exact statuses and bodies come from a few requests a second on one more connection.
+"""
+
+import contextlib
+import http.client
+import json
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from .process import Process
+from .scenarios import Scenario
+from .servers import Servers
+
+CONNECTIONS = 64
+USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36"
+SAMPLE_INTERVAL = 0.1
+GRACE_SECONDS = 10
+SCRIPT = Path(__file__).parent / "wrk.lua"
+
+
+@dataclass(frozen=True)
+class Load:
+    requests: int
+    refused: int  # with a status of 400 or more
+    socket_errors: int
+    seconds: float
+    p99_ms: float
+    samples: Counter[tuple[int, bytes]]  # by status and body
+
+
+def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple[int, bytes]:
+    connection.request("GET", scenario.path.replace("{n}", "1"), headers={"User-Agent": USER_AGENT})
+    reply = connection.getresponse()
+    return reply.status, reply.read()
+
+
+def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load:
+    command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
+               "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
+               f"http://127.0.0.1:{servers.port}", "--", scenario.path, str(scenario.keys)]
+    deadline = time.monotonic() + seconds + GRACE_SECONDS
+    samples: Counter[tuple[int, bytes]] = Counter()
+    connection = http.client.HTTPConnection("127.0.0.1", servers.port, timeout=GRACE_SECONDS)
+    with Process("wrk", command, core, servers.folder) as wrk, contextlib.closing(connection):
+        while wrk.running():
+            if time.monotonic() > deadline:
+                raise wrk.failure("did not finish")
+            try:
+                samples[_sample(connection, scenario)] += 1
+            except (OSError, http.client.HTTPException) as error:
+                raise servers.gateway.failure(f"failed a request: {error!r}") from error
+            time.sleep(SAMPLE_INTERVAL)
+        try:
+            return Load(samples=samples, **json.loads(wrk.output().splitlines()[-1]))
+        except (IndexError, ValueError) as error:
+            raise wrk.failure("gave no result") from error

@@ -1,0 +1,54 @@
+"""Starts a gateway with a Redis and a backend of its own, so that no round inherits another's state."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .machine import Cores
+from .process import Process, free_ports
+
+CONFIG = Path(__file__).parent / "config"
+SLUICE = "Sluice"
+
+
+@dataclass(frozen=True)
+class Servers:
+    gateway: Process
+    redis: Process
+    port: int
+    redis_port: int
+    folder: Path
+
+
+def _write_configs(folder: Path, **values: object) -> None:
+    for template in CONFIG.iterdir():
+        text = template.read_text()
+        for name, value in values.items():
+            text = text.replace(f"@{name}@", str(value))
+        (folder / template.name).write_text(text)
+
+
+@contextlib.contextmanager
+def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
+        port, redis_port, backend_port = free_ports(3)
+        _write_configs(folder, DIR=folder, PORT=port, REDIS=redis_port, BACKEND=backend_port)
+
+        def serve(name: str, command: list[str], core: int, on_port: int) -> Process:
+            process = stack.enter_context(Process(name, command, core, folder))
+            process.wait_for_port(on_port)
+            return process
+
+        nginx = ["nginx", "-e", "stderr", "-p", str(folder), "-c"]
+        gateways = {
+            SLUICE: [str(sluice), "-p", str(folder), "-c", str(folder / "sluice.conf")],
+            "nginx": [*nginx, "nginx.conf"],
+            "OpenResty": [*nginx, "openresty.conf"],
+            "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
+        }
+        redis = serve("Redis", ["redis-server", "./redis.conf"], cores.redis, redis_port)
+        serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
+        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, redis_port, folder)
