@@ -46,7 +46,7 @@ def flags_for(file: Path, commands: dict[Path, str]) -> list[str]:
     """A file that the build does not compile, such as a header, borrows the flags of the nearest one that it does."""
     nearest = max(commands, key=lambda source: (len(Path(os.path.commonpath([source, file])).parts),
                                                 source.is_relative_to(ROOT / "src")))
-    return clang_flags(commands[nearest]) + (["-xc++-header"] if file.suffix == ".hpp" else [])
+    return clang_flags(commands[nearest])
 
 
 def portable(text: str) -> str:
