@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <cstdint>
+#include <ostream>
 
 #include <fmt/format.h>
 
@@ -109,6 +110,14 @@ std::string header_value(const Headers& headers, std::string_view name) {
 }
 
 std::string Response::json(std::string_view pointer) const { return json_at(body, pointer); }
+
+void PrintTo(const Request& request, std::ostream* out) {
+  *out << request.method << ' ' << request.target.substr(0, 200);
+}
+
+void PrintTo(const Response& response, std::ostream* out) {
+  *out << response.status << ' ' << response.body.substr(0, 200);
+}
 
 std::string serialize(const Request& request) {
   Headers headers = request.headers;

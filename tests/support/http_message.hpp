@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -42,6 +43,10 @@ struct Response {
   /// The value at a JSON pointer in the body; see `json_at`.
   std::string json(std::string_view pointer) const;
 };
+
+// For GoogleTest's failure messages.
+void PrintTo(const Request& request, std::ostream* out);
+void PrintTo(const Response& response, std::ostream* out);
 
 /// The message's bytes. Host and Content-Length are added where they are needed and missing.
 std::string serialize(const Request& request);
