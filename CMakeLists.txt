@@ -15,12 +15,15 @@ option(SLUICE_WERROR "Treat warnings as errors" OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without these settings ccache passes over every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+                                  CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
 endif()
 
-# Designated initialisers leave fields out on purpose. g++ 12 reports overlaps in std::string that do not exist.
+# Designated initialisers leave fields out on purpose. g++ 12 reports overlaps and overflows in std::string that do not exist.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
-                    $<$<BOOL:${SLUICE_WERROR}>:-Werror>)
+                    $<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overflow> $<$<BOOL:${SLUICE_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -28,9 +31,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/CMakeLists.txt)
-  add_subdirectory(src)
-endif()
+add_subdirectory(src)
 if(SLUICE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+// Raw bytes; see to_hex().
+std::string sha1(std::string_view data);
+std::string sha256(std::string_view data);
+std::string random_bytes(std::size_t count);
+
+// Takes a time that tells nothing of where the two differ.
+bool secrets_equal(std::string_view a, std::string_view b);
+
+}  // namespace sluice

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "sluice/address.hpp"
+#include "sluice/arena.hpp"
+#include "sluice/error.hpp"
+#include "sluice/handler.hpp"
+#include "sluice/log.hpp"
+#include "sluice/message.hpp"
+#include "sluice/template.hpp"
+#include "sluice/worker.hpp"
+
+namespace sluice {
+
+struct Route;
+struct VirtualServer;
+
+struct BodyPiece {
+  std::string_view data;  // valid until the next read
+  bool last = false;
+  std::optional<Error> error;
+};
+
+struct ConnectionInfo {
+  Endpoint remote;
+  Endpoint local;
+  std::string remote_text;
+  std::uint64_t number = 0;
+  std::uint64_t requests = 0;
+};
+
+// The client as the configuration sees it, which the real-address directives change.
+struct ClientAddress {
+  IpAddress address;
+  std::uint16_t port = 0;
+  std::string_view text;
+};
+
+// Where a request's body comes from and its reply goes.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+  virtual Task<BodyPiece> read_body() = 0;
+  // The first call writes the head too. False once the client has gone.
+  virtual Task<bool> write(std::string_view piece, bool last) = 0;
+  virtual void cancel_if_client_leaves() = 0;
+};
+
+// One request and its reply. It belongs to one worker, and pins its configuration until it has been logged.
+class Exchange {
+ public:
+  // The most that read_whole_body() holds, whatever client_max_body_size allows.
+  static constexpr std::size_t largest_whole_body = 16 * 1024 * 1024;
+
+  explicit Exchange(Transport& transport) : transport_(transport) {}
+  ~Exchange() { reset(); }
+
+  // Replying. Headers already added to `response` are kept.
+  Verdict respond(int status, std::string_view body, std::string_view content_type = {});
+  Verdict respond_data(const nlohmann::json& data, int status = 200);
+  // A location that starts with "/" is made absolute, unless absolute_redirect is off.
+  Verdict redirect(int status, std::string_view location);
+  Verdict fail(const Error& cause);
+  // Fails with the status's standard phrase.
+  Verdict fail(int status);
+  // Sends a reply piece by piece; the first call sends `response`'s head. False once the client has gone.
+  Task<bool> stream(std::string_view piece, bool last);
+  bool head_sent() const { return head_sent_; }
+
+  // The request's body, for one reader. A body that was read whole comes again as one piece.
+  Task<BodyPiece> read_body();
+  Task<std::optional<Error>> read_whole_body();
+  std::optional<std::string_view> whole_body() const;
+
+  // From here on, a client that closes its connection cancels the handler's task.
+  void cancel_if_client_leaves() { transport_.cancel_if_client_leaves(); }
+
+  // Runs a bodiless GET through rewrite and content, with this request's headers and variables, and drops the
+  // reply's body. The result lasts as long as this request, and is null if subrequests nest too deeply.
+  Task<Exchange*> subrequest(std::string_view uri);
+
+  // A feature's state for this request, at most one of each type.
+  template <class T>
+  T* find() const {
+    for (const Attachment& attachment : attachments_) {
+      if (attachment.type == &type_tag<T>) return static_cast<T*>(attachment.object);
+    }
+    return nullptr;
+  }
+  template <class T>
+  T& state() {
+    if (T* existing = find<T>()) return *existing;
+    T* object = new (arena.allocate(sizeof(T), alignof(T))) T{};
+    attachments_.push_back({&type_tag<T>, object, [](void* erased) { static_cast<T*>(erased)->~T(); }});
+    return *object;
+  }
+
+  Value assigned(const Variable& variable) const;
+  void assign(const Variable& variable, std::string_view value);
+
+  template <class T>
+  T& local(PerWorker<T> handle) const {
+    return worker->get(handle);
+  }
+
+  std::string_view absolute_url(std::string_view location);
+  // To the location's error log, with the client and the request line.
+  void log(Level level, std::string_view message) const;
+
+  // Makes it ready for the next request, keeping its storage.
+  void reset();
+
+  Arena arena;
+  Request request;
+  Response response;
+  std::array<std::string_view, 10> captures;
+  std::optional<Error> error;  // why the gateway refused or abandoned the request
+  ClientAddress client;
+  Instant started;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t body_bytes_sent = 0;
+  bool may_enter_internal_locations = false;
+
+  Worker* worker = nullptr;
+  const ConnectionInfo* connection = nullptr;
+  const VirtualServer* server = nullptr;
+  const Route* route = nullptr;
+  Exchange* parent = nullptr;  // of a subrequest
+
+ private:
+  struct Attachment {
+    const void* type;
+    void* object;
+    void (*destroy)(void*);
+  };
+  template <class T>
+  static inline char type_tag = 0;
+
+  Transport& transport_;
+  std::vector<Attachment> attachments_;
+  std::vector<std::pair<const Variable*, std::string_view>> assignments_;
+  std::optional<std::string> whole_body_;
+  bool head_sent_ = false;
+};
+
+}  // namespace sluice

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+#include "sluice/address.hpp"
+#include "sluice/directive.hpp"
+#include "sluice/regex.hpp"
+#include "sluice/template.hpp"
+#include "sluice/worker.hpp"
+
+namespace sluice {
+
+class Feature;
+class LogFile;
+class Metrics;
+
+// What a feature may use while a configuration loads. It does not outlive the load.
+class Loader {
+ public:
+  virtual ~Loader() = default;
+
+  // An empty block if the configuration has none.
+  virtual const Directive& http() const = 0;
+  // At any depth, in the file's order.
+  virtual Directives everywhere(std::string_view name) const = 0;
+  virtual const std::filesystem::path& prefix() const = 0;
+  virtual bool runs_as_daemon() const = 0;
+  virtual void warn(const Directive& directive, std::string_view message) = 0;
+
+  std::filesystem::path path(const Argument& argument) const { return prefix() / argument.text(); }
+  HostPort server_address(const Argument& argument, std::uint16_t default_port) const;
+
+  virtual Template compile(const Argument& text) = 0;
+  // Call it from Feature::define() if templates are to see its named groups.
+  virtual Regex regex(const Argument& pattern, bool ignore_case) = 0;
+  // Takes "$name", and gives a variable that can be assigned.
+  virtual const Variable& define_variable(const Argument& name) = 0;
+
+  virtual Metrics& metrics() = 0;
+  // A path, "stdout" or "stderr". It is opened when the configuration starts.
+  virtual std::shared_ptr<LogFile> log_file(const Argument& path) = 0;
+
+  // One object for the process. A reload that asks for the same type and key gets the same object, so the key must
+  // spell out every setting that the object keeps, and the object must not point into the configuration.
+  template <class T, class Make>
+  std::shared_ptr<T> shared(const std::string& key, Make make) {
+    return std::static_pointer_cast<T>(find_or_make(typeid(T).name() + (' ' + key), make));
+  }
+  // Likewise, but one for each worker. `make` runs later, on the worker's thread, which also destroys the object.
+  template <class T, class Make>
+  PerWorker<T> per_worker(const std::string& key, Make make) {
+    const auto erased = [make](Worker& worker) -> std::shared_ptr<void> { return std::shared_ptr<T>{make(worker)}; };
+    return {reserve_slot(typeid(T).name() + (' ' + key), erased)};
+  }
+
+  // The features that have an interface as a base, which is how features work together without naming each other.
+  template <class Interface, class Source = Feature>
+  std::vector<Interface*> providers() const {
+    std::vector<Interface*> found;
+    for (Source* feature : features()) {
+      if (auto* provider = dynamic_cast<Interface*>(feature)) found.push_back(provider);
+    }
+    return found;
+  }
+
+ private:
+  virtual std::vector<Feature*> features() const = 0;
+  virtual std::shared_ptr<void> find_or_make(const std::string& key,
+                                             const std::function<std::shared_ptr<void>()>& make) = 0;
+  virtual std::size_t reserve_slot(const std::string& key, std::function<std::shared_ptr<void>(Worker&)> make) = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/directive.hpp"
+#include "sluice/task.hpp"
+#include "sluice/worker.hpp"
+
+struct redisReply;
+
+namespace sluice {
+
+class Loader;
+
+// A view of a reply, or of one of its elements. Reading it as the wrong type gives zero, empty or nil.
+class RedisValue {
+ public:
+  enum class Type { nil, integer, string, status, error, array };
+
+  explicit RedisValue(const redisReply* reply = nullptr) : reply_(reply) {}
+
+  Type type() const;
+  std::int64_t integer() const;
+  std::string_view text() const;
+  std::size_t size() const;
+  RedisValue operator[](std::size_t index) const;
+
+ private:
+  const redisReply* reply_;
+};
+
+class RedisResult {
+ public:
+  enum class Outcome {
+    replied,   // perhaps with an error
+    not_sent,  // so it is safe to try again
+    unknown,   // it may have run
+  };
+
+  explicit RedisResult(redisReply* owned) : reply_(owned) {}
+  RedisResult(Outcome outcome, std::string failure) : outcome_(outcome), failure_(std::move(failure)) {}
+
+  Outcome outcome() const { return outcome_; }
+  bool ok() const { return outcome_ == Outcome::replied && value().type() != RedisValue::Type::error; }
+  RedisValue value() const { return RedisValue{reply_.get()}; }
+  // The error reply's text, or why there was no reply.
+  std::string_view failure() const { return reply_ ? value().text() : failure_; }
+  // Whether Redis answered with this error code, such as "NOSCRIPT".
+  bool is_error(std::string_view code) const;
+
+ private:
+  struct Free {
+    void operator()(redisReply* reply) const;
+  };
+
+  Outcome outcome_ = Outcome::replied;
+  std::unique_ptr<redisReply, Free> reply_;
+  std::string failure_;
+};
+
+// A list of binary-safe words. A word is never split or interpreted.
+class RedisWords {
+ public:
+  RedisWords() = default;
+  RedisWords(std::initializer_list<std::string_view> words);
+
+  RedisWords& add(std::string_view word);
+  RedisWords& add(std::int64_t number);
+  RedisWords& add_all(const RedisWords& words);
+
+  std::size_t size() const { return ends_.size(); }
+  std::string_view operator[](std::size_t index) const;
+
+ private:
+  std::string text_;
+  std::vector<std::size_t> ends_;
+};
+
+class RedisScript {
+ public:
+  explicit RedisScript(std::string source);
+
+  const std::string& source() const { return source_; }
+  const std::string& digest() const { return digest_; }
+
+ private:
+  std::string source_;
+  std::string digest_;
+};
+
+// One worker's client for one `redis` block. What one turn of the loop asks for goes out in one write. Every call
+// ends within the block's timeout, and at once while Redis is known to be down. Arguments passed by reference must
+// last until the task ends, and tasks must not outlive the client.
+class Redis {
+ public:
+  virtual ~Redis() = default;
+
+  // `key` is one of the command's keys, by which Cluster finds the node.
+  virtual Task<RedisResult> call(const RedisWords& command, std::string_view key) = 0;
+  // By EVALSHA, loading the script if Redis has lost it. All the keys must be of one shard.
+  virtual Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) = 0;
+
+  // Keys can be used in one call if this gives the same number for each: the slot on Cluster, otherwise 0.
+  virtual int shard_of(std::string_view key) const = 0;
+  // False while calls on this key would fail at once.
+  virtual bool available(std::string_view key) const = 0;
+  // What every key that Sluice makes starts with.
+  virtual const std::string& prefix() const = 0;
+};
+
+struct RedisHandle {
+  PerWorker<Redis> client;
+  std::string name;
+  // Changes whenever the settings do. For the keys of Loader::shared() and per_worker(); never show it.
+  std::string identity;
+};
+
+// The Redis that a block uses: the one that its redis_use names, else the first declared, else the private server.
+RedisHandle redis_for(Loader& loader, const Directive& block);
+
+}  // namespace sluice

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <coroutine>
+#include <cstddef>
+#include <exception>
+#include <optional>
+#include <utility>
+
+namespace sluice {
+
+// Small blocks recycled per thread, so that a warm request allocates nothing.
+void* allocate_recycled(std::size_t size);
+void release_recycled(void* block, std::size_t size) noexcept;
+
+namespace detail {
+
+struct PromiseBase {
+  struct ResumeCaller {
+    bool await_ready() const noexcept { return false; }
+    template <class Promise>
+    std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+      return self.promise().caller;
+    }
+    void await_resume() const noexcept {}
+  };
+
+  ~PromiseBase() {
+    if (exception) report_unawaited_exception();
+  }
+  static void* operator new(std::size_t size) { return allocate_recycled(size); }
+  static void operator delete(void* block, std::size_t size) { release_recycled(block, size); }
+  std::suspend_never initial_suspend() const noexcept { return {}; }
+  ResumeCaller final_suspend() const noexcept { return {}; }
+  void unhandled_exception() { exception = std::current_exception(); }
+  void report_unawaited_exception() const noexcept;
+  void rethrow() {
+    if (exception) std::rethrow_exception(std::exchange(exception, nullptr));
+  }
+
+  std::coroutine_handle<> caller = std::noop_coroutine();
+  std::exception_ptr exception;
+};
+
+template <class T>
+struct Promise : PromiseBase {
+  void return_value(T result) { value.emplace(std::move(result)); }
+  T take() {
+    rethrow();
+    return std::move(*value);
+  }
+  std::optional<T> value;
+};
+
+template <>
+struct Promise<void> : PromiseBase {
+  void return_void() const {}
+  void take() { rethrow(); }
+};
+
+}  // namespace detail
+
+// A coroutine that starts at once and belongs to one thread. Destroying it cancels it: whatever it waits for lets
+// go, and its locals are destroyed. A task must not be destroyed by code that it is itself running.
+template <class T = void>
+class [[nodiscard]] Task {
+ public:
+  struct promise_type : detail::Promise<T> {
+    Task get_return_object() { return Task{std::coroutine_handle<promise_type>::from_promise(*this)}; }
+  };
+
+  Task() = default;
+  Task(Task&& other) noexcept : frame_(std::exchange(other.frame_, nullptr)) {}
+  Task& operator=(Task&& other) noexcept {
+    Task previous{std::exchange(frame_, std::exchange(other.frame_, nullptr))};
+    return *this;
+  }
+  ~Task() {
+    if (frame_) frame_.destroy();
+  }
+
+  explicit operator bool() const { return static_cast<bool>(frame_); }
+  bool running() const { return frame_ && !frame_.done(); }
+
+  bool await_ready() const noexcept { return frame_.done(); }
+  void await_suspend(std::coroutine_handle<> caller) const noexcept { frame_.promise().caller = caller; }
+  T await_resume() const { return frame_.promise().take(); }
+
+ private:
+  explicit Task(std::coroutine_handle<promise_type> frame) : frame_(frame) {}
+
+  std::coroutine_handle<promise_type> frame_;
+};
+
+template <class T>
+class Completion;
+
+// A value that a task awaits, and that other code on its thread supplies through a Completion. Either end may be
+// destroyed first.
+template <class T>
+class Pending {
+ public:
+  Pending() = default;
+  Pending(const Pending&) = delete;
+  Pending& operator=(const Pending&) = delete;
+  ~Pending() {
+    if (completion_) completion_->pending_ = nullptr;
+  }
+
+  struct Awaiter {
+    bool await_ready() const noexcept { return pending->value_.has_value(); }
+    void await_suspend(std::coroutine_handle<> waiter) const noexcept { pending->waiter_ = waiter; }
+    T await_resume() const { return std::move(*pending->value_); }
+    Pending* pending;
+  };
+  Awaiter operator co_await() { return {this}; }
+
+ private:
+  friend class Completion<T>;
+
+  Completion<T>* completion_ = nullptr;
+  std::coroutine_handle<> waiter_;
+  std::optional<T> value_;
+};
+
+template <class T>
+class Completion {
+ public:
+  Completion() = default;
+  explicit Completion(Pending<T>& pending) { link(&pending); }
+  Completion(Completion&& other) noexcept { link(other.unlink()); }
+  Completion& operator=(Completion&& other) noexcept {
+    unlink();
+    link(other.unlink());
+    return *this;
+  }
+  ~Completion() { unlink(); }
+
+  bool awaited() const { return pending_ != nullptr; }
+
+  // Runs the waiting task before it returns. Does nothing if that task has been cancelled.
+  void complete(T value) {
+    Pending<T>* pending = unlink();
+    if (!pending) return;
+    pending->value_.emplace(std::move(value));
+    if (pending->waiter_) pending->waiter_.resume();
+  }
+
+ private:
+  friend class Pending<T>;
+
+  void link(Pending<T>* pending) {
+    pending_ = pending;
+    if (pending_) pending_->completion_ = this;
+  }
+  Pending<T>* unlink() {
+    if (pending_) pending_->completion_ = nullptr;
+    return std::exchange(pending_, nullptr);
+  }
+
+  Pending<T>* pending_ = nullptr;
+};
+
+}  // namespace sluice

@@ -1,0 +1,38 @@
+find_package(Boost 1.81 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET hiredis libpcre2-8 libsystemd prometheus-cpp-core)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+
+# A feature is a folder that defines features::NAME::create(). This header declares them all for main.cpp's table.
+file(GLOB feature_folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/features features/*)
+list(TRANSFORM feature_folders REPLACE "(.+)" "namespace \\1 { std::unique_ptr<Feature> create()@end@ }")
+list(JOIN feature_folders "\n" declarations)
+string(REPLACE "@end@" ";" declarations "${declarations}")
+file(CONFIGURE OUTPUT ${generated}/features.hpp @ONLY CONTENT
+     "#pragma once\n#include \"sluice/feature.hpp\"\nnamespace sluice::features {\n@declarations@\n}\n")
+
+# A Redis script is embedded as a string literal, by #include "features/NAME/FILE.lua.inc".
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.lua)
+foreach(script ${scripts})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+  file(READ ${script} text)
+  file(CONFIGURE OUTPUT ${generated}/${script}.inc @ONLY CONTENT "R\"lua(@text@)lua\"\n")
+endforeach()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+add_library(sluice_core STATIC ${sources})
+target_include_directories(sluice_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR} ${generated})
+target_compile_definitions(sluice_core PUBLIC SLUICE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(
+  sluice_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Boost::headers CLI11::CLI11 OpenSSL::SSL PkgConfig::libraries spdlog::spdlog)
+target_precompile_headers(sluice_core PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional> <map> <memory>
+                          <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)
+
+add_executable(sluice main.cpp)
+target_link_libraries(sluice PRIVATE sluice_core)
+set_target_properties(sluice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,45 @@
+#include "sluice/crypto.hpp"
+
+#include <stdexcept>
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+
+namespace sluice {
+namespace {
+
+unsigned char* bytes_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+
+std::string digest(const EVP_MD* algorithm, std::string_view data) {
+  std::string result(EVP_MD_get_size(algorithm), '\0');
+  if (EVP_Digest(data.data(), data.size(), bytes_of(result), nullptr, algorithm, nullptr) != 1) {
+    throw std::runtime_error("OpenSSL could not compute a digest");
+  }
+  return result;
+}
+
+}  // namespace
+
+std::string sha1(std::string_view data) { return digest(EVP_sha1(), data); }
+
+std::string sha256(std::string_view data) {
+  // Fetched once, since an implicit fetch takes a lock for every digest.
+  static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  return digest(algorithm, data);
+}
+
+std::string random_bytes(std::size_t count) {
+  std::string bytes(count, '\0');
+  if (RAND_bytes(bytes_of(bytes), static_cast<int>(count)) != 1) throw std::runtime_error("no randomness available");
+  return bytes;
+}
+
+bool secrets_equal(std::string_view a, std::string_view b) {
+  // Comparing digests hides the length as well.
+  const std::string first = sha256(a);
+  const std::string second = sha256(b);
+  return CRYPTO_memcmp(first.data(), second.data(), first.size()) == 0;
+}
+
+}  // namespace sluice

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <cstdio>
+#include <mutex>
+
+#include <fmt/chrono.h>
+
+#include "sluice/log.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr std::size_t longest_message = 4000;
+
+std::mutex process_log_mutex;
+std::shared_ptr<const ErrorLog> process_log;
+
+std::string format_line(Level level, std::string_view message) {
+  constexpr std::array names{"debug", "info", "notice", "warn", "error", "crit", "alert", "emerg"};
+  std::string line =
+      fmt::format("{:%Y/%m/%d %H:%M:%S} [{}] ", fmt::localtime(std::time(nullptr)), names[static_cast<int>(level)]);
+  append_hex_escaped(line, message.substr(0, longest_message), unsafe_in::header);
+  line += '\n';
+  return line;
+}
+
+}  // namespace
+
+bool ErrorLog::wants(Level level) const {
+  return std::ranges::any_of(outputs_, [level](const Output& output) { return level >= output.least; });
+}
+
+void ErrorLog::write(Level level, std::string_view message) const {
+  if (!wants(level)) return;
+  const std::string line = format_line(level, message);
+  for (const Output& output : outputs_) {
+    if (level >= output.least) output.file->write(line);
+  }
+}
+
+void set_process_log(std::shared_ptr<const ErrorLog> log) {
+  const std::lock_guard lock{process_log_mutex};
+  process_log.swap(log);
+}
+
+void log_message(Level level, std::string_view message) {
+  const std::lock_guard lock{process_log_mutex};
+  if (process_log) {
+    process_log->write(level, message);
+  } else {
+    std::fputs(format_line(level, message).c_str(), stderr);
+  }
+}
+
+bool LogThrottle::allows() {
+  const Instant now = Clock::now();
+  if (now < quiet_until_) return false;
+  quiet_until_ = now + std::chrono::seconds{10};
+  return true;
+}
+
+}  // namespace sluice

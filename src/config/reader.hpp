@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/grammar.hpp"
+
+namespace sluice {
+
+// Where a configuration comes from.
+struct ConfigSource {
+  std::filesystem::path prefix;
+  std::filesystem::path file;
+  std::string global_directives;  // from -g
+  std::string error_log;          // from -e
+};
+
+struct SourceFile {
+  std::string name;
+  std::string text;
+};
+
+struct ConfigTree {
+  std::unique_ptr<Directive> root;
+  std::vector<SourceFile> files;  // as written, so with no secret in them
+};
+
+// Reads a file and all that it includes, checking each directive against the grammar. Throws ConfigError.
+ConfigTree read_config(const ConfigSource& source, const Grammar& grammar);
+
+// Reads only the top-level directives with one name, and stops quietly at an error. This lets -s find the daemon when
+// the file is broken, or names variables that are set only for the daemon.
+ConfigTree skim_config(const ConfigSource& source, std::string_view wanted);
+
+}  // namespace sluice

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "sluice/directive.hpp"
+
+namespace sluice {
+
+struct Token {
+  enum class Kind { word, semicolon, open_brace, close_brace, end };
+
+  Kind kind = Kind::end;
+  std::string text;
+  Position position;
+};
+
+// Splits text into words by nginx's rules. Throws ConfigError.
+class Tokenizer {
+ public:
+  Tokenizer(std::string_view text, std::string file_name);
+
+  Token next();
+
+ private:
+  void skip_blanks_and_comments();
+  std::string read_quoted();
+  std::string read_bare();
+  void append_unescaped(std::string& word);
+  char take();
+
+  std::string_view rest_;
+  Position position_;
+};
+
+}  // namespace sluice

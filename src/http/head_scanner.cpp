@@ -1,0 +1,33 @@
+#include "http/head_scanner.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr Error head_too_large{400, "headers_too_large", "the header fields are too large or too many"};
+
+}  // namespace
+
+Error HeadScanner::too_long() const {
+  return lines_ == 0 ? Error{414, "uri_too_long", "the request line is too long"} : head_too_large;
+}
+
+HeadScanner::Result HeadScanner::scan(std::string_view input, const HeadLimits& limits) {
+  while (true) {
+    const std::size_t line_feed = input.find('\n', searched_);
+    const bool whole_line = line_feed != std::string_view::npos;
+    searched_ = whole_line ? line_feed + 1 : input.size();
+    if (searched_ - line_start_ > limits.line) return {.error = too_long()};
+    if (searched_ > limits.total) return {.error = head_too_large};
+    if (!whole_line) return {};
+
+    const std::string_view line = input.substr(line_start_, line_feed - line_start_);
+    if (!line.ends_with('\r')) return {.error = errors::bad_request.saying("a line ends with a bare LF")};
+    if (line.size() == 1) return {.size = searched_};
+    if (line[0] == ' ' || line[0] == '\t') return {.error = errors::bad_request.saying("a line starts with a blank")};
+    if (lines_ == 0) first_line_size_ = line.size() - 1;
+    if (lines_++ > limits.fields) return {.error = head_too_large};
+    line_start_ = searched_;
+  }
+}
+
+}  // namespace sluice

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "sluice/error.hpp"
+#include "sluice/wire.hpp"
+
+namespace sluice {
+
+// Finds where a head, or a last chunk with its trailers, ends. It enforces what Beast does not: exact limits, no
+// bare LF and no folded lines. Each byte is looked at once, however the input is split.
+class HeadScanner {
+ public:
+  struct Result {
+    std::size_t size = 0;  // 0 until the empty line has arrived
+    std::optional<Error> error;
+  };
+
+  Result scan(std::string_view input, const HeadLimits& limits);
+  // Without its line end; empty until it is whole.
+  std::string_view first_line(std::string_view input) const { return input.substr(0, first_line_size_); }
+
+ private:
+  Error too_long() const;
+
+  std::size_t searched_ = 0;
+  std::size_t line_start_ = 0;
+  std::size_t lines_ = 0;
+  std::size_t first_line_size_ = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,34 @@
+#include <algorithm>
+
+#include "sluice/text.hpp"
+#include "sluice/wire.hpp"
+
+namespace sluice {
+namespace {
+
+bool is_always_hop_by_hop(std::string_view name) {
+  // Content-Length is among them because every body is framed anew.
+  constexpr std::string_view names[] = {
+      "Connection", "Content-Length",    "Keep-Alive", "Proxy-Connection",    "TE",
+      "Trailer",    "Transfer-Encoding", "Upgrade",    "Proxy-Authorization", "Proxy-Authenticate"};
+  return std::ranges::any_of(names, [name](std::string_view known) { return equals_ignoring_case(name, known); });
+}
+
+}  // namespace
+
+HopByHop::HopByHop(const Headers& headers) {
+  for (const Field& field : headers) {
+    if (!equals_ignoring_case(field.name, "Connection")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      const std::string_view name = trim(take_until(rest, ','));
+      if (!is_always_hop_by_hop(name)) named_.push_back(lower_case(name));
+    }
+  }
+  std::ranges::sort(named_);
+}
+
+bool HopByHop::contains(std::string_view name) const {
+  return is_always_hop_by_hop(name) || (!named_.empty() && std::ranges::binary_search(named_, lower_case(name)));
+}
+
+}  // namespace sluice

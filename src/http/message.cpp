@@ -1,0 +1,41 @@
+#include "sluice/message.hpp"
+
+#include <algorithm>
+
+#include "sluice/text.hpp"
+
+namespace sluice {
+
+std::optional<std::string_view> Headers::find(std::string_view name) const {
+  for (const Field& field : fields_) {
+    if (equals_ignoring_case(field.name, name)) return field.value;
+  }
+  return std::nullopt;
+}
+
+void Headers::set(std::string_view name, std::string_view value) {
+  remove(name);
+  add(name, value);
+}
+
+void Headers::remove(std::string_view name) {
+  remove_if([name](const Field& field) { return equals_ignoring_case(field.name, name); });
+}
+
+bool is_field_name(std::string_view name) {
+  static constexpr ByteSet token =
+      ByteSet{}.with_range('a', 'z').with_range('A', 'Z').with_range('0', '9').with("!#$%&'*+-.^_`|~");
+  return !name.empty() && std::ranges::all_of(name, [](char c) { return token.contains(c); });
+}
+
+std::optional<std::string_view> find_argument(std::string_view query, std::string_view name) {
+  while (!query.empty()) {
+    const std::string_view pair = take_until(query, '&');
+    if (pair.size() > name.size() && pair[name.size()] == '=' && starts_with_ignoring_case(pair, name)) {
+      return pair.substr(name.size() + 1);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace sluice

@@ -1,0 +1,115 @@
+#include "http/request_head.hpp"
+
+#include <algorithm>
+
+#include "sluice/address.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+// The host of "host[:port]", in lower case and without a final dot.
+std::optional<std::string_view> host_of(std::string_view authority, Arena& arena) {
+  static constexpr ByteSet allowed =
+      ByteSet{}.with_range('a', 'z').with_range('A', 'Z').with_range('0', '9').with("-._~%!$&'()*+,;=");
+  std::string_view host;
+  if (authority.starts_with('[')) {
+    host = authority.substr(0, authority.find(']') + 1);
+    if (host.empty() || !IpAddress::parse(host.substr(1, host.size() - 2))) return std::nullopt;
+  } else {
+    host = authority.substr(0, authority.find(':'));
+    if (!std::ranges::all_of(host, [](char c) { return allowed.contains(c); }) || host.find("..") != npos) {
+      return std::nullopt;
+    }
+  }
+  const std::string_view port = authority.substr(host.size());
+  if (!port.empty() && (port[0] != ':' || !std::ranges::all_of(port.substr(1), is_digit))) return std::nullopt;
+  if (host.ends_with('.')) host.remove_suffix(1);
+  if (host.empty()) return std::nullopt;
+  if (std::ranges::all_of(host, [](char c) { return to_lower(c) == c; })) return host;
+  return arena.keep(lower_case(host));
+}
+
+std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
+  for (const Field& field : request.headers) {
+    if (equals_ignoring_case(field.name, "Host")) {
+      if (!request.host.empty()) return errors::bad_request.saying("the Host header is repeated");
+      request.host = host_of(field.value, arena).value_or("");
+      if (request.host.empty()) return errors::bad_request.saying("the Host header is invalid");
+    } else if (request.version >= 11 && equals_ignoring_case(field.name, "Expect")) {
+      if (!equals_ignoring_case(field.value, "100-continue")) {
+        return Error{417, "expectation_failed", "only Expect: 100-continue is supported"};
+      }
+      request.expects_continue = true;
+    }
+  }
+  if (request.host.empty() && request.version >= 11) return errors::bad_request.saying("the Host header is missing");
+  return std::nullopt;
+}
+
+// Turns "http://host/path" into a host and a path.
+bool reduce_absolute_target(Request& request, Arena& arena) {
+  std::string_view rest = request.target;
+  if (!starts_with_ignoring_case(rest, "http://") && !starts_with_ignoring_case(rest, "https://")) return false;
+  rest.remove_prefix(rest.find("//") + 2);
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?"));
+  const std::optional<std::string_view> host = host_of(authority, arena);
+  if (!host) return false;
+  rest.remove_prefix(authority.size());
+  request.host = *host;
+  request.target = rest.starts_with('/') ? rest : arena.join({"/", rest});
+  return true;
+}
+
+bool is_normal(std::string_view path) {
+  char previous = 0;
+  for (const char c : path) {
+    if (c == '%' || (previous == '/' && (c == '/' || c == '.'))) return false;
+    previous = c;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<std::string_view> normalise_path(std::string_view path, bool merge_slashes, Arena& arena) {
+  if (is_normal(path)) return path;
+  std::string normal;
+  // Returns false if the segment just ended is a ".." with nothing left to remove.
+  const auto resolve_dots = [&normal] {
+    if (normal.ends_with("/.")) {
+      normal.pop_back();
+    } else if (normal.ends_with("/..")) {
+      if (normal.size() == 3) return false;
+      normal.resize(normal.rfind('/', normal.size() - 4) + 1);
+    }
+    return true;
+  };
+  while (!path.empty()) {
+    const std::optional<char> byte = path[0] == '%' ? percent_escape_at(path) : path[0];
+    if (!byte || *byte == '\0') return std::nullopt;
+    path.remove_prefix(path[0] == '%' ? 3 : 1);
+    const std::size_t size_before = normal.size();
+    if (*byte == '/' && !resolve_dots()) return std::nullopt;
+    const bool has_its_slash = *byte == '/' && normal.ends_with('/') && (merge_slashes || normal.size() < size_before);
+    if (!has_its_slash) normal += *byte;
+  }
+  if (!resolve_dots()) return std::nullopt;
+  return arena.keep(normal);
+}
+
+std::optional<Error> interpret_request_head(Request& request, Arena& arena) {
+  if (std::optional<Error> error = read_host_and_expect(request, arena)) return error;
+  if (!request.target.starts_with('/') && !reduce_absolute_target(request, arena)) {
+    return errors::bad_request.saying("the request target is neither a path nor an http URL");
+  }
+  if (request.method == "CONNECT" || request.method == "TRACE") return errors::method_not_allowed;
+  std::string_view rest = request.target.substr(0, request.target.find('#'));
+  request.uri = take_until(rest, '?');
+  request.args = rest;
+  return std::nullopt;
+}
+
+}  // namespace sluice

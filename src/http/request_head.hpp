@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "sluice/arena.hpp"
+#include "sluice/error.hpp"
+#include "sluice/message.hpp"
+
+namespace sluice {
+
+// Checks Host, Expect and the target, which Beast leaves alone, and fills in host, target, uri and args.
+std::optional<Error> interpret_request_head(Request& request, Arena& arena);
+
+// Decodes a path and resolves "." and "..". Absent if it is malformed, holds a NUL or climbs above the root.
+std::optional<std::string_view> normalise_path(std::string_view path, bool merge_slashes, Arena& arena);
+
+}  // namespace sluice

@@ -1,0 +1,89 @@
+#include "net/listener.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+
+#include "net/socket_address.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr int accepts_per_turn = 64;
+constexpr Duration pause_when_exhausted{100};
+
+void set_option(const Descriptor& socket, int level, int option, int value) {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+// A socket file that nobody listens on was left by a process that was killed.
+void remove_if_stale(const Endpoint& endpoint) {
+  struct stat status {};
+  if (::stat(endpoint.path.c_str(), &status) != 0 || !S_ISSOCK(status.st_mode)) return;
+  if (!connect_blocking(endpoint) && errno == ECONNREFUSED) ::unlink(endpoint.path.c_str());
+}
+
+int duplicate(int descriptor) {
+  const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
+  if (copy < 0) throw_errno("cannot share a listener");
+  return copy;
+}
+
+}  // namespace
+
+Listener::Listener(const ListenSettings& settings) : endpoint_(settings.endpoint) {
+  const SocketAddress address{endpoint_};
+  socket_ = Descriptor{::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (!socket_) throw_errno("cannot listen on " + settings.shown);
+  if (address.family() == AF_UNIX) {
+    remove_if_stale(endpoint_);
+  } else {
+    set_option(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
+  }
+  if (address.family() == AF_INET6) set_option(socket_, IPPROTO_IPV6, IPV6_V6ONLY, settings.ipv6_only ? 1 : 0);
+  if (::bind(socket_.get(), address.data(), address.size()) != 0 || ::listen(socket_.get(), settings.backlog) != 0) {
+    throw_errno("cannot listen on " + settings.shown);
+  }
+}
+
+Listener::~Listener() {
+  if (!endpoint_.path.empty()) ::unlink(endpoint_.path.c_str());
+}
+
+Acceptor::Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection)
+    : listener_(std::move(listener)),
+      on_connection_(std::move(on_connection)),
+      readiness_(loop, duplicate(listener_->descriptor())),
+      back_off_(loop, [this] { watch(); }) {
+  watch();
+}
+
+void Acceptor::watch() {
+  readiness_.watch([this] {
+    if (accept_waiting()) return watch();
+    back_off_.set(pause_when_exhausted);
+  });
+}
+
+bool Acceptor::accept_waiting() {
+  for (int accepted = 0; accepted < accepts_per_turn; ++accepted) {
+    sockaddr_storage storage{};
+    auto* remote = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    Descriptor socket{::accept4(listener_->descriptor(), remote, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (socket) {
+      on_connection_(std::move(socket), endpoint_of(remote));
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+      const std::string cause = std::generic_category().message(errno);
+      if (complaints_.allows()) log(Level::crit, "cannot accept connections: {}", cause);
+      return false;
+    } else if (errno == EAGAIN) {
+      break;
+    }
+  }
+  return true;
+}
+
+}  // namespace sluice

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "sluice/address.hpp"
+#include "sluice/log.hpp"
+#include "sluice/stream.hpp"
+
+namespace sluice {
+
+struct ListenSettings {
+  Endpoint endpoint;
+  std::string shown;  // for messages
+  int backlog = 4096;
+  bool ipv6_only = true;
+};
+
+// A bound socket. It is shared by the threads that accept from it, and kept across reloads with its backlog.
+class Listener {
+ public:
+  // Throws std::system_error.
+  explicit Listener(const ListenSettings& settings);
+  ~Listener();
+
+  const Endpoint& endpoint() const { return endpoint_; }
+  int descriptor() const { return socket_.get(); }
+
+ private:
+  Endpoint endpoint_;
+  Descriptor socket_;
+};
+
+// Accepts from a listener on one loop, for as long as it lives.
+class Acceptor {
+ public:
+  using OnConnection = std::function<void(Descriptor socket, const Endpoint& remote)>;
+
+  Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection);
+
+  // Takes what is waiting. False if the process has run out of descriptors or memory.
+  bool accept_waiting();
+
+ private:
+  void watch();
+
+  std::shared_ptr<Listener> listener_;
+  OnConnection on_connection_;
+  Stream readiness_;
+  Timer back_off_;
+  LogThrottle complaints_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/post.hpp>
+
+#include "net/loop_impl.hpp"
+
+namespace sluice {
+
+Loop::Loop() : impl_(std::make_unique<Impl>()) {}
+Loop::~Loop() = default;
+
+void Loop::run() { impl_->context.run(); }
+void Loop::stop() { impl_->context.stop(); }
+void Loop::post(std::function<void()> work) { asio::post(impl_->context, std::move(work)); }
+
+void Loop::Impl::defer(Deferred& work) {
+  if (deferred.empty()) asio::post(context, [this] { run_deferred(); });
+  deferred.push_back(&work);
+}
+
+// Work that this work defers runs in the same pass, so a batch and the write that carries it share a turn.
+void Loop::Impl::run_deferred() {
+  for (std::size_t i = 0; i < deferred.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows meanwhile
+    Deferred* work = std::exchange(deferred[i], nullptr);
+    if (!work) continue;
+    work->scheduled_ = false;
+    work->work_();
+  }
+  deferred.clear();
+}
+
+Deferred::~Deferred() {
+  if (scheduled_) std::ranges::replace(loop_.impl().deferred, this, nullptr);
+}
+
+void Deferred::schedule() {
+  if (!std::exchange(scheduled_, true)) loop_.impl().defer(*this);
+}
+
+struct Timer::Impl : std::enable_shared_from_this<Impl> {
+  Impl(Loop& loop, std::function<void()> callback)
+      : timer(loop.impl().context.get_executor()), on_expiry(std::move(callback)) {}
+
+  void arm() {
+    armed_for = deadline;
+    timer.expires_at(deadline);
+    timer.async_wait([self = shared_from_this(), turn = ++latest_turn](const boost::system::error_code& cancelled) {
+      if (!cancelled && turn == self->latest_turn) self->wake();
+    });
+  }
+
+  void wake() {
+    armed_for = Instant::max();
+    if (deadline == Instant::max()) return;
+    if (deadline > Clock::now()) return arm();
+    deadline = Instant::max();
+    on_expiry();
+  }
+
+  asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer;
+  std::function<void()> on_expiry;
+  Instant deadline = Instant::max();
+  Instant armed_for = Instant::max();
+  std::uint64_t latest_turn = 0;
+};
+
+Timer::Timer(Loop& loop, std::function<void()> on_expiry) : impl_(std::make_shared<Impl>(loop, std::move(on_expiry))) {}
+
+Timer::~Timer() {
+  cancel();
+  impl_->timer.cancel();
+}
+
+void Timer::set(Instant deadline) {
+  impl_->deadline = deadline;
+  if (deadline < impl_->armed_for) impl_->arm();
+}
+
+void Timer::cancel() { impl_->deadline = Instant::max(); }
+
+Task<> sleep_for(Loop& loop, Duration delay) {
+  Pending<bool> expired;
+  Completion<bool> completion{expired};
+  Timer timer{loop, [&completion] { completion.complete(true); }};
+  timer.set(delay);
+  co_await expired;
+}
+
+}  // namespace sluice

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+
+#include "sluice/loop.hpp"
+
+namespace sluice {
+
+namespace asio = boost::asio;
+using Executor = asio::io_context::executor_type;
+
+struct Loop::Impl {
+  void defer(Deferred& work);
+  void run_deferred();
+
+  std::vector<Deferred*> deferred;  // null where one has run or been destroyed
+  // This hint drops the locks around sockets, but keeps posting from other threads and the resolver.
+  asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
+  asio::executor_work_guard<Executor> keep_running{context.get_executor()};
+};
+
+}  // namespace sluice

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/descriptor.hpp"
+#include "sluice/address.hpp"
+
+namespace sluice {
+
+// An Endpoint as the kernel takes it. A Unix path too long for a socket address is reached through its open folder,
+// so keep this object until the call that uses it has returned.
+class SocketAddress {
+ public:
+  explicit SocketAddress(const Endpoint& endpoint);
+
+  const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  socklen_t size() const { return size_; }
+  int family() const { return storage_.ss_family; }
+
+ private:
+  sockaddr_storage storage_{};
+  socklen_t size_ = 0;
+  Descriptor folder_;
+};
+
+// A Unix socket's path is left empty.
+Endpoint endpoint_of(const sockaddr* address);
+
+// A blocking connection, for threads that have no loop. Empty on failure, with errno set.
+Descriptor connect_blocking(const Endpoint& endpoint);
+
+}  // namespace sluice

@@ -1,0 +1,87 @@
+#include <netdb.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "net/socket_address.hpp"
+#include "pipeline/virtual_hosts.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr IpAddress any_v4{IpAddress::Family::v4};
+constexpr IpAddress any_v6{IpAddress::Family::v6};
+
+std::set<Endpoint> endpoints_named_by(const Argument& address, Loader& loader) {
+  const std::string& text = address.text();
+  if (text == "*") return {{any_v4, 80}};
+  if (text.starts_with("*:") || std::ranges::all_of(text, is_digit)) {
+    const Argument port = address.slice(text.starts_with('*') ? 2 : 0);
+    return {{any_v4, static_cast<std::uint16_t>(port.integer(1, 65535))}};
+  }
+  const HostPort server = loader.server_address(address, 80);
+  if (const std::optional<Endpoint> literal = server.endpoint()) return {*literal};
+
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &found) != 0) {
+    address.fail("host not found in \"" + address.shown() + R"(" of "listen")");
+  }
+  std::set<Endpoint> endpoints;
+  for (const addrinfo* entry = found; entry; entry = entry->ai_next) endpoints.insert(endpoint_of(entry->ai_addr));
+  ::freeaddrinfo(found);
+  return endpoints;
+}
+
+}  // namespace
+
+void Addresses::add(const VirtualServer& server, const Directive& block, Loader& loader) {
+  const auto entry_for = [this](const Endpoint& endpoint, const std::string& shown) -> Entry& {
+    return entries_.try_emplace(endpoint, Entry{{endpoint, shown}}).first->second;
+  };
+  if (!block.find("listen")) {
+    const Endpoint endpoint{any_v4, static_cast<std::uint16_t>(::geteuid() == 0 ? 80 : 8000)};
+    entry_for(endpoint, endpoint.text()).hosts.add(server, block, nullptr, loader);
+  }
+  std::set<Endpoint> taken;
+  for (const Directive* listen : block.all("listen")) {
+    const Argument& address = (*listen)[0];
+    const Options options{*listen, 1, {"default_server", "default", "backlog=", "ipv6only=", "reuseport", "deferred"}};
+    const bool is_default = options.has("default_server") || options.has("default");
+    for (const Endpoint& endpoint : endpoints_named_by(address, loader)) {
+      if (!taken.insert(endpoint).second) listen->fail("a duplicate listen " + address.shown());
+      Entry& entry = entry_for(endpoint, address.expansions().empty() ? endpoint.text() : address.shown());
+      if (const Argument* backlog = options.find("backlog")) {
+        entry.settings.backlog = static_cast<int>(backlog->integer(1, 1'000'000));
+      }
+      if (const Argument* only = options.find("ipv6only")) entry.settings.ipv6_only = only->flag();
+      entry.hosts.add(server, block, is_default ? listen : nullptr, loader);
+    }
+  }
+}
+
+const Addresses::Entry* Addresses::wildcard_for(const Endpoint& endpoint) const {
+  if (!endpoint.path.empty()) return nullptr;
+  const auto same_family = entries_.find({IpAddress{endpoint.address.family}, endpoint.port});
+  if (same_family != entries_.end()) return &same_family->second;
+  const auto dual = entries_.find({any_v6, endpoint.port});
+  return dual != entries_.end() && !dual->second.settings.ipv6_only ? &dual->second : nullptr;
+}
+
+std::vector<ListenSettings> Addresses::sockets() const {
+  std::vector<ListenSettings> sockets;
+  for (const auto& [endpoint, entry] : entries_) {
+    const Entry* wildcard = wildcard_for(endpoint);
+    if (!wildcard || wildcard == &entry) sockets.push_back(entry.settings);
+  }
+  return sockets;
+}
+
+const VirtualHosts* Addresses::find(const Endpoint& local) const {
+  const auto exact = entries_.find(local);
+  const Entry* entry = exact == entries_.end() ? wildcard_for(local) : &exact->second;
+  return entry ? &entry->hosts : nullptr;
+}
+
+}  // namespace sluice

@@ -1,0 +1,127 @@
+#include "pipeline/config_loader.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace sluice {
+namespace {
+
+constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_dropped",
+                                   "Log lines dropped because their file or pipe could not keep up."};
+
+}  // namespace
+
+HostPort Loader::server_address(const Argument& argument, std::uint16_t default_port) const {
+  std::optional<HostPort> server = HostPort::parse(argument.text(), default_port);
+  if (!server) argument.fail_expecting("an address such as 127.0.0.1:8080, [::1]:8080, name:8080 or unix:PATH");
+  if (!server->path.empty()) server->path = prefix() / server->path;
+  return *server;
+}
+
+ConfigLoader::ConfigLoader(const ConfigSource& source, Configuration& configuration, ProcessState& process)
+    : source_(source), configuration_(configuration), process_(process) {
+  std::erase_if(process_.shared, [](const auto& entry) { return entry.second.expired(); });
+}
+
+void ConfigLoader::read() {
+  configuration_.tree = read_config(source_, grammar_);
+  Directive& root = *configuration_.tree.root;
+  if (!root.find("http")) root.add_child("http", {});
+  index(root);
+}
+
+void ConfigLoader::index(const Directive& block) {
+  for (const auto& child : block.children) {
+    by_name_[child->name].push_back(child.get());
+    index(*child);
+  }
+}
+
+bool ConfigLoader::any_needs_body(const Directive& block, std::string_view name) const {
+  return lists_that_need_body_.contains({&block, name});
+}
+
+std::vector<Feature*> ConfigLoader::features() const {
+  std::vector<Feature*> features;
+  features.reserve(configuration_.features.size());
+  for (const auto& feature : configuration_.features) features.push_back(feature.get());
+  return features;
+}
+
+void ConfigLoader::variable(std::string_view name, Variable variable) {
+  configuration_.variables.add(name, std::move(variable));
+}
+
+void ConfigLoader::variable_family(std::string_view prefix, std::function<Variable(std::string_view)> make) {
+  configuration_.variables.add_family(prefix, std::move(make));
+}
+
+const Directive& ConfigLoader::http() const { return *configuration_.tree.root->find("http"); }
+
+Directives ConfigLoader::everywhere(std::string_view name) const {
+  const auto place = by_name_.find(name);
+  return place == by_name_.end() ? Directives{} : place->second;
+}
+
+bool ConfigLoader::runs_as_daemon() const {
+  const Directive* daemon = configuration_.tree.root->find("daemon");
+  return daemon && (*daemon)[0].flag();
+}
+
+void ConfigLoader::warn(const Directive& directive, std::string_view message) {
+  std::string warning = fmt::format("{}: {}", directive.position.text(), message);
+  if (warned_.insert(warning).second) configuration_.warnings.push_back(std::move(warning));
+}
+
+Template ConfigLoader::compile(const Argument& text) {
+  Template compiled = configuration_.variables.compile(text);
+  const auto reads_body = [](const Template::Part& part) { return part.variable && part.variable->needs_body; };
+  if (std::ranges::any_of(compiled.parts(), reads_body)) {
+    need_body_.insert(&text.directive());
+    lists_that_need_body_.emplace(text.directive().parent, text.directive().name);
+  }
+  return compiled;
+}
+
+Regex ConfigLoader::regex(const Argument& pattern, bool ignore_case) {
+  const Regex::DefineVariable define = [&](std::string_view name) -> const Variable& {
+    return configuration_.variables.define(name, pattern);
+  };
+  return regexes_.try_emplace({pattern.text(), ignore_case}, pattern, ignore_case, define).first->second;
+}
+
+const Variable& ConfigLoader::define_variable(const Argument& name) {
+  if (!name.text().starts_with('$')) name.fail_expecting("a variable such as $name");
+  return configuration_.variables.define(std::string_view{name.text()}.substr(1), name);
+}
+
+std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
+  if (path.text().empty() || path.text().starts_with("syslog:") || path.text().starts_with("memory:")) {
+    path.fail_expecting("a file, stdout or stderr");
+  }
+  // Opening /dev/stdout fails where it is a socket, as it is under systemd.
+  std::filesystem::path target = this->path(path);
+  if (path == "stdout" || path == "/dev/stdout") target = "stdout";
+  if (path == "stderr" || path == "/dev/stderr") target = "stderr";
+  auto file = shared<LogFile>(target.lexically_normal().string(), [&] {
+    return std::make_shared<LogFile>(target, path.shown(), metrics().series(dropped_log_lines));
+  });
+  if (log_files_.insert(file.get()).second) configuration_.log_files.push_back(file);
+  return file;
+}
+
+std::shared_ptr<void> ConfigLoader::find_or_make(const std::string& key,
+                                                 const std::function<std::shared_ptr<void>()>& make) {
+  std::shared_ptr<void> object = process_.shared[key].lock();
+  if (!object) process_.shared[key] = object = make();
+  return object;
+}
+
+std::size_t ConfigLoader::reserve_slot(const std::string& key, std::function<std::shared_ptr<void>(Worker&)> make) {
+  const auto [place, is_new] = slots_.try_emplace(key, configuration_.per_worker.size());
+  if (is_new) configuration_.per_worker.push_back({key, std::move(make)});
+  return place->second;
+}
+
+}  // namespace sluice

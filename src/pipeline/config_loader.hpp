@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "pipeline/configuration.hpp"
+
+namespace sluice {
+
+// The Registry and Loader that features are given. It fills in one Configuration.
+class ConfigLoader final : public Registry, public Loader {
+ public:
+  ConfigLoader(const ConfigSource& source, Configuration& configuration, ProcessState& process);
+
+  // Reads the files against the directives declared so far.
+  void read();
+
+  bool needs_body(const Directive& directive) const { return need_body_.contains(&directive); }
+  bool any_needs_body(const Directive& block, std::string_view name) const;
+  std::vector<Feature*> features() const override;
+
+  void directive(DirectiveRule rule) override { grammar_.add(std::move(rule)); }
+  void variable(std::string_view name, Variable variable) override;
+  void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> make) override;
+
+  const Directive& http() const override;
+  Directives everywhere(std::string_view name) const override;
+  const std::filesystem::path& prefix() const override { return source_.prefix; }
+  bool runs_as_daemon() const override;
+  void warn(const Directive& directive, std::string_view message) override;
+  Template compile(const Argument& text) override;
+  Regex regex(const Argument& pattern, bool ignore_case) override;
+  const Variable& define_variable(const Argument& name) override;
+  Metrics& metrics() override { return process_.metrics; }
+  std::shared_ptr<LogFile> log_file(const Argument& path) override;
+
+ private:
+  std::shared_ptr<void> find_or_make(const std::string& key,
+                                     const std::function<std::shared_ptr<void>()>& make) override;
+  std::size_t reserve_slot(const std::string& key, std::function<std::shared_ptr<void>(Worker&)> make) override;
+  void index(const Directive& block);
+
+  const ConfigSource& source_;
+  Configuration& configuration_;
+  ProcessState& process_;
+  Grammar grammar_;
+  std::map<std::string_view, std::vector<const Directive*>> by_name_;
+  std::set<const Directive*> need_body_;
+  std::set<std::pair<const Directive*, std::string_view>> lists_that_need_body_;
+  std::map<std::pair<std::string, bool>, Regex> regexes_;
+  std::set<std::string> warned_;
+  std::set<const LogFile*> log_files_;
+  StringMap<std::size_t> slots_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,167 @@
+#include "pipeline/core_settings.hpp"
+
+#include <sched.h>
+
+namespace sluice {
+namespace {
+
+constexpr std::size_t many = DirectiveRule::many;
+
+void declare_directives_without_effect(Registry& registry) {
+  for (const auto* name : {"load_module", "worker_rlimit_nofile", "worker_rlimit_core", "worker_cpu_affinity",
+                           "worker_priority", "master_process", "pcre_jit", "timer_resolution", "lock_file", "env"}) {
+    registry.directive({name, {"main"}, 1, many, true});
+  }
+  for (const auto* name : {"use", "multi_accept", "accept_mutex", "accept_mutex_delay"}) {
+    registry.directive({name, {"events"}});
+  }
+  for (const auto* name : {"sendfile",
+                           "sendfile_max_chunk",
+                           "tcp_nopush",
+                           "tcp_nodelay",
+                           "aio",
+                           "directio",
+                           "output_buffers",
+                           "postpone_output",
+                           "server_tokens",
+                           "types_hash_max_size",
+                           "types_hash_bucket_size",
+                           "server_names_hash_max_size",
+                           "server_names_hash_bucket_size",
+                           "variables_hash_max_size",
+                           "variables_hash_bucket_size",
+                           "client_header_buffer_size",
+                           "client_body_buffer_size",
+                           "client_body_temp_path",
+                           "reset_timedout_connection",
+                           "resolver",
+                           "resolver_timeout",
+                           "log_not_found",
+                           "open_file_cache"}) {
+    registry.directive({name, any_http_level, 1, many});
+  }
+}
+
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::shared_ptr<const ErrorLog> read_error_log(Directives directives, Loader& loader) {
+  auto log = std::make_shared<ErrorLog>();
+  for (const Directive* directive : directives) {
+    Level least = Level::error;
+    if (directive->args.size() > 1) {
+      least = static_cast<Level>(
+          (*directive)[1].one_of({"debug", "info", "notice", "warn", "error", "crit", "alert", "emerg"}));
+    }
+    log->add(loader.log_file((*directive)[0]), least);
+  }
+  return log;
+}
+
+std::shared_ptr<const ErrorLog> default_error_log(const Directive& root, const ConfigSource& source, Loader& loader) {
+  std::string path = source.error_log;
+  if (path.empty()) path = loader.runs_as_daemon() ? "logs/error.log" : "stderr";
+  auto log = std::make_shared<ErrorLog>();
+  log->add(loader.log_file(Argument{root, {}, path}), Level::notice);
+  return log;
+}
+
+}  // namespace
+
+void declare_core_directives(Registry& registry) {
+  for (const auto* name : {"worker_processes", "worker_shutdown_timeout", "daemon", "pid"}) {
+    registry.directive({name, {"main"}});
+  }
+  registry.directive({"user", {"main"}, 1, 2});
+  registry.directive({"error_log", {"main", "http", "server", "location"}, 1, 2, true});
+  registry.directive({.name = "events", .in = {"main"}, .least_args = 0, .most_args = 0, .block = true});
+  registry.directive({"worker_connections", {"events"}});
+  registry.directive({.name = "http", .in = {"main"}, .least_args = 0, .most_args = 0, .block = true});
+  registry.directive(
+      {.name = "server", .in = {"http"}, .least_args = 0, .most_args = 0, .repeats = true, .block = true});
+  registry.directive(
+      {.name = "location", .in = {"server", "location"}, .most_args = 2, .repeats = true, .block = true});
+  registry.directive({"listen", {"server"}, 1, many, true});
+  registry.directive({"server_name", {"server"}, 1, many, true});
+  registry.directive({"large_client_header_buffers", {"http", "server"}, 2, 2});
+  for (const auto* name : {"client_header_timeout", "underscores_in_headers", "merge_slashes"}) {
+    registry.directive({name, {"http", "server"}});
+  }
+  for (const auto* name : {"client_max_body_size", "client_body_timeout", "send_timeout", "keepalive_requests",
+                           "default_type", "absolute_redirect", "port_in_redirect"}) {
+    registry.setting(name);
+  }
+  registry.directive({"keepalive_timeout", any_http_level, 1, 2});
+  registry.directive({"internal", {"location"}, 0, 0});
+  declare_directives_without_effect(registry);
+}
+
+std::filesystem::path pid_file_of(const Directive& root, const std::filesystem::path& prefix) {
+  const Directive* pid = root.find("pid");
+  return prefix / (pid && !pid->args.empty() ? (*pid)[0].text() : "logs/sluice.pid");
+}
+
+ProcessSettings read_process_settings(const Directive& root, const ConfigSource& source, Loader& loader) {
+  ProcessSettings settings;
+  if (const Directive* workers = root.find("worker_processes")) {
+    settings.workers = (*workers)[0] == "auto" ? usable_cores() : (*workers)[0].integer(1, 1024);
+  }
+  if (const Directive* events = root.find("events")) {
+    if (const Directive* most = events->find("worker_connections")) {
+      settings.worker_connections = (*most)[0].integer(1, 10'000'000);
+    }
+  }
+  if (const Directive* timeout = root.find("worker_shutdown_timeout"))
+    settings.shutdown_timeout = (*timeout)[0].duration();
+  settings.daemon = loader.runs_as_daemon();
+  settings.user = root.find("user");
+  settings.pid_file = pid_file_of(root, source.prefix);
+  settings.error_log =
+      root.find("error_log") ? read_error_log(root.all("error_log"), loader) : default_error_log(root, source, loader);
+  return settings;
+}
+
+RouteSettings read_route_settings(const Directive& block, RouteSettings inherited, Loader& loader) {
+  RouteSettings settings = std::move(inherited);
+  const auto given = [&block](std::string_view name) { return block.find(name) ? &(*block.find(name))[0] : nullptr; };
+  if (const Argument* size = given("client_max_body_size")) {
+    settings.max_body_size = size->size() == 0 ? std::numeric_limits<std::uint64_t>::max() : size->size();
+  }
+  if (const Argument* time = given("client_body_timeout")) settings.body_timeout = time->duration();
+  if (const Argument* time = given("send_timeout")) settings.send_timeout = time->duration();
+  if (const Directive* keepalive = block.find("keepalive_timeout")) {
+    settings.keepalive_timeout = (*keepalive)[0].duration();
+    if (keepalive->args.size() > 1) settings.advertised_keepalive = (*keepalive)[1].duration();
+  }
+  if (const Argument* count = given("keepalive_requests")) {
+    settings.keepalive_requests = count->integer(0, std::numeric_limits<std::int64_t>::max());
+  }
+  if (const Argument* type = given("default_type")) settings.default_type = type->text();
+  if (const Argument* flag = given("absolute_redirect")) settings.absolute_redirect = flag->flag();
+  if (const Argument* flag = given("port_in_redirect")) settings.port_in_redirect = flag->flag();
+  if (block.find("internal")) settings.internal = true;
+  if (block.find("error_log")) settings.error_log = read_error_log(block.all("error_log"), loader);
+  return settings;
+}
+
+void read_server_settings(const Directive& block, VirtualServer& server) {
+  if (const Directive* names = block.find("server_name")) {
+    const std::string& first = (*names)[0].text();
+    server.name = first.starts_with('~') ? first : lower_case(first.substr(first.starts_with('.') ? 1 : 0));
+  }
+  if (const Directive* time = block.inherited("client_header_timeout")) server.header_timeout = (*time)[0].duration();
+  if (const Directive* buffers = block.inherited("large_client_header_buffers")) {
+    server.head_limits.line = (*buffers)[1].size();
+    if (server.head_limits.line < 256 || server.head_limits.line > 1024 * 1024) {
+      (*buffers)[1].fail_expecting("a size from 256 to 1m");
+    }
+    server.head_limits.total = server.head_limits.line * (*buffers)[0].integer(1, 1024);
+  }
+  if (const Directive* flag = block.inherited("underscores_in_headers"))
+    server.underscores_in_headers = (*flag)[0].flag();
+  if (const Directive* flag = block.inherited("merge_slashes")) server.merge_slashes = (*flag)[0].flag();
+}
+
+}  // namespace sluice

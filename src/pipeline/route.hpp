@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sluice/handler.hpp"
+#include "sluice/log.hpp"
+
+namespace sluice {
+
+// The core's settings that a location can change. The defaults are nginx's.
+struct RouteSettings {
+  std::uint64_t max_body_size = 1024 * 1024;
+  Duration body_timeout{60'000};
+  Duration send_timeout{60'000};
+  Duration keepalive_timeout{75'000};
+  Duration advertised_keepalive{0};
+  std::uint64_t keepalive_requests = 1000;
+  std::string default_type = "text/plain";
+  bool absolute_redirect = true;
+  bool port_in_redirect = true;
+  bool internal = false;
+  std::shared_ptr<const ErrorLog> error_log;
+};
+
+// A location, compiled into flat lists. A server has one too, for requests that match no location.
+struct Route {
+  using Handlers = std::vector<std::shared_ptr<const Handler>>;
+  using Hooks = std::vector<std::shared_ptr<const Hook>>;
+
+  RouteSettings settings;
+  Handlers arrival;
+  Handlers handlers;  // rewrite, access and content, in that order
+  std::size_t access_begin = 0;
+  std::size_t content_begin = 0;
+  Hooks reply_head;
+  Hooks log;
+  bool arrival_needs_body = false;
+  bool needs_body = false;
+  bool redirects_to_trailing_slash = false;
+};
+
+}  // namespace sluice

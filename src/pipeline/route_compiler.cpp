@@ -1,0 +1,101 @@
+#include "pipeline/route_compiler.hpp"
+
+#include <fmt/core.h>
+
+#include "pipeline/core_settings.hpp"
+
+namespace sluice {
+namespace {
+
+class Builder final : public RouteBuilder {
+ public:
+  Builder(ConfigLoader& loader, const Directive& block, std::optional<std::string_view> location_path)
+      : loader_(loader), block_(block), location_path_(location_path) {}
+
+  Loader& loader() override { return loader_; }
+  const Directive& block() const override { return block_; }
+  std::optional<std::string_view> location_path() const override { return location_path_; }
+
+  void uses(const Directive& directive) override { feature_needs_body_ |= loader_.needs_body(directive); }
+  void uses_all(const Directive& block, std::string_view name) override {
+    feature_needs_body_ |= loader_.any_needs_body(block, name);
+  }
+
+  void on_arrival(HandlerPtr handler) override { route_.arrival.push_back(std::move(handler)); }
+  void on_rewrite(HandlerPtr handler) override { route_.handlers.push_back(std::move(handler)); }
+  void on_access(HandlerPtr handler) override { access_.push_back(std::move(handler)); }
+  void guard(HandlerPtr handler, const Directive& source) override {
+    on_access(std::move(handler));
+    guards_.push_back(&source);
+  }
+  void set_content(HandlerPtr handler, const Directive& source) override {
+    if (content_source_) {
+      source.fail(fmt::format(R"("{}" cannot share a location with "{}" at {}: each produces the reply)", source.name,
+                              content_source_->name, content_source_->position.text()));
+    }
+    content_ = std::move(handler);
+    content_source_ = &source;
+  }
+  void on_reply_head(HookPtr hook) override { route_.reply_head.push_back(std::move(hook)); }
+  void on_log(HookPtr hook) override { route_.log.push_back(std::move(hook)); }
+  void answers_before_access(const Directive& source) override { early_answer_ = &source; }
+  void redirect_to_trailing_slash() override { route_.redirects_to_trailing_slash = true; }
+
+  CompiledRoute build(const CompiledRoute& outer) {
+    route_.settings = read_route_settings(block_, outer.route.settings, loader_);
+    early_answer_ = outer.early_answer;
+    for (Feature* feature : loader_.features()) {
+      const std::size_t arrivals = route_.arrival.size();
+      feature_needs_body_ = false;
+      feature->compile(*this);
+      route_.needs_body |= feature_needs_body_;
+      route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;
+    }
+    route_.access_begin = route_.handlers.size();
+    route_.handlers.insert(route_.handlers.end(), access_.begin(), access_.end());
+    route_.content_begin = route_.handlers.size();
+    if (content_) route_.handlers.push_back(content_);
+    warn_of_skipped_guards();
+    return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
+  }
+
+ private:
+  void warn_of_skipped_guards() {
+    if (!early_answer_) return;
+    for (const Directive* skipped : guards_) {
+      loader_.warn(*early_answer_,
+                   fmt::format(R"("{}" answers before the access phase, so it skips "{}" at {}; "respond" would not)",
+                               early_answer_->name, skipped->name, skipped->position.text()));
+    }
+  }
+
+  ConfigLoader& loader_;
+  const Directive& block_;
+  std::optional<std::string_view> location_path_;
+  Route route_;
+  Route::Handlers access_;
+  HandlerPtr content_;
+  const Directive* content_source_ = nullptr;
+  const Directive* early_answer_ = nullptr;
+  std::vector<const Directive*> guards_;
+  bool feature_needs_body_ = false;
+};
+
+}  // namespace
+
+bool RouteBuilder::flag(std::string_view name, bool otherwise) {
+  const Directive* directive = inherited(name);
+  return directive ? (*directive)[0].flag() : otherwise;
+}
+
+Duration RouteBuilder::duration(std::string_view name, Duration otherwise) {
+  const Directive* directive = inherited(name);
+  return directive ? (*directive)[0].duration() : otherwise;
+}
+
+CompiledRoute compile_route(ConfigLoader& loader, const Directive& block, std::optional<std::string_view> location_path,
+                            const CompiledRoute& outer) {
+  return Builder{loader, block, location_path}.build(outer);
+}
+
+}  // namespace sluice

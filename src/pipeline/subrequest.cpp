@@ -1,0 +1,48 @@
+#include "pipeline/phases.hpp"
+#include "pipeline/virtual_hosts.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr int deepest_subrequest = 8;
+
+class Subrequest final : public Transport {
+ public:
+  Task<BodyPiece> read_body() override { co_return BodyPiece{.last = true}; }
+  Task<bool> write(std::string_view /*piece*/, bool /*last*/) override { co_return true; }
+  void cancel_if_client_leaves() override {}
+
+  Exchange exchange{*this};
+};
+
+using Subrequests = std::vector<std::unique_ptr<Subrequest>>;
+
+}  // namespace
+
+Task<Exchange*> Exchange::subrequest(std::string_view uri) {
+  int depth = 0;
+  for (const Exchange* outer = parent; outer; outer = outer->parent) ++depth;
+  if (depth >= deepest_subrequest) co_return nullptr;
+
+  Exchange& inner = state<Subrequests>().emplace_back(std::make_unique<Subrequest>())->exchange;
+  std::string_view rest = inner.arena.keep(uri);
+  inner.request = request;
+  inner.request.method = "GET";
+  inner.request.uri = take_until(rest, '?');
+  inner.request.args = rest;
+  inner.request.content_length.reset();
+  inner.request.chunked = inner.request.expects_continue = false;
+  inner.request.rewritten = inner.may_enter_internal_locations = true;
+  inner.client = client;
+  inner.started = Clock::now();
+  inner.worker = worker;
+  inner.connection = connection;
+  inner.server = server;
+  inner.route = &server->route;
+  inner.parent = this;
+  co_await run_phases(inner);
+  co_return &inner;
+}
+
+}  // namespace sluice

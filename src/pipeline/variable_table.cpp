@@ -1,0 +1,103 @@
+#include "pipeline/variable_table.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "sluice/exchange.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice {
+namespace {
+
+bool is_name_character(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
+
+void add_literal(std::vector<Template::Part>& parts, std::string_view text) {
+  if (text.empty()) return;
+  if (parts.empty() || parts.back().variable) parts.emplace_back();
+  parts.back().literal += text;
+}
+
+}  // namespace
+
+VariableTable::VariableTable() {
+  for (std::size_t i = 0; i < captures_.size(); ++i) {
+    captures_[i].read = [i](Exchange& exchange) { return exchange.captures[i]; };
+  }
+}
+
+Variable* VariableTable::find(std::string_view name) {
+  const std::string lowered = lower_case(name);
+  if (const auto place = variables_.find(lowered); place != variables_.end()) return &place->second;
+  if (const auto place = family_members_.find(name); place != family_members_.end()) return &place->second;
+  for (const auto& [prefix, family] : families_) {
+    if (lowered.size() <= prefix.size() || !lowered.starts_with(prefix)) continue;
+    return &family_members_.emplace(name, family(name.substr(prefix.size()))).first->second;
+  }
+  return nullptr;
+}
+
+const Variable& VariableTable::define(std::string_view name, const Argument& source) {
+  if (name.empty() || is_digit(name[0]) || !std::ranges::all_of(name, is_name_character)) {
+    source.fail_expecting("a variable such as $name");
+  }
+  const std::string lowered = lower_case(name);
+  if (const auto place = variables_.find(lowered); place != variables_.end()) {
+    if (!place->second.write) source.fail(fmt::format("the built-in variable \"${}\" cannot be set", lowered));
+    return place->second;
+  }
+  // As in nginx, a member of a family, such as $arg_page, can be set, and is itself until then.
+  const Variable* shadowed = find(name);
+  Variable& variable = variables_[lowered];
+  variable.needs_body = shadowed && shadowed->needs_body;
+  variable.write = [&variable](Exchange& exchange, std::string_view value) { exchange.assign(variable, value); };
+  variable.read = [&variable, shadowed](Exchange& exchange) {
+    const Value value = exchange.assigned(variable);
+    return value || !shadowed ? value : shadowed->read(exchange);
+  };
+  return variable;
+}
+
+Template VariableTable::compile(const Argument& source) {
+  const std::string_view text = source.text();
+  std::vector<Template::Part> parts;
+  std::size_t compiled = 0;
+  for (const Argument::Expansion& expansion : source.expansions()) {
+    compile_variables(text.substr(compiled, expansion.offset - compiled), source, parts);
+    add_literal(parts, text.substr(expansion.offset, expansion.size));  // a secret's "$" is not a variable
+    compiled = expansion.offset + expansion.size;
+  }
+  compile_variables(text.substr(compiled), source, parts);
+  return Template{std::move(parts)};
+}
+
+void VariableTable::compile_variables(std::string_view text, const Argument& source,
+                                      std::vector<Template::Part>& parts) {
+  while (text.find('$') != std::string_view::npos) {
+    add_literal(parts, take_until(text, '$'));
+    std::string_view name;
+    if (text.starts_with('{')) {
+      if (text.find('}') == std::string_view::npos) source.fail(R"(a "${" has no closing "}")");
+      name = take_until(text, '}').substr(1);
+    } else {
+      const bool is_capture = !text.empty() && is_digit(text[0]);
+      name = {text.begin(), is_capture ? text.begin() + 1 : std::ranges::find_if_not(text, is_name_character)};
+      text.remove_prefix(name.size());
+    }
+    if (name.empty()) source.fail_expecting(R"(a variable's name after "$")");
+    if (name.size() == 1 && name[0] >= '1' && name[0] <= '9') {
+      parts.push_back({.variable = &captures_[name[0] - '0'], .is_capture = true});
+    } else if (const Variable* variable = find(name)) {
+      parts.push_back({.variable = variable});
+    } else {
+      std::vector<std::string_view> known;
+      for (const auto& entry : variables_) known.push_back(entry.first);
+      std::string hint = suggestion(name, known);
+      if (!hint.empty()) hint.insert(hint.find('"') + 1, "$");
+      source.fail(fmt::format("unknown variable \"${}\"{}", name, hint));
+    }
+  }
+  add_literal(parts, text);
+}
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "sluice/directive.hpp"
+#include "sluice/template.hpp"
+
+namespace sluice {
+
+// One configuration's variables, and the compiler of its templates.
+class VariableTable {
+ public:
+  using Family = std::function<Variable(std::string_view)>;
+
+  VariableTable();
+
+  void add(std::string_view name, Variable variable) { variables_.emplace(name, std::move(variable)); }
+  void add_family(std::string_view prefix, Family family) { families_.emplace(prefix, std::move(family)); }
+
+  // Both throw a ConfigError at `source`.
+  const Variable& define(std::string_view name, const Argument& source);
+  Template compile(const Argument& source);
+
+ private:
+  Variable* find(std::string_view name);
+  void compile_variables(std::string_view text, const Argument& source, std::vector<Template::Part>& parts);
+
+  std::map<std::string, Variable, std::less<>> variables_;
+  std::map<std::string, Variable, std::less<>> family_members_;
+  std::map<std::string, Family, std::greater<>> families_;  // so that the longer of two prefixes is tried first
+  std::array<Variable, 10> captures_;
+};
+
+}  // namespace sluice

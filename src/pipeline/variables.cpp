@@ -1,0 +1,192 @@
+#include "pipeline/variables.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include <fmt/chrono.h>
+#include <openssl/evp.h>
+
+#include "pipeline/virtual_hosts.hpp"
+#include "sluice/crypto.hpp"
+#include "sluice/exchange.hpp"
+#include "sluice/field_variables.hpp"
+
+namespace sluice {
+namespace {
+
+struct RequestId {
+  std::string_view text;
+};
+
+Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt : Value{text}; }
+
+Value number(Exchange& exchange, std::uint64_t value) {
+  return exchange.arena.keep_integer(static_cast<std::int64_t>(value));
+}
+
+Value port(Exchange& exchange, std::uint16_t value) { return value == 0 ? "" : number(exchange, value); }
+
+Value request_id(Exchange& exchange) {
+  if (exchange.parent) return request_id(*exchange.parent);
+  std::string_view& id = exchange.state<RequestId>().text;
+  if (id.empty()) id = exchange.arena.keep(to_hex(random_bytes(16)));
+  return id;
+}
+
+Value basic_user(Exchange& exchange) {
+  std::string_view value = exchange.request.headers.find("Authorization").value_or("");
+  if (!starts_with_ignoring_case(value, "Basic ")) return std::nullopt;
+  value = trim(value.substr(6));
+  char* decoded = exchange.arena.allocate_text(value.size());
+  const int size =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(decoded), reinterpret_cast<const unsigned char*>(value.data()),
+                      static_cast<int>(value.size()));
+  const std::string_view credentials{decoded, static_cast<std::size_t>(std::max(size, 0))};
+  const std::size_t colon = credentials.find(':');
+  return colon == std::string_view::npos ? std::nullopt : unless_empty(credentials.substr(0, colon));
+}
+
+Value cookie(const Headers& headers, std::string_view name) {
+  for (const Field& field : headers) {
+    if (!equals_ignoring_case(field.name, "Cookie")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      std::string_view pair = take_until(rest, ';');
+      if (pair.find('=') == std::string_view::npos) continue;
+      if (equals_ignoring_case(trim(take_until(pair, '=')), name)) return trim(pair);
+    }
+  }
+  return std::nullopt;
+}
+
+struct LocalTime {
+  std::time_t second = 0;
+  std::string common_log;
+  std::string iso8601;
+};
+
+const LocalTime& local_time() {
+  thread_local LocalTime cached;
+  const std::time_t now = std::time(nullptr);
+  if (now != cached.second) {
+    const std::tm parts = fmt::localtime(now);
+    cached = {now, fmt::format("{:%d/%b/%Y:%T %z}", parts), fmt::format("{:%FT%T%z}", parts)};
+    cached.iso8601.insert(cached.iso8601.size() - 2, ":");
+  }
+  return cached;
+}
+
+std::string host_name() {
+  char name[256] = {};
+  ::gethostname(name, sizeof name - 1);
+  return lower_case(name);
+}
+
+void declare_request(Registry& registry) {
+  const auto add = [&registry](std::string_view name, VariableReader read) {
+    registry.variable(name, {std::move(read)});
+  };
+  const auto args = [](Exchange& x) { return unless_empty(x.request.args); };
+  registry.variable("args", {args, [](Exchange& x, std::string_view value) {
+                               x.request.args = value;
+                               x.request.rewritten = true;
+                             }});
+  add("query_string", args);
+  add("is_args", [](Exchange& x) { return x.request.args.empty() ? "" : "?"; });
+  for (const auto* name : {"uri", "document_uri"}) add(name, [](Exchange& x) { return unless_empty(x.request.uri); });
+  add("request", [](Exchange& x) { return x.request.line; });
+  add("request_uri", [](Exchange& x) { return unless_empty(x.request.target); });
+  add("request_method", [](Exchange& x) { return unless_empty((x.parent ? x.parent : &x)->request.method); });
+  add("server_protocol", [](Exchange& x) { return x.request.version == 10 ? "HTTP/1.0" : "HTTP/1.1"; });
+  add("host", [](Exchange& x) -> Value { return x.request.host.empty() ? x.server->name : x.request.host; });
+  add("content_length", [](Exchange& x) { return x.request.headers.find("Content-Length"); });
+  add("content_type", [](Exchange& x) { return x.request.headers.find("Content-Type"); });
+  add("request_length", [](Exchange& x) { return number(x, x.bytes_received); });
+  add("request_id", request_id);
+  add("remote_user", basic_user);
+  registry.variable_family("arg_", [](std::string_view name) {
+    return Variable{[name = std::string{name}](Exchange& x) { return find_argument(x.request.args, name); }};
+  });
+  registry.variable_family("cookie_", [](std::string_view name) {
+    return Variable{[name = std::string{name}](Exchange& x) { return cookie(x.request.headers, name); }};
+  });
+  registry.variable_family("http_", [](std::string_view name) {
+    return Variable{[name = std::string{name}](Exchange& x) { return joined_field(x.request.headers, name, x.arena); }};
+  });
+}
+
+void declare_connection(Registry& registry) {
+  const auto add = [&registry](std::string_view name, VariableReader read) {
+    registry.variable(name, {std::move(read)});
+  };
+  add("remote_addr", [](Exchange& x) { return x.client.text; });
+  add("remote_port", [](Exchange& x) { return port(x, x.client.port); });
+  add("binary_remote_addr", [](Exchange& x) {
+    const IpAddress& address = x.client.address;
+    const std::size_t size = address.family == IpAddress::Family::v6 ? 16 : 4;
+    return x.arena.keep({reinterpret_cast<const char*>(address.bytes.data()), size});
+  });
+  add("server_addr", [](Exchange& x) { return x.arena.keep(x.connection->local.address.text()); });
+  add("server_port", [](Exchange& x) { return port(x, x.connection->local.port); });
+  add("server_name", [](Exchange& x) -> Value { return x.server->name; });
+  add("scheme", [](Exchange&) { return "http"; });
+  add("https", [](Exchange&) { return ""; });
+  add("connection", [](Exchange& x) { return number(x, x.connection->number); });
+  add("connection_requests", [](Exchange& x) { return number(x, x.connection->requests); });
+  add("pid", [](Exchange& x) { return number(x, ::getpid()); });
+  add("hostname", [name = host_name()](Exchange&) -> Value { return name; });
+  add("sluice_version", [](Exchange&) { return SLUICE_VERSION; });
+}
+
+void declare_reply_and_time(Registry& registry) {
+  const auto add = [&registry](std::string_view name, VariableReader read) {
+    registry.variable(name, {std::move(read)});
+  };
+  add("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
+  add("reply_reason", [](Exchange& x) { return x.error ? Value{x.error->label} : std::nullopt; });
+  add("bytes_sent", [](Exchange& x) { return number(x, x.bytes_sent); });
+  add("body_bytes_sent", [](Exchange& x) { return number(x, x.body_bytes_sent); });
+  registry.variable_family("sent_http_", [](std::string_view name) {
+    if (equals_ignoring_case(name, "content_length")) {
+      return Variable{
+          [](Exchange& x) { return x.response.content_length ? number(x, *x.response.content_length) : Value{}; }};
+    }
+    return Variable{
+        [name = std::string{name}](Exchange& x) { return joined_field(x.response.headers, name, x.arena); }};
+  });
+  add("request_time", [](Exchange& x) { return seconds_text(Clock::now() - x.started, x.arena); });
+  add("msec", [](Exchange& x) { return seconds_text(std::chrono::system_clock::now().time_since_epoch(), x.arena); });
+  add("time_local", [](Exchange& x) { return x.arena.keep(local_time().common_log); });
+  add("time_iso8601", [](Exchange& x) { return x.arena.keep(local_time().iso8601); });
+}
+
+}  // namespace
+
+Value joined_field(const Headers& headers, std::string_view name, Arena& arena) {
+  const auto matches = [name](const Field& field) {
+    return std::ranges::equal(field.name, name,
+                              [](char a, char b) { return (a == '-' ? '_' : to_lower(a)) == to_lower(b); });
+  };
+  const auto first = std::ranges::find_if(headers, matches);
+  if (first == headers.end()) return std::nullopt;
+  if (std::none_of(first + 1, headers.end(), matches)) return first->value;
+  std::string joined{first->value};
+  for (auto field = first + 1; field != headers.end(); ++field) {
+    if (matches(*field)) joined.append(equals_ignoring_case(name, "cookie") ? "; " : ", ").append(field->value);
+  }
+  return arena.keep(joined);
+}
+
+std::string_view seconds_text(std::chrono::nanoseconds time, Arena& arena) {
+  const std::int64_t milliseconds = std::chrono::duration_cast<Duration>(time).count();
+  return arena.keep(fmt::format("{}.{:03}", milliseconds / 1000, milliseconds % 1000));
+}
+
+void declare_core_variables(Registry& registry) {
+  declare_request(registry);
+  declare_connection(registry);
+  declare_reply_and_time(registry);
+}
+
+}  // namespace sluice

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "net/listener.hpp"
+#include "pipeline/locations.hpp"
+#include "sluice/loader.hpp"
+#include "sluice/wire.hpp"
+
+namespace sluice {
+
+struct VirtualServer {
+  std::string name;
+  Route route;
+  Locations locations;
+  Duration header_timeout{60'000};
+  HeadLimits head_limits;
+  bool underscores_in_headers = false;
+  bool merge_slashes = true;
+};
+
+// The servers that listen on one address, chosen by the Host header.
+class VirtualHosts {
+ public:
+  void add(const VirtualServer& server, const Directive& block, const Directive* default_mark, Loader& loader);
+  const VirtualServer& default_server() const { return *default_; }
+  const VirtualServer& find(std::string_view host, Exchange& exchange) const;
+
+ private:
+  void add_name(const Argument& name, const VirtualServer& server, Loader& loader);
+
+  std::vector<const VirtualServer*> servers_;
+  const VirtualServer* default_ = nullptr;
+  bool default_is_marked_ = false;
+  StringMap<const VirtualServer*> exact_;
+  StringMap<const VirtualServer*> suffixes_;  // ".example.com"
+  StringMap<const VirtualServer*> prefixes_;  // "mail."
+  std::vector<std::pair<Regex, const VirtualServer*>> regexes_;
+};
+
+// Every address that the configuration listens on.
+class Addresses {
+ public:
+  void add(const VirtualServer& server, const Directive& block, Loader& loader);
+
+  // What to bind. As in nginx, a wildcard's socket also serves the specific addresses on its port.
+  std::vector<ListenSettings> sockets() const;
+  // For a connection's local address. Null if the configuration does not listen there.
+  const VirtualHosts* find(const Endpoint& local) const;
+
+ private:
+  struct Entry {
+    ListenSettings settings;
+    VirtualHosts hosts;
+  };
+
+  const Entry* wildcard_for(const Endpoint& endpoint) const;
+
+  std::map<Endpoint, Entry> entries_;
+};
+
+}  // namespace sluice
