@@ -1,0 +1,19 @@
+#include "features.hpp"
+#include "server/command_line.hpp"
+
+int main(int argc, char** argv) {
+  using namespace sluice::features;
+  // Within a phase, handlers run in this order.
+  constexpr sluice::FeatureFactory table[] = {
+      real_ip::create,        //
+      rewrite::create,        //
+      access::create,         //
+      respond::create,        //
+      proxy::create,          //
+      metrics::create,        //
+      health::create,         //
+      add_header::create,     //
+      access_log::create,     //
+  };
+  return sluice::run_command_line(argc, argv, table);
+}

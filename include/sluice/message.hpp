@@ -52,7 +52,8 @@ struct Request {
   bool chunked = false;
   bool expects_continue = false;
   bool keep_alive = false;
-  bool rewritten = false;  // uri or args no longer follow from target
+  bool rewritten = false;           // uri or args no longer follow from target
+  bool rewritten_in_place = false;  // and uri need no longer match its location
 };
 
 // The gateway frames every reply itself, so `headers` never holds Content-Length, Transfer-Encoding or Connection
@@ -62,7 +63,7 @@ struct Response {
   std::string_view reason;  // empty for the standard phrase
   Headers headers;
   std::string_view body;
-  std::optional<std::uint64_t> content_length;  // of a streamed body, or of the one that a HEAD reply leaves out
+  std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
 };
 
 std::string_view reason_phrase(int status);

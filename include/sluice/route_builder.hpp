@@ -24,7 +24,7 @@ class RouteBuilder {
   virtual Loader& loader() = 0;
   // The http, server or location block.
   virtual const Directive& block() const = 0;
-  // The path of an exact or prefix location; absent for every other block.
+  // The path of an exact or prefix location; absent for every other block. It lasts as long as the configuration.
   virtual std::optional<std::string_view> location_path() const = 0;
 
   const Directive* own(std::string_view name) { return used(block().find(name)); }

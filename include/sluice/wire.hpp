@@ -59,13 +59,14 @@ void append_field(std::string& out, std::string_view name, std::string_view valu
 // otherwise ahead of the next chunk, so that large pieces need no copy.
 class BodyFramer {
  public:
-  explicit BodyFramer(bool chunked = false) : chunked_(chunked) {}
+  BodyFramer() = default;
+  explicit BodyFramer(bool chunked) : chunked_(chunked) {}
 
   // Appends to `out`, and returns what is to be written after it.
   std::string_view frame(std::string& out, std::string_view piece, bool last);
 
  private:
-  bool chunked_;
+  bool chunked_ = false;
   bool owes_line_end_ = false;
 };
 

@@ -21,6 +21,7 @@ Verdict Exchange::respond(int status, std::string_view body, std::string_view co
   response.body = body;
   response.content_length.reset();
   if (status_allows_body(status)) {
+    response.content_length = body.size();
     response.headers.set("Content-Type", content_type.empty() ? route->settings.default_type : content_type);
   }
   return Verdict::respond;

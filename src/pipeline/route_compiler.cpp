@@ -16,7 +16,7 @@ class Builder final : public RouteBuilder {
   const Directive& block() const override { return block_; }
   std::optional<std::string_view> location_path() const override { return location_path_; }
 
-  void uses(const Directive& directive) override { feature_needs_body_ |= loader_.needs_body(directive); }
+  void uses(const Directive& directive) override { used_.push_back(&directive); }
   void uses_all(const Directive& block, std::string_view name) override {
     feature_needs_body_ |= loader_.any_needs_body(block, name);
   }
@@ -47,7 +47,10 @@ class Builder final : public RouteBuilder {
     for (Feature* feature : loader_.features()) {
       const std::size_t arrivals = route_.arrival.size();
       feature_needs_body_ = false;
+      used_.clear();
       feature->compile(*this);
+      // Asked only now, since a feature looks a directive up before compiling its templates.
+      for (const Directive* directive : used_) feature_needs_body_ |= loader_.needs_body(*directive);
       route_.needs_body |= feature_needs_body_;
       route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;
     }
@@ -78,6 +81,7 @@ class Builder final : public RouteBuilder {
   const Directive* content_source_ = nullptr;
   const Directive* early_answer_ = nullptr;
   std::vector<const Directive*> guards_;
+  std::vector<const Directive*> used_;
   bool feature_needs_body_ = false;
 };
 

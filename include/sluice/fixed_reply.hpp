@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sluice/handler.hpp"
+#include "sluice/loader.hpp"
+
+namespace sluice {
+
+// The "STATUS [TEXT]" of `return` and directives like it. For a redirect's status the text is the location, an error
+// with no text gets the usual JSON, and 444 closes the connection.
+class FixedReply {
+ public:
+  FixedReply(int status, Template text) : status_(status), text_(std::move(text)) {}
+  FixedReply(const Directive& directive, Loader& loader);
+
+  Verdict give(Exchange& exchange, std::string_view content_type = {}) const;
+
+ private:
+  int status_;
+  Template text_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,61 @@
+#include "sluice/feature.hpp"
+
+#include "sluice/exchange.hpp"
+
+namespace sluice::features::access {
+namespace {
+
+constexpr Error denied = errors::forbidden.saying("this address is not allowed");
+
+class AddressRules final : public Handler {
+ public:
+  explicit AddressRules(Directives directives) {
+    for (const Directive* directive : directives) {
+      const Argument& text = (*directive)[0];
+      const std::optional<Network> network = Network::parse(text.text());
+      if (!network && text != "all")
+        text.fail_expecting(R"(an address, a network such as 10.0.0.0/8, "unix:" or "all")");
+      rules_.push_back({network, directive->name == "allow"});
+    }
+  }
+
+  Step run(Exchange& exchange) const override {
+    for (const Rule& rule : rules_) {
+      if (rule.network && !rule.network->contains(exchange.client.address)) continue;
+      if (rule.allows) break;
+      exchange.log(Level::info, "access forbidden by rule");
+      return exchange.fail(denied);
+    }
+    return Verdict::next;
+  }
+
+ private:
+  struct Rule {
+    std::optional<Network> network;  // absent for "all"
+    bool allows;
+  };
+  std::vector<Rule> rules_;
+};
+
+class Access final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    for (const auto* name : {"allow", "deny"})
+      registry.directive({.name = name, .in = any_http_level, .repeats = true});
+  }
+
+  void compile(RouteBuilder& route) override {
+    const auto rules = rules_.of(route, [](Directives listed) { return std::make_shared<AddressRules>(listed); });
+    const Directive* deny = route.inherited("deny");
+    if (rules && deny) route.guard(rules, *deny);
+  }
+
+ private:
+  InheritedList<AddressRules> rules_{"allow", "deny"};
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<Access>(); }
+
+}  // namespace sluice::features::access

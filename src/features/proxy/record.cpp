@@ -1,0 +1,68 @@
+#include "features/proxy/record.hpp"
+
+#include "sluice/field_variables.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::proxy {
+namespace {
+
+template <class Read>
+Variable of_record(Read read) {
+  return {[read](Exchange& exchange) -> Value {
+    const Record* record = exchange.find<Record>();
+    return record ? Value{read(*record, exchange.arena)} : std::nullopt;
+  }};
+}
+
+Variable time_until(Instant Record::*event) {
+  return of_record([event](const Record& record, Arena& arena) -> Value {
+    if (record.*event == Instant{}) return std::nullopt;
+    return seconds_text(record.*event - record.started, arena);
+  });
+}
+
+Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt : Value{text}; }
+
+}  // namespace
+
+void Record::add_attempt(std::string_view address, int status, Arena& arena) {
+  const std::string_view comma = addresses.empty() ? "" : ", ";
+  addresses = arena.join({addresses, comma, address});
+  statuses = arena.join({statuses, comma, arena.keep_integer(status)});
+}
+
+void Record::keep_fields(const Headers& headers, Arena& arena) {
+  auto* copies = static_cast<Field*>(arena.allocate(headers.size() * sizeof(Field), alignof(Field)));
+  fields = {copies, std::uninitialized_copy(headers.begin(), headers.end(), copies)};
+}
+
+void declare_variables(Registry& registry) {
+  registry.variable("proxy_host", of_record([](const Record& record, Arena&) { return record.host; }));
+  registry.variable("proxy_port", of_record([](const Record& record, Arena& arena) {
+                      return arena.keep_integer(HostPort::parse(record.host, 80).value_or(HostPort{}).port);
+                    }));
+  registry.variable(
+      "proxy_add_x_forwarded_for", {[](Exchange& exchange) {
+        const Value earlier = joined_field(exchange.request.headers, "x_forwarded_for", exchange.arena);
+        return earlier ? exchange.arena.join({*earlier, ", ", exchange.client.text}) : exchange.client.text;
+      }});
+  registry.variable("upstream_addr",
+                    of_record([](const Record& record, Arena&) { return unless_empty(record.addresses); }));
+  registry.variable("upstream_status",
+                    of_record([](const Record& record, Arena&) { return unless_empty(record.statuses); }));
+  registry.variable("upstream_response_length", of_record([](const Record& record, Arena& arena) {
+                      return arena.keep_integer(static_cast<std::int64_t>(record.body_bytes));
+                    }));
+  registry.variable("upstream_connect_time", time_until(&Record::connected));
+  registry.variable("upstream_header_time", time_until(&Record::head_received));
+  registry.variable("upstream_response_time", time_until(&Record::finished));
+  registry.variable_family("upstream_http_", [](std::string_view wanted) {
+    return of_record([name = std::string{wanted}](const Record& record, Arena& arena) {
+      Headers headers;
+      for (const Field& field : record.fields) headers.add(field.name, field.value);
+      return joined_field(headers, name, arena);
+    });
+  });
+}
+
+}  // namespace sluice::features::proxy

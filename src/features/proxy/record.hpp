@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "sluice/exchange.hpp"
+#include "sluice/feature.hpp"
+
+namespace sluice::features::proxy {
+
+// What the $proxy_ and $upstream_ variables tell of one request. Retries are listed with commas, as in nginx.
+struct Record {
+  void add_attempt(std::string_view address, int status, Arena& arena);
+  void keep_fields(const Headers& headers, Arena& arena);
+
+  std::string_view host;
+  std::string_view addresses;
+  std::string_view statuses;
+  std::span<const Field> fields;
+  std::uint64_t body_bytes = 0;
+  Instant started;
+  Instant connected;
+  Instant head_received;
+  Instant finished;
+};
+
+void declare_variables(Registry& registry);
+
+}  // namespace sluice::features::proxy

@@ -1,0 +1,94 @@
+#include "features/proxy/settings.hpp"
+
+#include "sluice/message.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::proxy {
+namespace {
+
+const std::string& field_name(const Argument& name) {
+  if (!is_field_name(name.text())) name.fail_expecting("the name of a header");
+  return name.text();
+}
+
+std::shared_ptr<FieldNames> read_names(Directives directives) {
+  auto names = std::make_shared<FieldNames>();
+  for (const Directive* directive : directives) names->push_back(field_name((*directive)[0]));
+  return names;
+}
+
+std::shared_ptr<SetHeaders> read_set_headers(Directives directives, Loader& loader) {
+  auto set = std::make_shared<SetHeaders>();
+  set->replaced = {"Host", "Expect"};
+  for (const Directive* directive : directives) {
+    const std::string& name = field_name((*directive)[0]);
+    Template value = loader.compile((*directive)[1]);
+    set->replaced.push_back(name);
+    if (equals_ignoring_case(name, "Host")) {
+      set->host = std::move(value);
+    } else if (equals_ignoring_case(name, "Connection")) {
+      set->connection = std::move(value);
+    } else if (!lists({"Content-Length", "Transfer-Encoding"}, name)) {
+      set->headers.push_back({name, std::move(value)});
+    }
+  }
+  return set;
+}
+
+std::shared_ptr<RedirectRules> read_redirects(Directives directives, Loader& loader) {
+  auto rules = std::make_shared<RedirectRules>();
+  for (const Directive* directive : directives) {
+    const Argument& pattern = (*directive)[0];
+    if (directive->args.size() == 1) {
+      if (pattern.one_of({"off", "default"}) == 1) rules->push_back({.is_default = true});
+      continue;
+    }
+    RedirectRule& rule = rules->emplace_back();
+    const bool ignores_case = pattern.text().starts_with("~*");
+    if (pattern.text().starts_with('~')) {
+      rule.regex = loader.regex(pattern.slice(ignores_case ? 2 : 1), ignores_case);
+    } else {
+      rule.prefix = loader.compile(pattern);
+    }
+    rule.replacement = loader.compile((*directive)[1]);
+  }
+  return rules;
+}
+
+}  // namespace
+
+bool lists(const FieldNames& names, std::string_view name) {
+  return std::ranges::any_of(names, [name](const std::string& listed) { return equals_ignoring_case(listed, name); });
+}
+
+bool ProxySettings::hides(std::string_view field_name) const {
+  const bool by_default = equals_ignoring_case(field_name, "Date") || equals_ignoring_case(field_name, "Server") ||
+                          equals_ignoring_case(field_name, "X-Pad") ||
+                          starts_with_ignoring_case(field_name, "X-Accel-");
+  return (by_default || (hidden && lists(*hidden, field_name))) && !(passed && lists(*passed, field_name));
+}
+
+ProxySettings SettingsReader::read(RouteBuilder& route) {
+  static const auto no_set_headers = read_set_headers({}, route.loader());
+  static const auto default_redirects = std::make_shared<RedirectRules>(RedirectRules{{.is_default = true}});
+  Loader& loader = route.loader();
+  ProxySettings settings;
+  settings.connect_timeout = route.duration("proxy_connect_timeout", settings.connect_timeout);
+  settings.send_timeout = route.duration("proxy_send_timeout", settings.send_timeout);
+  settings.read_timeout = route.duration("proxy_read_timeout", settings.read_timeout);
+  if (const Directive* version = route.inherited("proxy_http_version")) {
+    settings.speaks_1_0 = (*version)[0].one_of({"1.0", "1.1"}) == 0;
+  }
+  settings.passes_body = route.flag("proxy_pass_request_body", true);
+  settings.passes_headers = route.flag("proxy_pass_request_headers", true);
+  settings.ignores_client_abort = route.flag("proxy_ignore_client_abort", false);
+  settings.set_headers = set_headers_.of(route, [&](Directives listed) { return read_set_headers(listed, loader); });
+  if (!settings.set_headers) settings.set_headers = no_set_headers;
+  settings.hidden = hidden_.of(route, read_names);
+  settings.passed = passed_.of(route, read_names);
+  settings.redirects = redirects_.of(route, [&](Directives listed) { return read_redirects(listed, loader); });
+  if (!settings.redirects) settings.redirects = default_redirects;
+  return settings;
+}
+
+}  // namespace sluice::features::proxy

@@ -1,0 +1,109 @@
+#include "sluice/feature.hpp"
+
+#include <algorithm>
+
+#include "sluice/exchange.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::real_ip {
+namespace {
+
+using Networks = std::vector<Network>;
+
+struct Replaced {};
+
+std::optional<Endpoint> parse_hop(std::string_view text) {
+  if (const std::optional<IpAddress> bare = IpAddress::parse(text)) return Endpoint{*bare};
+  const std::optional<HostPort> with_port = HostPort::parse(text, 0);
+  return with_port && with_port->path.empty() ? with_port->endpoint() : std::nullopt;
+}
+
+class RealAddress final : public Handler {
+ public:
+  RealAddress(std::shared_ptr<const Networks> trusted, std::string header, bool recursive)
+      : trusted_(std::move(trusted)), header_(std::move(header)), recursive_(recursive) {}
+
+  Step run(Exchange& exchange) const override {
+    if (exchange.parent || exchange.find<Replaced>() || !trusts(exchange.client.address)) return Verdict::next;
+    if (const std::optional<Endpoint> client = walk_from_the_right(exchange.request.headers)) {
+      exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text())};
+      exchange.state<Replaced>();
+    }
+    return Verdict::next;
+  }
+
+ private:
+  bool trusts(const IpAddress& address) const {
+    return std::ranges::any_of(*trusted_, [&](const Network& network) { return network.contains(address); });
+  }
+
+  // Each hop appends, so only what is to the right was written by someone trusted. Repeated lines are one list.
+  std::optional<Endpoint> walk_from_the_right(const Headers& headers) const {
+    std::optional<Endpoint> found;
+    for (auto field = headers.end(); field != headers.begin();) {
+      if (!equals_ignoring_case((--field)->name, header_)) continue;
+      std::string_view list = field->value;
+      while (!(list = list.substr(0, list.find_last_not_of(", \t") + 1)).empty()) {
+        const std::size_t start = list.find_last_of(", \t") + 1;
+        std::optional<Endpoint> hop = parse_hop(list.substr(start));
+        if (!hop) return found;
+        if (!recursive_ || !trusts(hop->address)) return hop;
+        found = std::move(hop);
+        list = list.substr(0, start);
+      }
+    }
+    return found;
+  }
+
+  std::shared_ptr<const Networks> trusted_;
+  std::string header_;
+  bool recursive_;
+};
+
+std::shared_ptr<Networks> read_networks(Directives directives) {
+  auto networks = std::make_shared<Networks>();
+  for (const Directive* directive : directives) {
+    const std::optional<Network> network = Network::parse((*directive)[0].text());
+    if (!network) (*directive)[0].fail_expecting(R"(an address, a network such as 10.0.0.0/8, or "unix:")");
+    networks->push_back(*network);
+  }
+  return networks;
+}
+
+class RealIp final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    registry.directive({.name = "set_real_ip_from", .in = any_http_level, .repeats = true});
+    registry.setting("real_ip_header");
+    registry.setting("real_ip_recursive");
+    registry.variable("realip_remote_addr", {[](Exchange& x) -> Value { return x.connection->remote_text; }});
+    registry.variable("realip_remote_port",
+                      {[](Exchange& x) { return x.arena.keep_integer(x.connection->remote.port); }});
+  }
+
+  void compile(RouteBuilder& route) override {
+    const Directive* header = route.inherited("real_ip_header");
+    if (header && (!is_field_name((*header)[0].text()) || (*header)[0] == "proxy_protocol")) {
+      (*header)[0].fail_expecting("the name of a header");
+    }
+    const bool recursive = route.flag("real_ip_recursive", false);
+    const auto trusted = trusted_.of(route, read_networks);
+    if (!trusted) return;
+    // As in nginx, the server's settings apply on arrival, and the location's before its access checks.
+    const auto handler = std::make_shared<RealAddress>(trusted, header ? (*header)[0].text() : "X-Real-IP", recursive);
+    if (route.block().name == "server") {
+      route.on_arrival(handler);
+    } else {
+      route.on_access(handler);
+    }
+  }
+
+ private:
+  InheritedList<Networks> trusted_{"set_real_ip_from"};
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<RealIp>(); }
+
+}  // namespace sluice::features::real_ip

@@ -1,0 +1,104 @@
+#include "sluice/feature.hpp"
+
+#include <variant>
+
+#include "features/rewrite/rewrite_rule.hpp"
+#include "sluice/fixed_reply.hpp"
+
+namespace sluice::features::rewrite {
+namespace {
+
+struct Assignment {
+  const Variable* variable;
+  Template value;
+};
+
+struct Break {};
+
+using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break>;
+
+// A block's `set`, `rewrite`, `return` and `break`, in the file's order.
+class Script final : public Handler {
+ public:
+  explicit Script(std::vector<Instruction> instructions) : instructions_(std::move(instructions)) {}
+
+  Step run(Exchange& exchange) const override {
+    bool uri_changed = false;
+    for (const Instruction& instruction : instructions_) {
+      if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
+        assignment->variable->write(exchange, assignment->value.render(exchange));
+      } else if (const auto* reply = std::get_if<FixedReply>(&instruction)) {
+        return reply->give(exchange);
+      } else if (const auto* rule = std::get_if<RewriteRule>(&instruction)) {
+        if (!rule->matches(exchange)) continue;
+        if (const Verdict verdict = rule->apply(exchange); verdict != Verdict::next) return verdict;
+        uri_changed = true;
+        if (rule->flag() == RewriteRule::Flag::last) break;
+        if (rule->flag() == RewriteRule::Flag::stay) return stay(exchange, uri_changed);
+      } else {
+        return stay(exchange, uri_changed);
+      }
+    }
+    return uri_changed ? Verdict::reroute : Verdict::next;
+  }
+
+ private:
+  static Verdict stay(Exchange& exchange, bool uri_changed) {
+    exchange.request.rewritten_in_place |= uri_changed;
+    return Verdict::next;
+  }
+
+  std::vector<Instruction> instructions_;
+};
+
+class Rewrite final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    const std::vector<std::string_view> levels{"server", "location"};
+    registry.directive({"set", levels, 2, 2, true});
+    registry.directive({"rewrite", levels, 2, 3, true});
+    registry.directive({"return", levels, 1, 2, true});
+    registry.directive({"break", levels, 0, 0, true});
+  }
+
+  void define(Loader& loader) override {
+    for (const Directive* set : loader.everywhere("set")) loader.define_variable((*set)[0]);
+    for (const Directive* rule : loader.everywhere("rewrite")) loader.regex((*rule)[0], false);
+  }
+
+  void compile(RouteBuilder& route) override {
+    Loader& loader = route.loader();
+    std::vector<Instruction> instructions;
+    for (const auto& child : route.block().children) {
+      const Directive& directive = *child;
+      if (directive.name == "set") {
+        instructions.emplace_back(Assignment{&loader.define_variable(directive[0]), loader.compile(directive[1])});
+      } else if (directive.name == "rewrite") {
+        instructions.emplace_back(RewriteRule{directive, loader});
+      } else if (directive.name == "return") {
+        const bool is_bare_url = directive.args.size() == 1 && is_url(directive[0]);
+        instructions.emplace_back(is_bare_url ? FixedReply{302, loader.compile(directive[0])}
+                                              : FixedReply{directive, loader});
+        route.answers_before_access(directive);
+      } else if (directive.name == "break") {
+        instructions.emplace_back(Break{});
+      } else {
+        continue;
+      }
+      route.uses(directive);
+    }
+    if (instructions.empty()) return;
+    const auto script = std::make_shared<Script>(std::move(instructions));
+    if (route.block().name == "server") {
+      route.on_arrival(script);
+    } else {
+      route.on_rewrite(script);
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<Rewrite>(); }
+
+}  // namespace sluice::features::rewrite

@@ -1,0 +1,23 @@
+#include "sluice/fixed_reply.hpp"
+
+#include "sluice/exchange.hpp"
+
+namespace sluice {
+
+FixedReply::FixedReply(const Directive& directive, Loader& loader)
+    : status_(static_cast<int>(directive[0].integer(200, 999))) {
+  if (directive.args.size() > 1) text_ = loader.compile(directive[1]);
+}
+
+Verdict FixedReply::give(Exchange& exchange, std::string_view content_type) const {
+  if (text_.parts().empty()) {
+    if (status_ != 444) return status_ >= 400 ? exchange.fail(status_) : exchange.respond(status_, "");
+    exchange.response.status = status_;
+    return Verdict::drop;
+  }
+  const bool redirects = (status_ >= 301 && status_ <= 303) || status_ == 307 || status_ == 308;
+  const std::string_view text = text_.render(exchange);
+  return redirects ? exchange.redirect(status_, text) : exchange.respond(status_, text, content_type);
+}
+
+}  // namespace sluice

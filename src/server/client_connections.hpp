@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "base/descriptor.hpp"
+#include "server/http1_transport.hpp"
+
+namespace sluice {
+
+// The client connections of one worker, from accept to close.
+class ClientConnections {
+ public:
+  // `on_closed` is told how many have gone.
+  ClientConnections(Loop& loop, const ServerMetrics& metrics, std::function<void(std::size_t)> on_closed);
+  ~ClientConnections();
+
+  // `listener` is the address that the accepting socket is bound to.
+  void add(Descriptor socket, const Endpoint& remote, const Endpoint& listener, Generation& generation);
+  // Later requests use the new configuration. A connection to an address that it lacks is drained.
+  void move_to(Generation& generation);
+  // Requests in flight finish, and then every connection closes.
+  void drain();
+  bool empty() const { return busy_.empty() && idle_.empty() && closed_.empty(); }
+
+ private:
+  class Connection;
+  using List = std::list<Connection>;
+
+  bool make_room(std::size_t most);
+  std::unique_ptr<Http1Transport> lend_transport();
+  void take_back(std::unique_ptr<Http1Transport> transport);
+  void destroy_closed();
+
+  Loop& loop_;
+  const ServerMetrics& metrics_;
+  std::function<void(std::size_t)> on_closed_;
+  std::vector<std::unique_ptr<Http1Transport>> spare_transports_;
+  Deferred sweep_;
+  LogThrottle complaints_;
+  List busy_;
+  List idle_;  // the longest idle first
+  List closed_;
+};
+
+}  // namespace sluice

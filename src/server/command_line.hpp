@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "sluice/feature.hpp"
+
+namespace sluice {
+
+// Does what the flags ask, and gives the exit status.
+int run_command_line(int argc, char** argv, std::span<const FeatureFactory> features);
+
+}  // namespace sluice

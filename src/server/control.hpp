@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <string>
+#include <string_view>
+
+#include "net/listener.hpp"
+
+// How `sluice -s` talks to the daemon: a command on one line of a Unix socket beside the pid file, answered by "ok"
+// or "error" on one line and then any text for the operator. Unlike a signal, it carries the result back.
+namespace sluice {
+
+struct ControlReply {
+  bool ok = true;
+  std::string text;
+};
+
+class ControlServer {
+ public:
+  using Execute = std::function<ControlReply(std::string_view command)>;
+
+  // Only the caller's user may connect. Throws std::system_error.
+  ControlServer(Loop& loop, const std::filesystem::path& pid_file, Execute execute);
+
+ private:
+  Task<> serve(Stream stream);
+
+  Execute execute_;
+  std::list<Task<>> calls_;
+  Acceptor acceptor_;
+};
+
+// Throws std::system_error if no daemon answers.
+ControlReply send_control_command(const std::filesystem::path& pid_file, std::string_view command);
+
+}  // namespace sluice

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "server/generation.hpp"
+#include "server/server_metrics.hpp"
+#include "sluice/exchange.hpp"
+#include "sluice/stream.hpp"
+#include "sluice/wire.hpp"
+
+namespace sluice {
+
+// A client connection, as the transport that serves it sees it.
+class ClientLink {
+ public:
+  virtual ~ClientLink() = default;
+  // Ends the connection, and cancels its request, once the caller has returned.
+  virtual void close() = 0;
+
+  Stream stream;
+  ConnectionInfo info;
+  bool closing = false;  // the next reply is the last
+};
+
+// Serves HTTP/1.1 requests, one at a time. It holds all that a request needs, and is lent to a connection only
+// while that has one, which is what keeps idle connections small.
+class Http1Transport final : public Transport {
+ public:
+  enum class Ending {
+    keep_alive,
+    close,
+    linger,  // more may be on its way, and closing on it would reset the connection and destroy the reply
+  };
+  struct Outcome {
+    Ending ending = Ending::close;
+    Duration keepalive_timeout{0};
+  };
+
+  explicit Http1Transport(const ServerMetrics& metrics) : metrics_(metrics) {}
+
+  Io try_receive(Stream& stream);
+  bool has_input() const { return !input_.empty(); }
+
+  // Serves the request whose first bytes have been received.
+  Task<Outcome> serve(ClientLink& link, Generation& generation, const VirtualHosts& hosts);
+  // Readies it for another connection. Call it after cancelling serve(), too, so that the request is logged.
+  void recycle();
+
+  Task<BodyPiece> read_body() override;
+  Task<bool> write(std::string_view piece, bool last) override;
+  void cancel_if_client_leaves() override;
+
+ private:
+  struct Progress {
+    bool is_request = false;  // and so is to be logged
+    bool must_close = false;
+    bool body_started = false;
+    bool head_written = false;
+    bool sends_body = true;
+    bool reply_complete = false;
+    bool keeps_alive = false;
+    bool cancellable = false;
+    std::uint64_t body_bytes = 0;
+    std::optional<Error> body_error;
+    BodyFramer framer;
+  };
+
+  void begin(ClientLink& link, Generation& generation, const VirtualHosts& hosts);
+  Parsed parse_head();
+  Task<Parsed> read_rest_of_head();
+  std::optional<BodyPiece> parse_body();
+  Task<std::optional<Error>> receive_more_body();
+  Task<std::optional<Error>> discard_body();
+  void append_head(std::string_view first_piece, bool last);
+  bool can_keep_alive() const;
+  void watch_for_departure();
+  void log_request();
+  void finish();
+
+  const ServerMetrics& metrics_;
+  ClientLink* link_ = nullptr;
+  Generation::Pin generation_;
+  Buffer input_;
+  std::string output_;
+  MessageParser parser_;
+  Progress progress_;
+  Exchange exchange_{*this};
+};
+
+}  // namespace sluice

@@ -1,0 +1,109 @@
+#include "server/process.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+#include <csignal>
+
+#include <fmt/core.h>
+
+#include "sluice/log.hpp"
+
+namespace sluice {
+namespace {
+
+int open_signal_descriptor() {
+  std::signal(SIGPIPE, SIG_IGN);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGQUIT, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) ::sigaddset(&signals, signal);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  const int descriptor = ::signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+  if (descriptor < 0) throw_errno("cannot receive signals");
+  return descriptor;
+}
+
+}  // namespace
+
+PidFile::PidFile(std::filesystem::path path) : path_(std::move(path)) {
+  std::error_code reported_by_open;
+  std::filesystem::create_directories(path_.parent_path(), reported_by_open);
+  file_ = Descriptor{::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644)};
+  if (!file_) throw_errno(fmt::format("cannot open the pid file \"{}\"", path_.string()));
+  if (::flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw std::runtime_error{fmt::format("sluice is already running with the pid file \"{}\"", path_.string())};
+  }
+  const std::string pid = fmt::format("{}\n", ::getpid());
+  if (::ftruncate(file_.get(), 0) != 0 || ::write(file_.get(), pid.data(), pid.size()) < 0) {
+    throw_errno(fmt::format("cannot write the pid file \"{}\"", path_.string()));
+  }
+}
+
+PidFile::~PidFile() { ::unlink(path_.c_str()); }
+
+Detachment::Detachment() {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot detach");
+  const Descriptor from_child{ends[0]};
+  to_parent_ = Descriptor{ends[1]};
+  const pid_t child = ::fork();
+  if (child < 0) throw_errno("cannot detach");
+  if (child > 0) {
+    to_parent_ = Descriptor{};
+    char byte = 0;
+    ::_exit(::read(from_child.get(), &byte, 1) == 1 ? 0 : 1);
+  }
+  ::setsid();
+}
+
+void Detachment::ready() {
+  const Descriptor nothing{::open("/dev/null", O_RDWR | O_CLOEXEC)};
+  for (const int standard : {0, 1, 2}) ::dup2(nothing.get(), standard);
+  if (::write(to_parent_.get(), "1", 1) != 1) log(Level::warn, "the process that started sluice has gone");
+}
+
+Signals::Signals(Loop& loop, std::function<void(int)> on_signal)
+    : descriptor_(open_signal_descriptor()), readiness_(loop, descriptor_), on_signal_(std::move(on_signal)) {
+  watch();
+}
+
+void Signals::watch() {
+  readiness_.watch([this] {
+    watch();
+    signalfd_siginfo received{};
+    while (::read(descriptor_, &received, sizeof received) > 0) on_signal_(static_cast<int>(received.ssi_signo));
+  });
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void switch_user(const Directive& user, const std::filesystem::path& data_folder) {
+  if (::geteuid() != 0)
+    return log(Level::warn, R"({}: "user" is ignored, as sluice is not root)", user.position.text());
+  const passwd* account = ::getpwnam(user[0].text().c_str());
+  if (!account) user.fail("unknown user \"" + user[0].shown() + '"');
+  const uid_t uid = account->pw_uid;
+  gid_t gid = account->pw_gid;
+  if (user.args.size() > 1) {
+    const group* named = ::getgrnam(user[1].text().c_str());
+    if (!named) user.fail("unknown group \"" + user[1].shown() + '"');
+    gid = named->gr_gid;
+  }
+  if (std::filesystem::create_directories(data_folder) && ::chown(data_folder.c_str(), uid, gid) != 0) {
+    throw_errno("cannot give the data folder to \"" + user[0].shown() + '"');
+  }
+  if (::initgroups(user[0].text().c_str(), gid) != 0 || ::setgid(gid) != 0 || ::setuid(uid) != 0) {
+    throw_errno("cannot become \"" + user[0].shown() + '"');
+  }
+}
+
+}  // namespace sluice

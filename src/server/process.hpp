@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "base/descriptor.hpp"
+#include "sluice/directive.hpp"
+#include "sluice/stream.hpp"
+
+// What a Unix daemon has to do about itself. All of it throws std::runtime_error.
+namespace sluice {
+
+// Locked while the process lives, which keeps a second one from taking the same file.
+class PidFile {
+ public:
+  explicit PidFile(std::filesystem::path path);
+  ~PidFile();
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+// Forks. The parent waits, and exits with success only if the child calls ready(). No thread may exist yet.
+class Detachment {
+ public:
+  Detachment();
+  void ready();
+
+ private:
+  Descriptor to_parent_;
+};
+
+// Delivers signals as events of a loop. Make it before any other thread, since they inherit the blocked set.
+class Signals {
+ public:
+  Signals(Loop& loop, std::function<void(int)> on_signal);
+
+ private:
+  void watch();
+
+  int descriptor_;
+  Stream readiness_;
+  std::function<void(int)> on_signal_;
+};
+
+void raise_descriptor_limit();
+
+// If the process is root, gives the data folder to the user that the directive names, and becomes that user.
+void switch_user(const Directive& user, const std::filesystem::path& data_folder);
+
+}  // namespace sluice

@@ -1,0 +1,52 @@
+#include "server/worker_pool.hpp"
+
+namespace sluice {
+namespace {
+
+// Every worker that watches a listener wakes for each connection, so only a few do, and deal to the rest.
+constexpr std::size_t most_accepting_workers = 4;
+
+}  // namespace
+
+WorkerPool::~WorkerPool() { stop_accepting(); }
+
+void WorkerPool::serve(const std::shared_ptr<const Configuration>& configuration, const Listeners& listeners) {
+  const std::size_t wanted = configuration->process.workers;
+  const auto on_finished = [this, &loop = main_loop_](WorkerThread& worker) {
+    loop.post([this, finished = &worker] { forget(finished); });
+  };
+  while (serving_.size() < wanted) serving_.push_back(std::make_unique<WorkerThread>(metrics_, on_finished));
+
+  std::vector<WorkerThread*> team;
+  for (const auto& worker : serving_) {
+    worker->use(configuration);
+    if (team.size() < wanted) team.push_back(worker.get());
+  }
+  for (std::size_t i = 0; i < serving_.size(); ++i) {
+    serving_[i]->accept_from(i < std::min(wanted, most_accepting_workers) ? listeners : Listeners{}, team);
+  }
+  retire_all_but(wanted, configuration->process.shutdown_timeout);
+}
+
+void WorkerPool::drain(Duration timeout, std::function<void()> on_drained) {
+  on_drained_ = std::move(on_drained);
+  stop_accepting();
+  retire_all_but(0, timeout);
+}
+
+void WorkerPool::stop_accepting() {
+  for (const auto& worker : serving_) worker->accept_from({}, {});
+}
+
+void WorkerPool::retire_all_but(std::size_t count, Duration timeout) {
+  for (; serving_.size() > count; serving_.pop_back()) {
+    draining_.emplace_back(std::move(serving_.back()))->drain(timeout);
+  }
+}
+
+void WorkerPool::forget(const WorkerThread* finished) {
+  std::erase_if(draining_, [finished](const auto& worker) { return worker.get() == finished; });
+  if (draining_.empty() && on_drained_) on_drained_();
+}
+
+}  // namespace sluice

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "server/worker_thread.hpp"
+
+namespace sluice {
+
+// The worker threads, as many as the configuration asks for. Used from the main thread.
+class WorkerPool {
+ public:
+  WorkerPool(Loop& main_loop, const ServerMetrics& metrics) : main_loop_(main_loop), metrics_(metrics) {}
+  ~WorkerPool();
+
+  // When it returns, every new request uses this configuration. Workers that are no longer wanted drain.
+  void serve(const std::shared_ptr<const Configuration>& configuration, const Listeners& listeners);
+  void drain(Duration timeout, std::function<void()> on_drained);
+
+ private:
+  void stop_accepting();
+  void retire_all_but(std::size_t count, Duration timeout);
+  void forget(const WorkerThread* finished);
+
+  Loop& main_loop_;
+  const ServerMetrics& metrics_;
+  std::vector<std::unique_ptr<WorkerThread>> serving_;
+  std::vector<std::unique_ptr<WorkerThread>> draining_;
+  std::function<void()> on_drained_;
+};
+
+}  // namespace sluice
