@@ -1,17 +1,22 @@
 #include "features.hpp"
+#include "redis/feature.hpp"
 #include "server/command_line.hpp"
 
 int main(int argc, char** argv) {
   using namespace sluice::features;
   // Within a phase, handlers run in this order.
   constexpr sluice::FeatureFactory table[] = {
+      sluice::redis::create,  //
       real_ip::create,        //
       rewrite::create,        //
       access::create,         //
+      auth::create,           //
+      rate_limit::create,     //
       respond::create,        //
       proxy::create,          //
       metrics::create,        //
       health::create,         //
+      admin::create,          //
       add_header::create,     //
       access_log::create,     //
   };

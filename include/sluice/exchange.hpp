@@ -87,6 +87,8 @@ class Exchange {
   // reply's body. The result lasts as long as this request, and is null if subrequests nest too deeply.
   Task<Exchange*> subrequest(std::string_view uri);
 
+  const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
+
   // A feature's state for this request, at most one of each type.
   template <class T>
   T* find() const {

@@ -22,8 +22,8 @@ class [[nodiscard]] Step {
   Step(Task<Verdict> task) : task_(std::move(task)) {}
 
   bool await_ready() const noexcept { return !task_.running(); }
-  void await_suspend(std::coroutine_handle<> caller) const noexcept { task_.await_suspend(caller); }
-  Verdict await_resume() const { return task_ ? task_.await_resume() : verdict_; }
+  void await_suspend(std::coroutine_handle<> caller) const noexcept { task_.operator co_await().await_suspend(caller); }
+  Verdict await_resume() const { return task_ ? task_.result() : verdict_; }
 
  private:
   Verdict verdict_ = Verdict::next;

@@ -33,6 +33,10 @@ class Loader {
   virtual void warn(const Directive& directive, std::string_view message) = 0;
 
   std::filesystem::path path(const Argument& argument) const { return prefix() / argument.text(); }
+  // A file to be read, such as a certificate: in the prefix, or else beside the main file, where nginx looks.
+  virtual std::filesystem::path input_path(const Argument& argument) const = 0;
+  // Its text, without a byte order mark.
+  std::string read_file(const Argument& argument, std::size_t most_bytes) const;
   HostPort server_address(const Argument& argument, std::uint16_t default_port) const;
 
   virtual Template compile(const Argument& text) = 0;

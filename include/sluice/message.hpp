@@ -72,5 +72,7 @@ bool is_field_name(std::string_view name);
 
 // The first value given for a name in a query or form, still encoded.
 std::optional<std::string_view> find_argument(std::string_view query, std::string_view name);
+// What follows "Bearer" in the Authorization field; empty if there is none.
+std::string_view bearer_token(const Headers& headers);
 
 }  // namespace sluice

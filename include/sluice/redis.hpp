@@ -52,6 +52,8 @@ class RedisResult {
   std::string_view failure() const { return reply_ ? value().text() : failure_; }
   // Whether Redis answered with this error code, such as "NOSCRIPT".
   bool is_error(std::string_view code) const;
+  // Whether the call was not sent, or Redis turned it away before it could write anything.
+  bool nothing_ran() const;
 
  private:
   struct Free {
@@ -93,9 +95,10 @@ class RedisScript {
   std::string digest_;
 };
 
-// One worker's client for one `redis` block. What one turn of the loop asks for goes out in one write. Every call
-// ends within the block's timeout, and at once while Redis is known to be down. Arguments passed by reference must
-// last until the task ends, and tasks must not outlive the client.
+// One worker's client for one `redis` block. What one turn of the loop asks for goes out in one write. A call waits
+// for at most the block's timeout, and not at all while Redis is known to be down; one that Redis sends elsewhere
+// within that time gets the timeout once more. Arguments passed by reference must last until the task ends, and tasks
+// must not outlive the client.
 class Redis {
  public:
   virtual ~Redis() = default;

@@ -13,6 +13,8 @@
 
 namespace sluice {
 
+class TlsContext;
+
 enum class Io { ok, would_block, closed, timed_out, failed };
 
 // A connected socket. It waits for readiness and then reads, so a waiting stream holds no buffer and can be
@@ -49,6 +51,8 @@ class Stream {
   explicit operator bool() const { return impl_ != nullptr; }
 
   Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
+  // Shakes hands as the client of the named server. From then on, all that is read and written is inside TLS.
+  Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout);
 
   // Appends what has arrived, making room for at least `room` bytes first.
   Io try_read(Buffer& into, std::size_t room);
@@ -74,6 +78,8 @@ class Stream {
   std::string describe(Io result) const;
 
  private:
+  Task<Io> shake_hands(Duration timeout);
+
   Impl* impl_ = nullptr;
 };
 

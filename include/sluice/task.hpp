@@ -81,9 +81,16 @@ class [[nodiscard]] Task {
   explicit operator bool() const { return static_cast<bool>(frame_); }
   bool running() const { return frame_ && !frame_.done(); }
 
-  bool await_ready() const noexcept { return frame_.done(); }
-  void await_suspend(std::coroutine_handle<> caller) const noexcept { frame_.promise().caller = caller; }
-  T await_resume() const { return frame_.promise().take(); }
+  // Apart from the task, because g++ 12 would try to copy a task that is awaited through a reference.
+  struct Awaiter {
+    bool await_ready() const noexcept { return frame.done(); }
+    void await_suspend(std::coroutine_handle<> caller) const noexcept { frame.promise().caller = caller; }
+    T await_resume() const { return frame.promise().take(); }
+    std::coroutine_handle<promise_type> frame;
+  };
+  Awaiter operator co_await() const { return {frame_}; }
+  // Of a task that has ended. Throws what it threw.
+  T result() const { return frame_.promise().take(); }
 
  private:
   explicit Task(std::coroutine_handle<promise_type> frame) : frame_(frame) {}

@@ -4,6 +4,7 @@
 #include <memory>
 
 struct ssl_ctx_st;
+struct ssl_st;
 
 namespace sluice {
 

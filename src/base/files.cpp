@@ -20,4 +20,13 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t most_b
   return text;
 }
 
+void write_private_file(const std::filesystem::path& path, std::string_view text) {
+  const std::string draft = path.string() + ".new";
+  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+  if (!file || ::write(file.get(), text.data(), text.size()) != static_cast<ssize_t>(text.size()) ||
+      ::fsync(file.get()) != 0 || ::rename(draft.c_str(), path.c_str()) != 0) {
+    throw_errno("cannot write \"" + path.string() + '"');
+  }
+}
+
 }  // namespace sluice

@@ -38,4 +38,9 @@ std::optional<std::string_view> find_argument(std::string_view query, std::strin
   return std::nullopt;
 }
 
+std::string_view bearer_token(const Headers& headers) {
+  std::string_view value = headers.find("Authorization").value_or("");
+  return equals_ignoring_case(take_until(value, ' '), "Bearer") ? trim(value) : "";
+}
+
 }  // namespace sluice

@@ -11,6 +11,7 @@
 
 #include "net/loop_impl.hpp"
 #include "net/socket_address.hpp"
+#include "net/tls_session.hpp"
 
 namespace sluice {
 namespace {
@@ -106,7 +107,20 @@ struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_co
     return Io::failed;
   }
 
+  Io try_read_tls(Buffer& into, std::span<char> space) {
+    std::size_t count = 0;
+    const Io result = tls->read(space, count);
+    into.commit(count);
+    directions[input].ready = result != Io::would_block && (result != Io::ok || tls->holds_input());
+    return result;
+  }
+
   Io try_write(std::string_view& first, std::string_view& second) {
+    if (tls) {
+      const Io written = tls->write(first, second);
+      if (written == Io::would_block) directions[output].ready = false;
+      return written;
+    }
     ssize_t result = 0;
     if (second.empty()) {
       result = ::send(socket.native_handle(), first.data(), first.size(), MSG_NOSIGNAL);
@@ -126,6 +140,7 @@ struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_co
   }
 
   Socket socket;
+  std::unique_ptr<TlsSession> tls;
   Timer timer;
   std::array<Direction, 2> directions;
   std::function<void()> on_input;
@@ -165,6 +180,7 @@ void Stream::close() {
   closing->directions = {};
   closing->on_input = nullptr;
   closing->timer.cancel();
+  closing->tls.reset();
   boost::system::error_code nothing_to_be_done;
   closing->socket.close(nothing_to_be_done);
 }
@@ -191,10 +207,30 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout)
   co_return error == 0 ? Io::ok : Io::failed;
 }
 
+Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout) {
+  impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.native_handle());
+  impl_->tls->expect_server(server_name);
+  return shake_hands(timeout);
+}
+
+Task<Io> Stream::shake_hands(Duration timeout) {
+  const Instant deadline = Clock::now() + timeout;
+  Io result = impl_->tls->handshake();
+  while (result == Io::would_block) {
+    const int direction = impl_->tls->wants_output() ? output : input;
+    impl_->directions[direction].ready = false;
+    result = co_await Readiness{*impl_, direction, std::chrono::ceil<Duration>(deadline - Clock::now())};
+    if (result == Io::ok) result = impl_->tls->handshake();
+  }
+  impl_->directions[input].ready = impl_->tls->holds_input();
+  co_return result;
+}
+
 Io Stream::try_read(Buffer& into, std::size_t room) {
   Impl::Direction& side = impl_->directions[input];
   if (!side.ready) return Io::would_block;
   const std::span<char> space = into.prepare(room);
+  if (impl_->tls) return impl_->try_read_tls(into, space);
   const ssize_t count = ::recv(impl_->socket.native_handle(), space.data(), space.size(), 0);
   if (count < 0) return impl_->failure(input);
   if (count == 0) return Io::closed;
@@ -230,20 +266,28 @@ Task<Io> Stream::write(std::string_view first, std::string_view second, Duration
 
 void Stream::watch(std::function<void()> on_input) {
   impl_->on_input = std::move(on_input);
-  impl_->directions[input].ready = false;
+  impl_->directions[input].ready = impl_->tls && impl_->tls->holds_input();
   impl_->arm(input);
 }
 
 void Stream::stop_watching() { impl_->on_input = nullptr; }
 
 Io Stream::peek() {
+  if (impl_->tls) {
+    const Io result = impl_->tls->peek();
+    impl_->directions[input].ready = result != Io::would_block;
+    return result;
+  }
   char byte = 0;
   const ssize_t count = ::recv(impl_->socket.native_handle(), &byte, 1, MSG_PEEK);
   if (count < 0) return impl_->failure(input);
   return count == 0 ? Io::closed : Io::ok;
 }
 
-void Stream::shutdown_output() { ::shutdown(impl_->socket.native_handle(), SHUT_WR); }
+void Stream::shutdown_output() {
+  if (impl_->tls) impl_->tls->say_goodbye();
+  ::shutdown(impl_->socket.native_handle(), SHUT_WR);
+}
 
 Endpoint Stream::local_endpoint() const {
   sockaddr_storage address{};
@@ -255,6 +299,7 @@ Endpoint Stream::local_endpoint() const {
 std::string Stream::describe(Io result) const {
   if (result == Io::closed) return "the connection was closed";
   if (result == Io::timed_out) return "timed out";
+  if (impl_ && impl_->tls) return impl_->tls->failure();
   return impl_ ? std::generic_category().message(impl_->last_errno) : "no socket could be opened";
 }
 

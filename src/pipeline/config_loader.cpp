@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "sluice/files.hpp"
+
 namespace sluice {
 namespace {
 
@@ -11,6 +13,14 @@ constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_
                                    "Log lines dropped because their file or pipe could not keep up."};
 
 }  // namespace
+
+std::string Loader::read_file(const Argument& argument, std::size_t most_bytes) const {
+  try {
+    return read_text_file(input_path(argument), most_bytes);
+  } catch (const std::system_error& error) {
+    argument.fail(fmt::format("cannot read \"{}\": {}", argument.shown(), error.code().message()));
+  }
+}
 
 HostPort Loader::server_address(const Argument& argument, std::uint16_t default_port) const {
   std::optional<HostPort> server = HostPort::parse(argument.text(), default_port);
@@ -62,6 +72,13 @@ const Directive& ConfigLoader::http() const { return *configuration_.tree.root->
 Directives ConfigLoader::everywhere(std::string_view name) const {
   const auto place = by_name_.find(name);
   return place == by_name_.end() ? Directives{} : place->second;
+}
+
+std::filesystem::path ConfigLoader::input_path(const Argument& argument) const {
+  std::error_code reported_when_read;
+  const std::filesystem::path beside = (source_.prefix / source_.file).parent_path() / argument.text();
+  const bool in_prefix = std::filesystem::exists(path(argument), reported_when_read);
+  return in_prefix ? path(argument) : beside;
 }
 
 bool ConfigLoader::runs_as_daemon() const {

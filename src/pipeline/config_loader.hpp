@@ -26,6 +26,7 @@ class ConfigLoader final : public Registry, public Loader {
   const Directive& http() const override;
   Directives everywhere(std::string_view name) const override;
   const std::filesystem::path& prefix() const override { return source_.prefix; }
+  std::filesystem::path input_path(const Argument& argument) const override;
   bool runs_as_daemon() const override;
   void warn(const Directive& directive, std::string_view message) override;
   Template compile(const Argument& text) override;

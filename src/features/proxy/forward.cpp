@@ -149,7 +149,7 @@ class Call {
     ++upstream.requests;
     send_timed_out_ = false;
     upload_ = send_request();
-    if (!upload_.running()) upload_.await_resume();  // so that an exception is not mistaken for silence
+    if (!upload_.running()) upload_.result();  // so that an exception is not mistaken for silence
 
     for (int interim = 0; interim <= most_interim_replies;) {
       Response& reply = upstream.reply;

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sluice/admin.hpp"
+
+namespace sluice::features::admin {
+
+// Every feature's admin routes.
+class Api {
+ public:
+  explicit Api(std::vector<AdminRoute> routes);
+
+  // `path` is what follows "api/".
+  Task<Verdict> serve(std::string_view path, Exchange& exchange) const;
+
+ private:
+  Verdict describe(Exchange& exchange) const;
+
+  std::vector<AdminRoute> routes_;
+};
+
+}  // namespace sluice::features::admin

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "sluice/loader.hpp"
+#include "sluice/message.hpp"
+
+namespace sluice::features::admin {
+
+// The admin token: `admin_token`, or else one that is made once and kept in the data folder.
+class Token {
+ public:
+  void configure(Loader& loader);
+  // Reads or makes the file, if that is where the token is. Throws std::runtime_error.
+  void start();
+
+  bool is_in(const Headers& headers) const;
+
+ private:
+  std::filesystem::path file_;
+  std::string value_;
+};
+
+}  // namespace sluice::features::admin

@@ -1,0 +1,74 @@
+#include "features/auth/api_key.hpp"
+
+#include "features/auth/key_file.hpp"
+#include "sluice/crypto.hpp"
+#include "sluice/exchange.hpp"
+
+namespace sluice::features::auth {
+namespace {
+
+constexpr std::size_t largest_file = 64 * 1024 * 1024;
+
+struct KeyHolder {
+  std::string_view name;
+};
+
+class ApiKeyGuard final : public Handler {
+ public:
+  ApiKeyGuard(NamesByDigest names, std::string header)
+      : names_(std::move(names)),
+        header_(std::move(header)),
+        challenge_("ApiKey header=\"" + header_ + '"'),
+        missing_("this route needs a key in the " + header_ + " header") {}
+
+  // The lookup is by digest, so its timing says nothing of a key.
+  Step run(Exchange& exchange) const override {
+    const Headers& headers = exchange.request.headers;
+    std::string_view key = headers.find(header_).value_or("");
+    if (equals_ignoring_case(header_, "Authorization") && !bearer_token(headers).empty()) key = bearer_token(headers);
+    const auto holder = names_.find(to_hex(sha256(key)));
+    if (holder != names_.end()) {
+      exchange.state<KeyHolder>().name = holder->second;
+      return Verdict::next;
+    }
+    exchange.response.headers.set("WWW-Authenticate", challenge_);
+    return exchange.fail(key.empty() ? Error{401, "missing_api_key", missing_}
+                                     : Error{401, "invalid_api_key", "the key is not known"});
+  }
+
+ private:
+  NamesByDigest names_;
+  std::string header_;
+  std::string challenge_;
+  std::string missing_;
+};
+
+std::shared_ptr<Handler> read_guard(const Directive& directive, Loader& loader) {
+  if (directive[0] == "off") return nullptr;
+  const Options options{directive, 1, {"header="}};
+  const Argument* header = options.find("header");
+  if (header && !is_field_name(header->text())) header->fail_expecting("the name of a header");
+  const std::string text = loader.read_file(directive[0], largest_file);
+  try {
+    return std::make_shared<ApiKeyGuard>(parse_key_file(text), header ? header->text() : "X-API-Key");
+  } catch (const std::runtime_error& error) {
+    directive.fail("cannot use \"" + directive[0].shown() + "\": " + error.what());
+  }
+}
+
+}  // namespace
+
+void ApiKeyDirectives::declare(Registry& registry) {
+  registry.directive({"auth_key", any_http_level, 1, 2});
+  registry.variable("api_key_name", {[](Exchange& exchange) -> Value {
+                      const KeyHolder* holder = exchange.outermost().find<KeyHolder>();
+                      return holder ? Value{holder->name} : std::nullopt;
+                    }});
+}
+
+void ApiKeyDirectives::compile(RouteBuilder& route) {
+  const auto guard = guards_.of(route, [&](Directives listed) { return read_guard(*listed[0], route.loader()); });
+  if (guard) route.guard(guard, *route.inherited("auth_key"));
+}
+
+}  // namespace sluice::features::auth

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sluice/feature.hpp"
+
+namespace sluice::features::auth {
+
+// `auth_key`.
+class ApiKeyDirectives {
+ public:
+  static void declare(Registry& registry);
+  void compile(RouteBuilder& route);
+
+ private:
+  InheritedList<Handler> guards_{"auth_key"};
+};
+
+}  // namespace sluice::features::auth

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "sluice/feature.hpp"
+
+namespace sluice::features::auth {
+
+// `auth_request` and `auth_request_set`.
+class AuthRequestDirectives {
+ public:
+  struct Assignment {
+    const Variable* variable;
+    Template value;
+  };
+  using Assignments = std::vector<Assignment>;
+
+  static void declare(Registry& registry);
+  static void define(Loader& loader);
+  void compile(RouteBuilder& route);
+
+ private:
+  InheritedList<Assignments> assignments_{"auth_request_set"};
+};
+
+}  // namespace sluice::features::auth

@@ -1,0 +1,166 @@
+#include "features/auth/jwt.hpp"
+
+#include "features/auth/claims.hpp"
+#include "sluice/exchange.hpp"
+#include "sluice/lru_cache.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::auth {
+namespace {
+
+constexpr std::size_t longest_token = 32 * 1024;
+constexpr std::size_t cache_bytes_per_worker = 8 * 1024 * 1024;
+constexpr Error no_token{401, "missing_token", "this route needs a token"};
+constexpr Error bad_token{401, "invalid_token", ""};
+constexpr Error no_keys{503, "keys_unavailable", "the keys that verify tokens could not be fetched", Fault::upstream};
+
+using SharedClaims = std::shared_ptr<const Claims>;
+// By the key set's fingerprint and the token, so a token whose key has been withdrawn is not found.
+using VerifiedTokens = LruCache<SharedClaims>;
+
+// Every token that the request has had accepted, the latest last: a variable may hold a view of an earlier one.
+using Accepted = std::vector<SharedClaims>;
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+struct Settings {
+  std::string challenge;
+  std::optional<Template> token;
+  JwtDirectives::Keys keys;
+  Expectations expected;
+  PerWorker<VerifiedTokens> cache;
+};
+
+class JwtGuard final : public Handler {
+ public:
+  explicit JwtGuard(Settings settings) : settings_(std::move(settings)) {}
+
+  Step run(Exchange& exchange) const override {
+    const std::string_view token =
+        settings_.token ? settings_.token->render(exchange) : bearer_token(exchange.request.headers);
+    if (token.empty()) {
+      exchange.response.headers.set("WWW-Authenticate", settings_.challenge);
+      return exchange.fail(no_token);
+    }
+    if (token.size() > longest_token) return refuse("the token is longer than 32 KiB", exchange);
+    if (!settings_.keys.from_url) return *check(token, *settings_.keys.from_file, true, exchange);
+    RemoteKeys& remote = exchange.local(*settings_.keys.from_url);
+    if (const KeySet* keys = remote.current()) {
+      if (const std::optional<Verdict> verdict = check(token, *keys, false, exchange)) return *verdict;
+    }
+    return check_with_fresh_keys(token, remote, exchange);
+  }
+
+ private:
+  Task<Verdict> check_with_fresh_keys(std::string_view token, RemoteKeys& remote, Exchange& exchange) const {
+    co_await remote.look_again();
+    co_return remote.current() ? *check(token, *remote.current(), true, exchange) : exchange.fail(no_keys);
+  }
+
+  // Absent if newer keys might change the answer, and there may be some.
+  std::optional<Verdict> check(std::string_view token, const KeySet& keys, bool keys_are_final,
+                               Exchange& exchange) const {
+    VerifiedTokens& cache = exchange.local(settings_.cache);
+    const std::string_view cache_key = exchange.arena.join({keys.fingerprint(), token});
+    const SharedClaims* cached = cache.find(cache_key);
+    SharedClaims claims = cached ? *cached : nullptr;
+    if (!cached) {
+      const KeySet::Verified verified = keys.verify(token);
+      if (verified.key_is_unknown && !keys_are_final) return std::nullopt;
+      if (!verified.failure.empty()) return refuse(verified.failure, exchange);
+      std::optional<Claims> parsed = Claims::parse(verified.payload);
+      if (!parsed) return refuse("the token's claims are malformed", exchange);
+      claims = std::make_shared<const Claims>(std::move(*parsed));
+    }
+    const std::string_view objection = claims->objection(settings_.expected, unix_seconds());
+    if (!objection.empty()) {
+      cache.erase(cache_key);
+      return refuse(objection, exchange);
+    }
+    constexpr std::size_t bytes_per_claim = 128;
+    const std::size_t bytes = token.size() + bytes_per_claim * (claims->texts.size() + claims->audiences.size());
+    if (!cached) cache.store(cache_key, claims, bytes);
+    exchange.state<Accepted>().push_back(std::move(claims));
+    return Verdict::next;
+  }
+
+  Verdict refuse(std::string_view reason, Exchange& exchange) const {
+    exchange.response.headers.set("WWW-Authenticate",
+                                  exchange.arena.join({settings_.challenge, R"(, error="invalid_token")"}));
+    return exchange.fail(bad_token.saying(reason));
+  }
+
+  Settings settings_;
+};
+
+std::shared_ptr<JwtDirectives::Keys> read_keys(Directives listed, Loader& loader) {
+  const Directive& directive = *listed.back();
+  if (listed.size() > 1) directive.fail(R"(give "auth_jwt_key_file" or "auth_jwt_key_url", not both)");
+  auto keys = std::make_shared<JwtDirectives::Keys>();
+  if (directive.name == "auth_jwt_key_url") {
+    keys->from_url = RemoteKeys::of(directive, loader);
+    return keys;
+  }
+  const std::string text = loader.read_file(directive[0], KeySet::most_bytes);
+  try {
+    keys->from_file = std::make_shared<KeySet>(text);
+  } catch (const std::runtime_error& error) {
+    directive.fail("cannot use \"" + directive[0].shown() + "\": " + error.what());
+  }
+  if (keys->from_file->has_short_secret()) loader.warn(directive, "an HS256 key under 32 bytes can be guessed");
+  return keys;
+}
+
+std::vector<std::string> words_of(const Directive* directive) {
+  std::vector<std::string> words;
+  if (!directive) return words;
+  for (const Argument& word : directive->args) words.push_back(word.text());
+  return words;
+}
+
+Variable claim_variable(std::string_view wanted) {
+  return {[name = std::string{wanted}](Exchange& exchange) -> Value {
+    const Accepted* accepted = exchange.outermost().find<Accepted>();
+    if (!accepted) return std::nullopt;
+    const auto& texts = accepted->back()->texts;
+    const auto claim = texts.find(name);
+    return claim == texts.end() ? std::nullopt : Value{claim->second};
+  }};
+}
+
+}  // namespace
+
+void JwtDirectives::declare(Registry& registry) {
+  registry.directive({"auth_jwt", any_http_level, 1, 2});
+  registry.setting("auth_jwt_key_file");
+  registry.directive({"auth_jwt_key_url", any_http_level, 1, 3});
+  registry.directive({"auth_jwt_issuer", any_http_level, 1, DirectiveRule::many});
+  registry.directive({"auth_jwt_audience", any_http_level, 1, DirectiveRule::many});
+  registry.setting("auth_jwt_leeway");
+  registry.variable_family("jwt_claim_", claim_variable);
+}
+
+void JwtDirectives::compile(RouteBuilder& route) {
+  Loader& loader = route.loader();
+  const auto keys = keys_.of(route, [&](Directives listed) { return read_keys(listed, loader); });
+  const std::chrono::duration<double> leeway = route.duration("auth_jwt_leeway", Duration{0});
+  const Directive* directive = route.inherited("auth_jwt");
+  if (!directive || (*directive)[0] == "off") return;
+  if (route.block().name == "http") return;
+  if (!keys) directive->fail(R"("auth_jwt" needs "auth_jwt_key_file" or "auth_jwt_key_url" in its block or above)");
+
+  Settings settings{.challenge = "Bearer realm=\"", .keys = *keys};
+  append_json_escaped(settings.challenge, (*directive)[0].text());
+  settings.challenge += '"';
+  const Options options{*directive, 1, {"token="}};
+  if (const Argument* token = options.find("token")) settings.token = loader.compile(*token);
+  settings.expected = {words_of(route.inherited("auth_jwt_issuer")), words_of(route.inherited("auth_jwt_audience")),
+                       leeway.count()};
+  settings.cache = loader.per_worker<VerifiedTokens>(
+      "", [](Worker& /*worker*/) { return std::make_shared<VerifiedTokens>(cache_bytes_per_worker); });
+  route.guard(std::make_shared<JwtGuard>(std::move(settings)), *directive);
+}
+
+}  // namespace sluice::features::auth

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+
+#include "features/auth/remote_keys.hpp"
+#include "sluice/feature.hpp"
+
+namespace sluice::features::auth {
+
+// `auth_jwt` and its settings.
+class JwtDirectives {
+ public:
+  static void declare(Registry& registry);
+  void compile(RouteBuilder& route);
+
+  struct Keys {
+    std::shared_ptr<const KeySet> from_file;
+    std::optional<PerWorker<RemoteKeys>> from_url;
+  };
+
+ private:
+  InheritedList<Keys> keys_{"auth_jwt_key_file", "auth_jwt_key_url"};
+};
+
+}  // namespace sluice::features::auth

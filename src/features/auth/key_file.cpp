@@ -1,0 +1,75 @@
+#include "features/auth/key_file.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "sluice/crypto.hpp"
+
+namespace sluice::features::auth {
+namespace {
+
+constexpr std::size_t digest_size = 64;
+constexpr std::string_view separators = " \t\r,;:=|\"'*";
+
+std::string_view without_separators(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(separators), text.size()));
+  return text.substr(0, text.find_last_not_of(separators) + 1);
+}
+
+bool is_digest(std::string_view word) {
+  return word.size() == digest_size && word.find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
+}
+
+struct Entry {
+  std::string_view name;
+  std::string_view digest;
+};
+
+Entry split(std::string_view line) {
+  if (line.ends_with(" -")) line = without_separators(line.substr(0, line.size() - 2));  // as sha256sum prints it
+  const std::string_view last = line.substr(line.find_last_of(separators) + 1);
+  if (is_digest(last)) return {without_separators(line.substr(0, line.size() - digest_size)), last};
+  const std::string_view first = line.substr(0, line.find_first_of(separators));
+  if (is_digest(first)) return {without_separators(line.substr(digest_size)), first};
+  return {};
+}
+
+bool is_column_header(std::string_view line) {
+  const std::string lowered = lower_case(line);
+  const auto has = [&lowered](std::string_view word) { return lowered.find(word) != std::string::npos; };
+  return has("name") && (has("sha") || has("hash") || has("digest"));
+}
+
+}  // namespace
+
+NamesByDigest parse_key_file(std::string_view text) {
+  const std::string of_nothing = to_hex(sha256(""));
+  NamesByDigest names;
+  std::string fault;  // above the first key, which a header further down shows to be a title
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view raw = take_until(text, '\n');
+    const std::string_view line = without_separators(raw.substr(0, raw.find(" #")));
+    if (line.empty() || line.starts_with('#')) continue;
+    const Entry entry = split(line);
+    const auto about = [number](std::string_view problem) { return fmt::format("line {} {}", number, problem); };
+    if (entry.digest.empty()) {
+      if (fault.empty()) fault = about("needs a name and the key's SHA-256, which is 64 hexadecimal digits");
+      if (names.empty() && is_column_header(line)) fault.clear();
+      continue;
+    }
+    if (!fault.empty()) break;
+    const std::string digest = lower_case(entry.digest);
+    if (entry.name.empty()) throw std::runtime_error{about("has no name")};
+    if (digest == of_nothing) throw std::runtime_error{about("holds the SHA-256 of an empty key")};
+    if (names.try_emplace(digest, entry.name).first->second != entry.name) {
+      throw std::runtime_error{about("gives a key that an earlier line gives to another name")};
+    }
+  }
+  if (!fault.empty()) throw std::runtime_error{fault};
+  return names;
+}
+
+}  // namespace sluice::features::auth

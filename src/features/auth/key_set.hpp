@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sluice::features::auth {
+
+// The signing keys of a JSON Web Key Set. A key's type fixes its algorithm, so a token cannot choose how a key is used.
+class KeySet {
+ public:
+  static constexpr std::size_t most_bytes = 1024 * 1024;
+
+  struct Verified {
+    std::string payload;
+    std::string_view failure;  // empty if the signature holds
+    bool key_is_unknown = false;
+  };
+
+  // Takes a set, or one key. Passes over keys for other algorithms or for encryption. Throws std::runtime_error,
+  // whose text holds nothing of the keys.
+  explicit KeySet(std::string_view json);
+  ~KeySet();
+
+  Verified verify(std::string_view token) const;
+
+  // Equal for equal documents.
+  const std::string& fingerprint() const { return fingerprint_; }
+  bool has_short_secret() const;
+
+ private:
+  struct Key;
+
+  std::vector<Key> keys_;
+  std::string fingerprint_;
+};
+
+}  // namespace sluice::features::auth

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "features/auth/key_set.hpp"
+#include "sluice/fetch.hpp"
+#include "sluice/loader.hpp"
+
+namespace sluice::features::auth {
+
+// One worker's copy of the key set at an `auth_jwt_key_url`. The last good one stays in use while fetching fails.
+class RemoteKeys {
+ public:
+  struct Source {
+    HttpUrl url;
+    std::string shown;
+    Duration refresh;
+    std::optional<TlsContext> tls;
+    std::shared_ptr<std::atomic<bool>> failing;  // shared by the workers, so that the process logs a change once
+  };
+
+  static PerWorker<RemoteKeys> of(const Directive& directive, Loader& loader);
+  RemoteKeys(Loop& loop, Source source);
+
+  // Null until a fetch has succeeded.
+  const KeySet* current() const { return keys_.get(); }
+  // For a token that no key matches, as after a rotation. Waits for a fetch, unless one was asked for just now.
+  Task<> look_again();
+
+ private:
+  void start_fetch();
+  Task<> fetch_keys();
+  std::string adopt(const Fetched& fetched);
+
+  Source source_;
+  Dialer dialer_;
+  std::unique_ptr<const KeySet> keys_;
+  Instant quiet_until_;
+  std::vector<Completion<bool>> waiters_;
+  Deferred wake_waiters_;
+  Timer next_fetch_;
+  Task<> fetcher_;
+};
+
+}  // namespace sluice::features::auth

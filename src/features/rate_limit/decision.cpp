@@ -1,0 +1,159 @@
+#include "features/rate_limit/decision.hpp"
+
+#include <array>
+#include <tuple>
+
+namespace sluice::features::rate_limit {
+namespace {
+
+using Source = Charge::Source;
+
+// A refusal may rest on a take that is about to be refunded.
+constexpr Duration memory_when_refunds_happen{500};
+
+bool needs_redis(const Charge& charge) {
+  return charge.ledger->shared && charge.source == Source::none && !charge.redis_failed;
+}
+
+}  // namespace
+
+Decision::~Decision() {
+  for (Charge& charge : charges_) {
+    if (!charge.is_slot()) continue;
+    if (charge.ledger->shared) shared_->leases.release(charge.claim);
+    refund_locally(charge);
+  }
+}
+
+bool Decision::refused() const {
+  return std::ranges::any_of(charges_, [](const Charge& charge) { return charge.claim.refuses(); });
+}
+
+bool Decision::decide_at_once(std::span<Charge> charges, Exchange& exchange) {
+  charges_ = charges;
+  for (Charge& charge : charges_) {
+    if (!charge.ledger->shared) continue;
+    shared_ = &exchange.local(*charge.ledger->shared);
+    if (shared_->refusals.recall(charge.claim, Clock::now())) charge.source = Source::memory;
+  }
+  if (!refused()) take_locally(false);
+  if (refused()) {
+    outcome_ = Outcome::rejected;
+  } else if (std::ranges::any_of(charges_, needs_redis)) {
+    return false;
+  }
+  count();
+  return true;
+}
+
+void Decision::take_locally(bool for_failed_redis) {
+  std::array<LocalClaim, most_zones_per_request> claims;
+  std::size_t size = 0;
+  for (Charge& charge : charges_) {
+    const bool stands_in = charge.redis_failed && charge.zone().on_error == Zone::OnError::local;
+    if (for_failed_redis ? !stands_in : charge.ledger->shared.has_value()) continue;
+    if (stands_in) {
+      charge.claim.policy = charge.zone().policy.share(shared_->fleet->gateways());
+      if (!charge.is_slot())
+        shared_->write_back.watch(charge.ledger->local, {charge.zone().policy, charge.claim.policy});
+    }
+    charge.source = Source::local;
+    claims[size++] = {charge.ledger->local.get(), &charge.claim};
+  }
+  if (size > 0) LocalStore::take({claims.data(), size}, unix_milliseconds());
+}
+
+int Decision::shard_of(const Charge& charge) const {
+  return shared_->sharded ? shared_->store.redis().shard_of(charge.claim.key) : 0;
+}
+
+Task<> Decision::ask_redis() {
+  const RefusalMemory::Ticket ticket = shared_->refusals.ticket(Clock::now());
+  std::array<Task<>, most_zones_per_request> calls;
+  std::size_t size = 0;
+  for (const Charge& charge : charges_) {
+    if (needs_redis(charge)) calls[size++] = ask_shard(shard_of(charge), ticket);
+  }
+  for (std::size_t i = 0; i < size; ++i) co_await calls[i];
+
+  const bool denied = std::ranges::any_of(charges_, [](const Charge& charge) {
+    return charge.redis_failed && !charge.claim.shadow && charge.zone().on_error == Zone::OnError::deny;
+  });
+  if (!denied && !refused()) take_locally(true);
+  outcome_ = refused() ? Outcome::rejected : denied ? Outcome::unavailable : Outcome::passed;
+  if (outcome_ != Outcome::passed) co_await refund_all();
+  for (const Charge& charge : charges_) {
+    const bool holds = outcome_ == Outcome::passed && (charge.claim.reading.taken || charge.source == Source::none);
+    if (holds && charge.is_slot() && charge.ledger->shared) shared_->leases.hold(charge.claim);
+  }
+  count();
+}
+
+Task<> Decision::ask_shard(int shard, RefusalMemory::Ticket ticket) {
+  std::array<Charge*, most_zones_per_request> asked;
+  std::array<Claim*, most_zones_per_request> claims;
+  std::size_t size = 0;
+  for (Charge& charge : charges_) {
+    if (!needs_redis(charge) || shard_of(charge) != shard) continue;
+    charge.source = Source::redis;
+    asked[size] = &charge;
+    claims[size++] = &charge.claim;
+  }
+  const Claims together{claims.data(), size};
+  const RedisStore::Result result = co_await shared_->store.apply(Action::take, together);
+  for (Charge* charge : std::span{asked.data(), size}) {
+    if (result != RedisStore::Result::done) {
+      charge->source = Source::none;
+      charge->redis_failed = true;
+      continue;
+    }
+    const bool may_be_refunded = shared_->sharded && charge->ledger->decided_with_others;
+    shared_->refusals.remember(ticket, charge->claim, may_be_refunded ? memory_when_refunds_happen : forever);
+  }
+}
+
+void Decision::refund_locally(Charge& charge) {
+  if (charge.source != Source::local || !charge.claim.reading.taken) return;
+  charge.claim.detail = charge.claim.reading.receipt;
+  if (charge.claim.cost > 0) charge.ledger->local->apply(Action::refund, charge.claim, unix_milliseconds());
+}
+
+// It waits for Redis, so that the client's next request finds the refund made.
+Task<> Decision::refund_all() {
+  std::vector<Task<RedisStore::Result>> calls;
+  for (Charge& charge : charges_) {
+    refund_locally(charge);
+    if (charge.source != Source::redis || !charge.claim.reading.taken || charge.claim.cost == 0) continue;
+    charge.claim.detail = charge.claim.reading.receipt;
+    calls.push_back(shared_->store.apply(Action::refund, charge.claim));
+  }
+  for (Task<RedisStore::Result>& call : calls) co_await call;
+}
+
+void Decision::count() const {
+  for (const Charge& charge : charges_) {
+    ZoneTotals& totals = *charge.zone().totals;
+    if (charge.redis_failed) totals.without_redis->add();
+    if (charge.claim.reading.retry > 0) {
+      (charge.claim.shadow ? totals.shadow_rejected : totals.rejected)->add();
+      totals.note_refused(charge.subject.text);
+    } else if (outcome_ == Outcome::passed) {
+      totals.passed->add();
+    }
+  }
+}
+
+const Charge* Decision::tightest(bool with_shadows) const {
+  const auto tightness = [](const Charge& charge) {
+    const Reading& reading = charge.claim.reading;
+    return std::tuple{charge.claim.refuses(), reading.retry, !charge.claim.shadow, -charge.remaining(), reading.reset};
+  };
+  const Charge* found = nullptr;
+  for (const Charge& charge : charges_) {
+    if (charge.source == Source::none || (charge.claim.shadow && !with_shadows)) continue;
+    if (!found || tightness(charge) > tightness(*found)) found = &charge;
+  }
+  return found;
+}
+
+}  // namespace sluice::features::rate_limit

@@ -1,0 +1,82 @@
+#include "features/rate_limit/redis_store.hpp"
+
+#include "sluice/log.hpp"
+
+namespace sluice::features::rate_limit {
+
+RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name,
+                       std::shared_ptr<std::atomic<bool>> failing)
+    : redis_(std::move(redis)),
+      name_(std::move(name)),
+      failing_(std::move(failing)),
+      flush_(loop, [this] { flush(); }) {}
+
+RedisStore::Call& RedisStore::open_call(std::string_view key) {
+  std::list<Call>& calls = unsent_[redis_->shard_of(key)];
+  if (calls.empty() || calls.back().batch.full()) calls.emplace_back();
+  flush_.schedule();
+  return calls.back();
+}
+
+Task<RedisStore::Result> RedisStore::apply(Action action, Claims claims) {
+  if (!redis_->available(claims[0]->key)) co_return Result::not_done;
+  Call& call = open_call(claims[0]->key);
+  const Batch::Place place = call.batch.add(action, claims);
+  Pending<Answer> pending;
+  call.callers.emplace_back(pending);
+  const Answer answer = co_await pending;
+  if (answer.result == Result::done) Batch::read(answer.reply, place, claims);
+  co_return answer.result;
+}
+
+Task<RedisStore::Result> RedisStore::apply(Action action, Claim& claim) {
+  Claim* const only = &claim;
+  const Claims claims{&only, 1};
+  const Result result = co_await apply(action, claims);
+  co_return result;
+}
+
+void RedisStore::apply_unseen(Action action, Claim claim) {
+  Claim* const only = &claim;
+  if (redis_->available(claim.key)) open_call(claim.key).batch.add(action, {&only, 1});
+}
+
+void RedisStore::flush() {
+  // Calls mostly end in order, and none outlasts the timeout.
+  while (!in_flight_.empty() && !in_flight_.front().running()) in_flight_.pop_front();
+  for (auto& [shard, calls] : std::exchange(unsent_, {})) {
+    for (Call& call : calls) in_flight_.push_back(send(std::move(call)));
+  }
+}
+
+Task<> RedisStore::send(Call call) {
+  RedisWords arguments;
+  arguments.add(call.batch.argument());
+  const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);
+  note_health(result);
+
+  const RedisValue numbers = result.value();
+  std::vector<std::int64_t> reply(numbers.size());
+  for (std::size_t i = 0; i < reply.size(); ++i) reply[i] = numbers[i].integer();
+  Answer answer{Result::unknown, reply};
+  if (result.ok() && reply.size() == call.batch.reply_size()) {
+    answer.result = Result::done;
+  } else if (result.nothing_ran()) {
+    answer.result = Result::not_done;
+  }
+  for (Completion<Answer>& caller : call.callers) caller.complete(answer);
+}
+
+// The client reports a Redis that does not answer. This is for one that answers with errors.
+void RedisStore::note_health(const RedisResult& result) {
+  const bool fails = !result.ok();
+  if (result.outcome() != RedisResult::Outcome::replied || *failing_ == fails || failing_->exchange(fails) == fails)
+    return;
+  if (fails) {
+    log(Level::error, "redis \"{}\" refuses to count rate limits, so on_error applies: {}", name_, result.failure());
+  } else {
+    log(Level::notice, "redis \"{}\" counts rate limits again", name_);
+  }
+}
+
+}  // namespace sluice::features::rate_limit

@@ -1,0 +1,50 @@
+#include "features/rate_limit/write_back.hpp"
+
+namespace sluice::features::rate_limit {
+namespace {
+
+constexpr Duration pause{250};
+constexpr std::size_t keys_at_once = 256;
+
+}  // namespace
+
+void WriteBack::watch(const std::shared_ptr<LocalStore>& store, const Policies& policies) {
+  stores_[store] = policies;
+  if (!task_.running()) task_ = run();
+}
+
+Task<> WriteBack::run() {
+  while (!stores_.empty()) {
+    co_await sleep_for(loop_, pause);
+    for (auto place = stores_.begin(); place != stores_.end();) {
+      bool more = true;
+      while (more) more = co_await report_some(*place->first, place->second);
+      place = place->first->has_unreported() ? std::next(place) : stores_.erase(place);
+    }
+  }
+}
+
+// Whether there may be more to report right away.
+Task<bool> WriteBack::report_some(LocalStore& store, const Policies& policies) {
+  const auto reachable = [&redis = redis_.redis()](std::string_view key) { return redis.available(key); };
+  const std::vector<LocalStore::Unreported> usage =
+      store.collect(policies.share, unix_milliseconds(), keys_at_once, reachable);
+  std::vector<Claim> claims;
+  claims.reserve(usage.size());
+  std::vector<Task<RedisStore::Result>> calls;
+  calls.reserve(usage.size());
+  for (const LocalStore::Unreported& one : usage) {
+    claims.push_back({policies.whole, one.key, one.amount, one.age});
+    calls.push_back(redis_.apply(Action::add, claims.back()));
+  }
+  bool more = usage.size() == keys_at_once;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const RedisStore::Result result = co_await calls[i];
+    // An addition whose outcome is unknown is not repeated, since it could count twice.
+    if (result == RedisStore::Result::not_done) store.put_back(usage[i]);
+    more = more && result == RedisStore::Result::done;
+  }
+  co_return more;
+}
+
+}  // namespace sluice::features::rate_limit

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "features/rate_limit/local_store.hpp"
+#include "features/rate_limit/redis_store.hpp"
+
+namespace sluice::features::rate_limit {
+
+// Adds what was admitted locally during an outage to the counts in Redis, once Redis is back.
+class WriteBack {
+ public:
+  struct Policies {
+    Policy whole;  // as Redis counts
+    Policy share;  // as the local store does
+  };
+
+  WriteBack(Loop& loop, RedisStore& redis) : loop_(loop), redis_(redis) {}
+
+  // Says that a store may have something to report.
+  void watch(const std::shared_ptr<LocalStore>& store, const Policies& policies);
+
+ private:
+  Task<> run();
+  Task<bool> report_some(LocalStore& store, const Policies& policies);
+
+  Loop& loop_;
+  RedisStore& redis_;
+  std::map<std::shared_ptr<LocalStore>, Policies> stores_;
+  Task<> task_;
+};
+
+}  // namespace sluice::features::rate_limit

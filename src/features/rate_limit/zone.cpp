@@ -1,0 +1,155 @@
+#include "features/rate_limit/zone.hpp"
+
+#include <fmt/core.h>
+
+#include "sluice/crypto.hpp"
+
+namespace sluice::features::rate_limit {
+namespace {
+
+constexpr Duration longest_window = std::chrono::days{3650};
+constexpr std::size_t longest_plain_key = 128;
+
+const std::vector<std::string_view> algorithm_names{"fixed_window", "sliding_log", "sliding_window", "token_bucket",
+                                                    "concurrency"};
+
+void refuse_option(const Options& options, std::string_view name, std::string_view reason) {
+  if (const Argument* given = options.find(name)) given->fail(fmt::format("\"{}=\" {}", name, reason));
+}
+
+// "10/s", "10/60s", or nginx's "10r/s".
+void read_rate(const Argument& rate, Policy& policy) {
+  const std::size_t slash = rate.text().find('/');
+  if (slash == std::string::npos || slash == 0 || slash + 1 == rate.text().size()) {
+    rate.fail_expecting("a rate such as 10/s, 10/60s or 5000/1d");
+  }
+  const std::int64_t most = largest_limit(policy.algorithm);
+  policy.limit = rate.slice(0, rate.text()[slash - 1] == 'r' ? slash - 1 : slash).integer(1, most);
+  const Argument period = rate.slice(slash + 1);
+  constexpr std::int64_t unit_lengths[] = {1000, 60'000, 3'600'000, 86'400'000};
+  policy.window =
+      is_digit(period.text()[0]) ? period.duration().count() : unit_lengths[period.one_of({"s", "m", "h", "d"})];
+  if (policy.window == 0) rate.fail_expecting("a period above zero");
+}
+
+Policy read_policy(const Options& options) {
+  constexpr Algorithm algorithms[] = {Algorithm::fixed_window, Algorithm::sliding_log, Algorithm::sliding_window,
+                                      Algorithm::token_bucket, Algorithm::concurrency};
+  Policy policy;
+  if (const Argument* name = options.find("algorithm")) policy.algorithm = algorithms[name->one_of(algorithm_names)];
+  if (policy.algorithm != Algorithm::fixed_window) refuse_option(options, "align", "is only for fixed_window");
+  if (policy.algorithm != Algorithm::token_bucket) refuse_option(options, "burst", "is only for token_bucket");
+
+  if (policy.algorithm == Algorithm::concurrency) {
+    refuse_option(options, "rate", "is not for concurrency, which takes max=");
+    policy.limit = options.required("max").integer(1, largest_limit(policy.algorithm));
+    const Argument* lease = options.find("lease");
+    policy.window = lease ? lease->duration().count() : 10'000;
+    if (policy.window < 1000) lease->fail_expecting("at least 1s");
+  } else {
+    for (const auto* name : {"max", "lease"}) refuse_option(options, name, "is only for concurrency");
+    read_rate(options.required("rate"), policy);
+  }
+  if (const Argument* align = options.find("align"); align && align->one_of({"first", "clock"}) == 1) {
+    policy.algorithm = Algorithm::clock_window;
+  }
+  policy.burst = policy.limit;
+  if (const Argument* burst = options.find("burst")) {
+    policy.burst = burst->integer(1, largest_amount);
+    if (policy.burst / policy.limit > longest_window.count() / policy.window) {
+      burst->fail_expecting("a bucket that refills within 10 years");
+    }
+  }
+  return policy;
+}
+
+const std::string& read_name(const Argument& name) {
+  const auto allowed = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.'; };
+  if (name.text().empty() || name.text().size() > 64 || !std::ranges::all_of(name.text(), allowed) || name == "off") {
+    name.fail_expecting("a zone's name, of up to 64 letters, digits, dots, dashes and underscores");
+  }
+  return name.text();
+}
+
+}  // namespace
+
+Zone::Zone(const Directive& directive, Loader& loader)
+    : source(&directive),
+      name(read_name(directive[0])),
+      binary_address(loader.compile(Argument{directive, {}, "$binary_remote_addr"}).parts()[0].variable) {
+  const Options options{directive,
+                        1,
+                        {"key=", "rate=", "algorithm=", "align=", "burst=", "max=", "lease=", "cost=", "store=",
+                         "size=", "on_error=", "empty=", "ipv6_prefix=", "shadow"}};
+  key = loader.compile(options.required("key"));
+  policy = read_policy(options);
+  if (const Argument* given = options.find("cost")) {
+    cost = loader.compile(*given);
+    if (cost->constant()) given->integer(0, policy.burst);
+  }
+  if (const Argument* given = options.find("store")) is_local = given->one_of({"redis", "local"}) == 1;
+  if (const Argument* given = options.find("size")) {
+    local_bytes = given->size();
+    if (local_bytes < 32 * 1024) given->fail_expecting("at least 32k");
+  }
+  if (const Argument* given = options.find("on_error"))
+    on_error = static_cast<OnError>(given->one_of({"local", "allow", "deny"}));
+  if (const Argument* given = options.find("empty"))
+    on_empty = static_cast<OnEmpty>(given->one_of({"address", "skip", "deny"}));
+  if (const Argument* given = options.find("ipv6_prefix")) ipv6_prefix = static_cast<int>(given->integer(1, 128));
+  shadow = options.has("shadow");
+  totals = loader.shared<ZoneTotals>(name, [&] { return std::make_shared<ZoneTotals>(name, loader.metrics()); });
+}
+
+std::string_view Zone::algorithm_name() const {
+  return algorithm_names[std::max(0, static_cast<int>(policy.algorithm) - 2)];
+}
+
+std::string_view Zone::grouped(std::string_view text, Arena& arena) const {
+  const std::optional<IpAddress> address =
+      text.find(':') == std::string_view::npos ? std::nullopt : IpAddress::parse(text);
+  if (!address) return text;
+  if (address->family != IpAddress::Family::v6) return arena.keep(address->text());
+  return arena.join({address->masked(ipv6_prefix).text(), "/", arena.keep_integer(ipv6_prefix)});
+}
+
+std::string_view Zone::render_key(Exchange& exchange) const {
+  std::string_view rendered;
+  for (const Template::Part& part : key.parts()) {
+    std::string_view value = part.literal;
+    if (part.variable) {
+      value = part.variable == binary_address ? exchange.client.text : part.variable->read(exchange).value_or("");
+      value = grouped(value, exchange.arena);
+    }
+    rendered = rendered.empty() ? value : exchange.arena.join({rendered, value});
+  }
+  return rendered;
+}
+
+Ledger::Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loader& loader)
+    : zone(counted), key_start(fmt::format("limit:1:{}:{}:{{", zone.name, zone.algorithm_name())) {
+  if (redis) {
+    redis_name = redis->name;
+    shared = SharedLimits::in(*redis, loader);
+  }
+  local = loader.shared<LocalStore>(key_start + (redis ? redis->identity : ""),
+                                    [&] { return std::make_shared<LocalStore>(zone.local_bytes, redis.has_value()); });
+}
+
+// The subject is the hash tag, so on Cluster one client's zones share a slot and are decided in one step.
+std::string_view Ledger::storage_key(const Subject& subject, Exchange& exchange) const {
+  static constexpr ByteSet unsafe = unsafe_in::target.with("{}%!#").with_range(128, 255);
+  std::string_view text = subject.text;
+  std::string encoded;
+  if (text.size() > longest_plain_key) {
+    text = encoded = '#' + to_hex(sha256(text));
+  } else if (unsafe.find_in(text) != text.size()) {
+    append_percent_encoded(encoded, text, unsafe);
+    text = encoded;
+  }
+  const std::string_view mark = subject.is_address ? "!" : "";
+  if (!shared) return exchange.arena.join({mark, text});
+  return exchange.arena.join({exchange.local(*shared).store.redis().prefix(), key_start, mark, text, "}"});
+}
+
+}  // namespace sluice::features::rate_limit

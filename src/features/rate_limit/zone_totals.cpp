@@ -1,0 +1,49 @@
+#include "features/rate_limit/zone_totals.hpp"
+
+#include <algorithm>
+
+namespace sluice::features::rate_limit {
+namespace {
+
+constexpr std::size_t most_tracked_keys = 32;
+constexpr std::size_t longest_tracked_key = 256;
+
+constexpr Metric decisions{"sluice_rate_limit_decisions_total", "rate_limit_decisions",
+                           "Requests that a zone passed or rejected."};
+constexpr Metric outage_decisions{"sluice_rate_limit_without_redis_total", "rate_limit_without_redis",
+                                  "Requests that a zone decided by on_error."};
+
+std::int64_t weight(const ZoneTotals::RefusedKey& entry) { return entry.refusals + entry.inherited; }
+
+}  // namespace
+
+ZoneTotals::ZoneTotals(const std::string& zone, Metrics& metrics)
+    : passed(metrics.series(decisions, {{"zone", zone}, {"result", "passed"}})),
+      rejected(metrics.series(decisions, {{"zone", zone}, {"result", "rejected"}})),
+      shadow_rejected(metrics.series(decisions, {{"zone", zone}, {"result", "shadow_rejected"}})),
+      without_redis(metrics.series(outage_decisions, {{"zone", zone}})) {}
+
+// The Space-Saving algorithm: a new key takes the lightest one's place and weight, so heavy keys always surface.
+void ZoneTotals::note_refused(std::string_view key) {
+  // Under a flood, missing a sample is better than workers waiting for each other.
+  const std::unique_lock lock{mutex_, std::try_to_lock};
+  if (!lock) return;
+  key = key.substr(0, longest_tracked_key);
+  if (const auto known = std::ranges::find(refused_, key, &RefusedKey::key); known != refused_.end()) {
+    ++known->refusals;
+  } else if (refused_.size() < most_tracked_keys) {
+    refused_.push_back({std::string{key}, 1});
+  } else {
+    RefusedKey& lightest = *std::ranges::min_element(refused_, {}, weight);
+    lightest = {std::string{key}, 1, weight(lightest)};
+  }
+}
+
+std::vector<ZoneTotals::RefusedKey> ZoneTotals::most_refused() {
+  const std::lock_guard lock{mutex_};
+  std::vector<RefusedKey> sorted = refused_;
+  std::ranges::stable_sort(sorted, std::greater{}, &RefusedKey::refusals);
+  return sorted;
+}
+
+}  // namespace sluice::features::rate_limit

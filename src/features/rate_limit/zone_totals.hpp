@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "sluice/metrics.hpp"
+
+namespace sluice::features::rate_limit {
+
+// What this process has decided for one zone.
+class ZoneTotals {
+ public:
+  struct RefusedKey {
+    std::string key;
+    std::int64_t refusals = 0;
+    std::int64_t inherited = 0;  // from the key whose place it took
+  };
+
+  ZoneTotals(const std::string& zone, Metrics& metrics);
+
+  void note_refused(std::string_view key);
+  // The most refused first. Counts are lower bounds.
+  std::vector<RefusedKey> most_refused();
+
+  const std::shared_ptr<Counter> passed;
+  const std::shared_ptr<Counter> rejected;
+  const std::shared_ptr<Counter> shadow_rejected;
+  const std::shared_ptr<Counter> without_redis;
+
+ private:
+  std::mutex mutex_;
+  std::vector<RefusedKey> refused_;
+};
+
+}  // namespace sluice::features::rate_limit

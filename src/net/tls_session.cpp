@@ -1,0 +1,90 @@
+#include "net/tls_session.hpp"
+
+#include <array>
+#include <system_error>
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+namespace sluice {
+
+void TlsSession::Free::operator()(ssl_st* ssl) const {
+  // Otherwise OpenSSL forgets the session of a connection that was simply closed.
+  SSL_set_shutdown(ssl, SSL_SENT_SHUTDOWN | SSL_RECEIVED_SHUTDOWN);
+  SSL_free(ssl);
+}
+
+TlsSession::TlsSession(const TlsContext& context, int descriptor) : ssl_(SSL_new(context.native())) {
+  if (!ssl_ || SSL_set_fd(ssl_.get(), descriptor) != 1) throw std::bad_alloc{};
+  SSL_set_accept_state(ssl_.get());
+}
+
+void TlsSession::expect_server(const std::string& name) {
+  SSL_set_connect_state(ssl_.get());
+  SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+  // An empty name would switch the check off.
+  SSL_set1_host(ssl_.get(), name.empty() ? "localhost" : name.c_str());
+  if (!name.empty() && !IpAddress::parse(name)) SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
+}
+
+Io TlsSession::outcome(int result) {
+  if (result > 0) return Io::ok;
+  const int system_error = errno;
+  const int error = SSL_get_error(ssl_.get(), result);
+  if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return Io::would_block;
+  if (error == SSL_ERROR_ZERO_RETURN) return Io::closed;
+  const unsigned long code = ERR_peek_error();
+  if (ERR_GET_REASON(code) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
+    failure_ = "the certificate was refused: ";
+    failure_ += X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get()));
+  } else if (const char* reason = ERR_reason_error_string(code); error == SSL_ERROR_SSL && reason) {
+    failure_ = std::string{"TLS failed: "} + reason;
+  } else {
+    failure_ = std::generic_category().message(system_error);
+  }
+  // What is left in this thread's queue would be taken for the next connection's error.
+  ERR_clear_error();
+  return Io::failed;
+}
+
+Io TlsSession::handshake() { return outcome(SSL_do_handshake(ssl_.get())); }
+
+bool TlsSession::wants_output() const { return SSL_want_write(ssl_.get()); }
+
+Io TlsSession::read(std::span<char> space, std::size_t& count) {
+  return outcome(SSL_read_ex(ssl_.get(), space.data(), space.size(), &count));
+}
+
+Io TlsSession::peek() {
+  char byte = 0;
+  return outcome(SSL_peek(ssl_.get(), &byte, 1));
+}
+
+bool TlsSession::holds_input() const { return SSL_has_pending(ssl_.get()) == 1; }
+
+Io TlsSession::write(std::string_view& first, std::string_view& second) {
+  std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
+  while (!first.empty() || !second.empty()) {
+    std::string_view next = first.empty() ? second : first;
+    // Joined, a head and the start of its body are one record and one system call.
+    if (!first.empty() && !second.empty() && first.size() < record.size()) {
+      const std::size_t size = first.copy(record.data(), record.size());
+      next = {record.data(), size + second.copy(record.data() + size, record.size() - size)};
+    }
+    std::size_t count = 0;
+    const Io result = outcome(SSL_write_ex(ssl_.get(), next.data(), next.size(), &count));
+    if (result != Io::ok) return result;
+    const std::size_t from_first = std::min(count, first.size());
+    first.remove_prefix(from_first);
+    second.remove_prefix(count - from_first);
+  }
+  return Io::ok;
+}
+
+void TlsSession::say_goodbye() {
+  if (failure_.empty() && SSL_is_init_finished(ssl_.get()) == 1) SSL_shutdown(ssl_.get());
+  ERR_clear_error();
+}
+
+}  // namespace sluice

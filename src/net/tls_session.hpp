@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "sluice/stream.hpp"
+#include "sluice/tls.hpp"
+
+namespace sluice {
+
+// OpenSSL on one non-blocking socket. No call waits: each gives would_block instead.
+class TlsSession {
+ public:
+  TlsSession(const TlsContext& context, int descriptor);
+
+  // Makes this the client's end. The name, or address, is sent and checked.
+  void expect_server(const std::string& name);
+
+  Io handshake();
+  // After would_block, whether the socket must become writable rather than readable.
+  bool wants_output() const;
+
+  Io read(std::span<char> space, std::size_t& count);
+  Io peek();
+  // Input that has left the socket and not yet been read, which no readiness event will announce.
+  bool holds_input() const;
+  // Removes what was written from the pieces.
+  Io write(std::string_view& first, std::string_view& second);
+  void say_goodbye();
+
+  const std::string& failure() const { return failure_; }
+  ssl_st* native() const { return ssl_.get(); }
+
+ private:
+  struct Free {
+    void operator()(ssl_st* ssl) const;
+  };
+
+  Io outcome(int result);
+
+  std::unique_ptr<ssl_st, Free> ssl_;
+  std::string failure_;
+};
+
+}  // namespace sluice

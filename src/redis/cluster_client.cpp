@@ -1,0 +1,123 @@
+#include "redis/cluster_client.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sluice::redis {
+namespace {
+
+constexpr Duration map_lifetime{10'000};
+constexpr Duration time_between_map_checks{250};
+constexpr Duration pause_before_trying_again{10};
+constexpr int most_redirections = 16;
+
+}  // namespace
+
+ClusterClient::Node::Node(Loop& loop, const Deployment& deployment, const Address& address)
+    : dialer(loop, address.server),
+      pool(
+          loop, deployment.settings,
+          [this, &settings = deployment.settings] { return open_connection(dialer, settings, settings.login); },
+          deployment.outages, "node " + address.shown + " of " + deployment.subject()) {}
+
+ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment)
+    : Client(loop, deployment), owners_(slot_count) {
+  for (const Address& seed : settings().addresses) node_at(seed).is_seed = true;
+  keeper_ = keep_map();
+}
+
+ClusterClient::Node& ClusterClient::node_at(const Address& address) {
+  std::shared_ptr<Node>& node = nodes_[address.server];
+  if (!node) node = std::make_shared<Node>(loop(), deployment(), address);
+  return *node;
+}
+
+std::shared_ptr<ClusterClient::Node> ClusterClient::any_node() {
+  std::shared_ptr<Node> node;
+  for (std::size_t tried = 0; tried < nodes_.size() && !(node && node->pool.available()); ++tried) {
+    node = std::next(nodes_.begin(), static_cast<std::ptrdiff_t>(turn_++ % nodes_.size()))->second;
+  }
+  return node;
+}
+
+void ClusterClient::assign(int slot, Node* node) {
+  if (owners_[slot]) --owners_[slot]->slots;
+  owners_[slot] = node;
+  ++node->slots;
+}
+
+int ClusterClient::slots_served() const {
+  int slots = 0;
+  for (const auto& [address, node] : nodes_) slots += node->pool.available() ? node->slots : 0;
+  return slots;
+}
+
+bool ClusterClient::available(std::string_view key) const {
+  if (const Node* owner = owners_[slot_of(key)]) return owner->pool.available();
+  return std::ranges::any_of(nodes_, [](const auto& entry) { return entry.second->pool.available(); });
+}
+
+Task<Opened> ClusterClient::open_apart() {
+  const std::shared_ptr<Node> node = any_node();
+  Opened opened = co_await open_connection(node->dialer, settings(), settings().login);
+  co_return opened;
+}
+
+Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_view key) {
+  const Instant deadline = Clock::now() + settings().timeout;
+  const int slot = slot_of(key);
+  Node* asked_for = nullptr;
+  for (int detours = 0;;) {
+    Node* known = asked_for ? asked_for : owners_[slot];
+    const std::shared_ptr<Node> node = known ? known->shared_from_this() : any_node();
+    RedisResult result = co_await node->pool.call(command, std::exchange(asked_for, nullptr) != nullptr);
+    if (result.ok() || Clock::now() >= deadline || detours == most_redirections) co_return result;
+
+    if (result.is_error("TRYAGAIN")) {
+      co_await sleep_for(loop(), pause_before_trying_again);
+      continue;
+    }
+    ++detours;
+    if (!known && result.outcome() == RedisResult::Outcome::not_sent) continue;  // another seed may be up
+    const std::optional<Redirection> redirection = read_redirection(result.value().text(), node->dialer.server());
+    if (!redirection) co_return result;
+    Node& next = node_at({redirection->to, redirection->to.text()});
+    if (redirection->permanent) {
+      assign(slot, &next);
+      map_due_ = {};
+    } else {
+      asked_for = &next;
+    }
+  }
+}
+
+Task<> ClusterClient::keep_map() {
+  while (true) {
+    if (Clock::now() >= map_due_ || slots_served() < slot_count) co_await refresh_map();
+    co_await sleep_for(loop(), time_between_map_checks);
+    // Here no node's own task is running, so one can be destroyed.
+    std::erase_if(nodes_, [](const auto& entry) {
+      return !entry.second->is_seed && entry.second->slots == 0 && entry.second.use_count() == 1;
+    });
+  }
+}
+
+Task<> ClusterClient::refresh_map() {
+  const RedisWords question{"CLUSTER", "SLOTS"};
+  const std::shared_ptr<Node> node = any_node();
+  const RedisResult answer = co_await node->pool.call(question);
+  if (!answer.ok()) co_return;
+  for (const SlotRange& range : read_slot_ranges(answer.value(), node->dialer.server())) {
+    Node& owner = node_at({range.primary, range.primary.text()});
+    for (int slot = range.first; slot <= range.last; ++slot) assign(slot, &owner);
+  }
+  map_due_ = Clock::now() + map_lifetime;
+}
+
+void ClusterClient::report(nlohmann::json& status) const {
+  const int served = slots_served();
+  status["status"] = served == slot_count ? "up" : served == 0 ? "down" : "degraded";
+  status["topology"] = "cluster";
+  status["slots_served"] = served;
+}
+
+}  // namespace sluice::redis

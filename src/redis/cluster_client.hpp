@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "redis/client.hpp"
+#include "redis/pool.hpp"
+#include "redis/slots.hpp"
+
+namespace sluice::redis {
+
+// The client for Redis Cluster. Each node has its own pool, and so its own circuit breaker.
+class ClusterClient final : public Client {
+ public:
+  ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
+
+  int shard_of(std::string_view key) const override { return slot_of(key); }
+  bool available(std::string_view key) const override;
+  Task<Opened> open_apart() override;
+  void report(nlohmann::json& status) const override;
+
+ private:
+  struct Node : std::enable_shared_from_this<Node> {
+    Node(Loop& loop, const Deployment& deployment, const Address& address);
+
+    Dialer dialer;
+    Pool pool;
+    bool is_seed = false;
+    int slots = 0;
+  };
+
+  Task<RedisResult> route(const RedisWords& command, std::string_view key) override;
+  Node& node_at(const Address& address);
+  // The next in turn that is available, or else one that is not.
+  std::shared_ptr<Node> any_node();
+  void assign(int slot, Node* node);
+  int slots_served() const;
+  Task<> keep_map();
+  Task<> refresh_map();
+
+  std::map<HostPort, std::shared_ptr<Node>> nodes_;  // a call in flight holds its node too
+  std::vector<Node*> owners_;                        // by slot; null where it is not known
+  std::size_t turn_ = 0;
+  Instant map_due_;
+  Task<> keeper_;
+};
+
+}  // namespace sluice::redis

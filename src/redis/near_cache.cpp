@@ -1,0 +1,161 @@
+#include "sluice/near_cache.hpp"
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "redis/recent_entries.hpp"
+#include "redis/subscription.hpp"
+#include "sluice/text.hpp"
+
+// An invalidation is "k" and a key, or "p" and a prefix. It is published after its topic and a space, on a channel
+// whose name holds the format's version and the database, since channels know no databases.
+namespace sluice {
+namespace {
+
+using redis::Client;
+using redis::RecentEntries;
+
+constexpr std::string_view everything = "p";
+
+void carry_out(std::string_view invalidation, RecentEntries& entries) {
+  if (invalidation.starts_with('k')) return entries.drop(invalidation.substr(1));
+  entries.drop_prefix(invalidation.starts_with('p') ? invalidation.substr(1) : "");
+}
+
+// Carries invalidations between the workers of this process, without waiting for them or for Redis.
+class Noticeboard {
+ public:
+  struct Inbox {
+    std::atomic<bool> has_mail{false};
+    std::vector<std::string> mail;
+  };
+
+  void join(Inbox& inbox) {
+    const std::lock_guard lock{mutex_};
+    inboxes_.insert(&inbox);
+  }
+
+  void leave(Inbox& inbox) {
+    const std::lock_guard lock{mutex_};
+    inboxes_.erase(&inbox);
+  }
+
+  void post(const std::string& invalidation) {
+    constexpr std::size_t most_unread = 1024;
+    const std::lock_guard lock{mutex_};
+    for (Inbox* inbox : inboxes_) {
+      if (inbox->mail.size() == most_unread) inbox->mail.assign(1, std::string{everything});
+      inbox->mail.push_back(invalidation);
+      inbox->has_mail = true;
+    }
+  }
+
+  std::vector<std::string> collect(Inbox& inbox) {
+    const std::lock_guard lock{mutex_};
+    inbox.has_mail = false;
+    return std::exchange(inbox.mail, {});
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<Inbox*> inboxes_;
+};
+
+// One worker's subscription to one Redis, shared by its caches.
+struct Channel {
+  Channel(Loop& loop, const std::shared_ptr<Redis>& redis)
+      : client(std::static_pointer_cast<Client>(redis)),
+        name(fmt::format("{}invalidate:1:{}", client->prefix(), client->settings().login.database)),
+        subscription(
+            loop, *client, name, [this](std::string_view message) { deliver(message); },
+            [this] {
+              for (const auto& [topic, entries] : caches) carry_out(everything, *entries);
+            }) {}
+
+  void deliver(std::string_view message) {
+    const auto [first, last] = caches.equal_range(take_until(message, ' '));
+    for (auto cache = first; cache != last; ++cache) carry_out(message, *cache->second);
+  }
+
+  std::shared_ptr<Client> client;
+  std::string name;
+  std::multimap<std::string_view, RecentEntries*> caches;  // by topic
+  redis::Subscription subscription;
+};
+
+class SubscribedCache final : public NearCache {
+ public:
+  SubscribedCache(std::shared_ptr<Channel> channel, std::shared_ptr<Noticeboard> board, std::string topic,
+                  std::size_t most_bytes)
+      : channel_(std::move(channel)),
+        board_(std::move(board)),
+        topic_(std::move(topic)),
+        entries_(most_bytes),
+        place_(channel_->caches.emplace(topic_, &entries_)) {
+    board_->join(inbox_);
+  }
+
+  ~SubscribedCache() override {
+    board_->leave(inbox_);
+    channel_->caches.erase(place_);
+  }
+
+  const std::any* find(std::string_view key) override {
+    read_mail();
+    if (entries_.bytes() == 0) return nullptr;
+    const Instant now = Clock::now();
+    return channel_->subscription.current(now) ? entries_.find(key, now) : nullptr;
+  }
+
+  Ticket ticket() const override { return entries_.ticket(); }
+
+  void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes) override {
+    read_mail();
+    entries_.store(ticket, key, std::move(value), Clock::now() + lifetime, bytes);
+  }
+
+  Task<bool> invalidate(std::string_view key) override { return announce(fmt::format("k{}", key)); }
+  Task<bool> invalidate_prefix(std::string_view prefix) override { return announce(fmt::format("p{}", prefix)); }
+
+ private:
+  void read_mail() {
+    if (!inbox_.has_mail) return;
+    for (const std::string& invalidation : board_->collect(inbox_)) carry_out(invalidation, entries_);
+  }
+
+  Task<bool> announce(std::string invalidation) {
+    board_->post(invalidation);
+    RedisWords command;
+    command.add("PUBLISH").add(channel_->name).add(topic_ + ' ' + invalidation);
+    // Any node of a cluster will do, and the one that holds the key has just been reached.
+    const RedisResult result = co_await channel_->client->call(command, std::string_view{invalidation}.substr(1));
+    co_return result.ok();
+  }
+
+  std::shared_ptr<Channel> channel_;
+  std::shared_ptr<Noticeboard> board_;
+  std::string topic_;
+  RecentEntries entries_;
+  decltype(Channel::caches)::iterator place_;
+  Noticeboard::Inbox inbox_;
+};
+
+}  // namespace
+
+PerWorker<NearCache> near_cache(Loader& loader, const RedisHandle& redis, std::string_view topic,
+                                std::size_t most_bytes) {
+  const auto channel = loader.per_worker<Channel>(redis.identity, [client = redis.client](Worker& worker) {
+    return std::make_shared<Channel>(worker.loop(), worker.share(client));
+  });
+  const std::string key = fmt::format("{} {}", redis.identity, topic);
+  const auto board = loader.shared<Noticeboard>(key, [] { return std::make_shared<Noticeboard>(); });
+  return loader.per_worker<NearCache>(
+      fmt::format("{} {}", key, most_bytes), [channel, board, name = std::string{topic}, most_bytes](Worker& worker) {
+        return std::make_shared<SubscribedCache>(worker.share(channel), board, name, most_bytes);
+      });
+}
+
+}  // namespace sluice

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "redis/client.hpp"
+#include "redis/pool.hpp"
+#include "redis/sentinels.hpp"
+
+namespace sluice::redis {
+
+// The client for one primary, at a fixed address or wherever the sentinels say.
+class PrimaryClient final : public Client {
+ public:
+  PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
+
+  int shard_of(std::string_view /*key*/) const override { return 0; }
+  bool available(std::string_view /*key*/) const override { return pool_.available(); }
+  Task<Opened> open_apart() override;
+  void report(nlohmann::json& status) const override;
+
+ private:
+  Task<RedisResult> route(const RedisWords& command, std::string_view key) override;
+  std::unique_ptr<Sentinels> make_sentinels();
+
+  Dialer dialer_;
+  std::unique_ptr<Sentinels> sentinels_;
+  Pool pool_;
+  Instant quiet_until_;
+};
+
+}  // namespace sluice::redis

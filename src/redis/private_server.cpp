@@ -1,0 +1,170 @@
+#include "redis/private_server.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/eventfd.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "net/socket_address.hpp"
+#include "sluice/data_folder.hpp"
+#include "sluice/log.hpp"
+
+namespace sluice::redis {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* socket_name = "redis.sock";
+constexpr const char* log_name = "redis.log";
+constexpr auto longest_wait_for_lock = 10s;
+constexpr auto longest_load = 120s;
+constexpr int longest_shutdown_ms = 30'000;
+
+bool becomes_readable(const Descriptor& descriptor, int milliseconds) {
+  pollfd watched{descriptor.get(), POLLIN};
+  return ::poll(&watched, 1, milliseconds) > 0;
+}
+
+bool answers_ping(const std::string& path) {
+  const Descriptor socket = connect_blocking({.path = path});
+  if (!socket || ::send(socket.get(), "PING\r\n", 6, MSG_NOSIGNAL) != 6) return false;
+  char first = 0;
+  return becomes_readable(socket, 1000) && ::read(socket.get(), &first, 1) == 1 && first == '+';
+}
+
+// The child gets its own process group, so that Ctrl-C does not stop it before the gateway has drained, and no
+// descriptor but its log and the two given.
+pid_t spawn_redis(const std::filesystem::path& folder, const Descriptor& lock, const Descriptor& lifeline) {
+  const char* const command[] = {
+      "redis-server", "--port", "0", "--unixsocket",       socket_name,  "--unixsocketperm", "600",     "--appendonly",
+      "yes",          "--save", "",  "--maxmemory-policy", "noeviction", "--loglevel",       "warning", nullptr};
+  const char* const environment[] = {nullptr};
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  ::posix_spawn_file_actions_adddup2(&actions, lifeline.get(), 0);
+  ::posix_spawn_file_actions_adddup2(&actions, lock.get(), 3);
+  ::posix_spawn_file_actions_addopen(&actions, 1, log_name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+  ::posix_spawn_file_actions_adddup2(&actions, 1, 2);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, 4);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+  pid_t child = 0;
+  errno = ::posix_spawnp(&child, command[0], &actions, &attributes, const_cast<char* const*>(command),
+                         const_cast<char* const*>(environment));
+  const int error = errno;
+  ::posix_spawn_file_actions_destroy(&actions);
+  ::posix_spawnattr_destroy(&attributes);
+  if (error != 0) {
+    throw std::system_error{error, std::generic_category(),
+                            R"(cannot run redis-server; install it, or name a Redis in a "redis" block)"};
+  }
+  return child;
+}
+
+}  // namespace
+
+PrivateServer::~PrivateServer() {
+  if (supervisor_.joinable()) {
+    ::eventfd_write(stop_.get(), 1);
+    supervisor_.join();
+  }
+  terminate();
+}
+
+std::string PrivateServer::socket_path() const { return folder_ / socket_name; }
+
+void PrivateServer::start() {
+  if (supervisor_.joinable()) return;
+  prepare_data_folder(folder_);
+  lock_folder();
+  std::filesystem::remove(folder_ / log_name);
+  int ends[2];
+  stop_ = Descriptor{::eventfd(0, EFD_CLOEXEC)};
+  if (!stop_ || ::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot start the private Redis");
+  lifeline_given_ = Descriptor{ends[0]};
+  lifeline_held_ = Descriptor{ends[1]};
+  launch();
+  wait_until_it_answers();
+  supervisor_ = std::thread{[this] { supervise(); }};
+}
+
+// Redis holds the lock too, so one that outlives a killed gateway by a moment is waited for.
+void PrivateServer::lock_folder() {
+  lock_ = Descriptor{::open((folder_ / "redis.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+  if (!lock_) throw_errno("cannot lock \"" + folder_.string() + '"');
+  for (const Instant deadline = Clock::now() + longest_wait_for_lock; ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0;) {
+    if (Clock::now() > deadline) throw std::runtime_error{"another sluice is using \"" + folder_.string() + '"'};
+    std::this_thread::sleep_for(20ms);
+  }
+}
+
+void PrivateServer::launch() {
+  const pid_t child = spawn_redis(folder_, lock_, lifeline_given_);
+  process_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, child, 0))};
+  const int lifeline = lifeline_given_.get();
+  if (!process_ || ::fcntl(lifeline, F_SETOWN, child) != 0 || ::fcntl(lifeline, F_SETSIG, SIGTERM) != 0 ||
+      ::fcntl(lifeline, F_SETFL, O_ASYNC) != 0) {
+    const int error = errno;
+    ::kill(child, SIGKILL);
+    throw std::system_error{error, std::generic_category(), "cannot watch over the private Redis"};
+  }
+}
+
+void PrivateServer::wait_until_it_answers() {
+  for (const Instant deadline = Clock::now() + longest_load; !answers_ping(socket_path());) {
+    const std::optional<std::string> end = wait_for_exit(2);
+    if (end || Clock::now() > deadline) {
+      throw std::runtime_error{fmt::format(R"(the private redis-server {}; see "{}")", end.value_or("does not answer"),
+                                           (folder_ / log_name).string())};
+    }
+  }
+}
+
+std::optional<std::string> PrivateServer::wait_for_exit(int milliseconds) {
+  if (!becomes_readable(process_, milliseconds)) return std::nullopt;
+  siginfo_t end{};
+  const bool reaped = ::waitid(P_PIDFD, process_.get(), &end, WEXITED) == 0;
+  process_ = Descriptor{};
+  if (!reaped) return "ended";
+  return fmt::format("ended with {} {}", end.si_code == CLD_EXITED ? "status" : "signal", end.si_status);
+}
+
+void PrivateServer::supervise() {
+  int pause_ms = 0;
+  while (true) {
+    const Instant since = Clock::now();
+    pollfd watched[] = {{stop_.get(), POLLIN}, {process_.get(), POLLIN}};
+    if (process_ && ::poll(watched, 2, -1) < 0) continue;
+    if (watched[0].revents != 0) return;
+    if (process_)
+      log(Level::error, "the private redis-server {}, and is restarted", wait_for_exit(0).value_or("ended"));
+    pause_ms = Clock::now() - since > 10s ? 0 : std::clamp(2 * pause_ms, 50, 5000);
+    if (becomes_readable(stop_, pause_ms)) return;
+    try {
+      launch();
+    } catch (const std::exception& error) {
+      log_message(Level::error, error.what());
+    }
+  }
+}
+
+void PrivateServer::terminate() {
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    if (!process_) return;
+    ::syscall(SYS_pidfd_send_signal, process_.get(), signal, nullptr, 0);
+    wait_for_exit(longest_shutdown_ms);
+  }
+}
+
+}  // namespace sluice::redis

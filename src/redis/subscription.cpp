@@ -1,0 +1,75 @@
+#include "redis/subscription.hpp"
+
+#include "redis/resp.hpp"
+
+namespace sluice::redis {
+namespace {
+
+// Redis answers in order, so a pong proves that all which was published before its ping has arrived.
+constexpr Duration time_between_pings{400};
+constexpr Duration proof_lasts{1000};
+constexpr Duration pause_after_failure{250};
+constexpr Duration pause_after_refusal{2000};
+
+}  // namespace
+
+Subscription::Subscription(Loop& loop, Client& client, std::string channel,
+                           std::function<void(std::string_view)> on_message, std::function<void()> on_gap)
+    : loop_(loop),
+      client_(client),
+      channel_(std::move(channel)),
+      on_message_(std::move(on_message)),
+      on_gap_(std::move(on_gap)),
+      witness_(client.deployment().outages, "the near cache of " + client.deployment().subject(), Level::warn),
+      keeper_(keep_subscribed()) {}
+
+Task<> Subscription::keep_subscribed() {
+  while (true) {
+    Opened opened = co_await client_.open_apart();
+    if (opened.stream) co_await listen(opened.stream);
+    opened.stream.close();
+    current_until_ = {};
+    on_gap_();
+    co_await sleep_for(loop_, pause_after_failure);
+  }
+}
+
+Task<> Subscription::listen(Stream& stream) {
+  const Duration patience = time_to_open(client_.settings());
+  std::string request;
+  append_command(request, {"SUBSCRIBE", channel_});
+  ReplyReader reader;
+  Buffer input;
+  for (bool subscribed = false;; subscribed = true) {
+    const Instant asked = Clock::now();
+    Io result = co_await stream.write(request, {}, patience);
+    for (bool answered = false; result == Io::ok;) {
+      const Instant until = asked + (answered ? time_between_pings : patience);
+      result = co_await stream.read(input, 16 * 1024, std::chrono::ceil<Duration>(until - Clock::now()));
+      reader.feed(input.text());
+      input.consume(input.text().size());
+      while (const std::optional<RedisResult> reply = reader.next()) {
+        if (!reply->ok()) {
+          witness_.saw_failure(reply->failure());
+          co_await sleep_for(loop_, pause_after_refusal);
+          co_return;
+        }
+        if (reply->value()[0].text() == "message") {
+          on_message_(reply->value()[2].text());
+          continue;
+        }
+        if (!subscribed) on_gap_();
+        answered = true;
+        current_until_ = asked + proof_lasts;
+        witness_.saw_success();
+      }
+      if (!reader.fault().empty() || (result != Io::ok && (result != Io::timed_out || !answered))) co_return;
+      if (answered && Clock::now() >= asked + time_between_pings) result = Io::timed_out;
+    }
+    if (result != Io::timed_out) co_return;
+    request.clear();
+    append_command(request, {"PING"});
+  }
+}
+
+}  // namespace sluice::redis
