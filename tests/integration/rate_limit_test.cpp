@@ -156,10 +156,9 @@ TEST_F(RateLimit, WaitingForRetryAfterIsEnoughHoweverOftenTheClientAsks) {
 
 TEST_F(RateLimit, AWindowOpensAtTheFirstHitOrOnTheClock) {
   // So long a window that no run of this test straddles its end.
-  constexpr long long window = 10'000LL * 86'400;
-  Gateway gateway{
-      redis.block() + zone("key=a rate=1/10000d", "first") + zone("key=a rate=1/10000d align=clock", "clock"),
-      R"(location /first { rate_limit first; respond 200; }
+  constexpr long long window = 3000LL * 86'400;
+  Gateway gateway{redis.block() + zone("key=a rate=1/3000d", "first") + zone("key=a rate=1/3000d align=clock", "clock"),
+                  R"(location /first { rate_limit first; respond 200; }
                      location /clock { rate_limit clock; respond 200; })"};
   const auto seconds_to_reset = [&](const char* target) {
     EXPECT_EQ(gateway.get(target).status, 200);
@@ -279,13 +278,9 @@ TEST_F(RateLimit, L9TwoBlocksAtOneAddressKeepToTheirDatabases) {
                   R"(location /one { rate_limit a; respond 200; }
                      location /two { redis_use two; rate_limit b; respond 200; })"};
   EXPECT_THAT(gateway.statuses("/one", 3), ElementsAre(200, 200, 429));
-  const std::vector<std::string> first_keys = redis.keys(1);
-  EXPECT_THAT(first_keys, Not(IsEmpty()));
-  EXPECT_THAT(redis.keys(2), IsEmpty());
-
   EXPECT_THAT(gateway.statuses("/two", 3), ElementsAre(200, 200, 429));
-  EXPECT_THAT(redis.keys(2), Not(IsEmpty()));
-  EXPECT_THAT(redis.keys(1), UnorderedElementsAreArray(first_keys));
+  EXPECT_THAT(redis.keys(1), AllOf(Contains(HasSubstr(":a:")), Not(Contains(HasSubstr(":b:")))));
+  EXPECT_THAT(redis.keys(2), AllOf(Contains(HasSubstr(":b:")), Not(Contains(HasSubstr(":a:")))));
   EXPECT_THAT(redis.keys(0), IsEmpty());
 }
 

@@ -118,6 +118,14 @@ std::vector<std::string> Gateway::access_lines(std::size_t count) const {
   return lines(access_log());
 }
 
+Response Gateway::admin(std::string method, std::string_view route, std::string body) const {
+  const std::string token = lines(read_file(path("data/admin-token"))).at(0);
+  return request({std::move(method),
+                  fmt::format("/admin/api/{}", route),
+                  {{"Authorization", "Bearer " + token}},
+                  std::move(body)});
+}
+
 double Gateway::metric(std::string_view series) const {
   const Response response = get("/metrics");
   if (response.status != 200) throw std::runtime_error{fmt::format("/metrics answered {}", response.status)};

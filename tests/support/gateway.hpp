@@ -69,6 +69,9 @@ class Gateway : public HttpServer {
   /// The access log's lines, once there are `count` of them.
   std::vector<std::string> access_lines(std::size_t count) const;
 
+  /// Calls the admin API under /admin/api/, with the token that the gateway made.
+  Response admin(std::string method, std::string_view route, std::string body = "") const;
+
   /// A series' value at /metrics, which the configuration must serve. A series that is not there yet is 0.
   double metric(std::string_view series) const;
 

@@ -19,6 +19,9 @@ using namespace testing;
 /// The server text of a gateway that passes everything to `Backend::upstream()`.
 inline constexpr const char* proxy_all = "location / { proxy_pass http://backend; }";
 
+/// What `Gateway::admin()` and `Gateway::metric()` need.
+inline const std::string observed = " location /admin/ { admin; } location = /metrics { metrics; } ";
+
 /// A reply that the gateway made itself, with the JSON body that all its errors share.
 inline AssertionResult is_error(const Response& response, int status) {
   const auto has_text = [&](std::string_view pointer) {

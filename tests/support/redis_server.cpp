@@ -1,5 +1,7 @@
 #include "support/redis_server.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "support/ports.hpp"
@@ -74,10 +76,16 @@ void RedisServer::start() {
   std::vector<std::string> words{"redis-server", "--port",    std::to_string(port_),
                                  "--bind",       "127.0.0.1", "--unixsocket",
                                  socket_path(),  "--save",    ""};
-  words.insert(words.end(), arguments_.begin(), arguments_.end());
+  const bool is_sentinel = std::ranges::count(arguments_, "--sentinel") > 0;
+  // A sentinel's file must come first, and it knows no "save".
+  if (is_sentinel) words.resize(words.size() - 2);
+  words.insert(words.begin() + 1, arguments_.begin(), arguments_.end());
+  if (std::ranges::count(arguments_, "--save") > 0) words.resize(words.size() - 2);
   process_.emplace(words, ProcessOptions{.folder = folder_.path()});
 
-  const auto ready = [this] { return contains(lowercase(process_->out()), "ready to accept connections"); };
+  const auto ready = [&] {
+    return contains(lowercase(process_->out()), is_sentinel ? "+monitor" : "ready to accept connections");
+  };
   if (!eventually([&] { return ready() || !process_->running(); }) || !process_->running()) {
     throw std::runtime_error{"redis-server did not start:\n" + process_->out() + process_->err()};
   }

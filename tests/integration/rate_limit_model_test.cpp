@@ -1,0 +1,230 @@
+// Both stores against a reference model, on a clock that the test sets.
+
+#include <deque>
+#include <numeric>
+#include <random>
+
+#include "features/rate_limit/batch.hpp"
+#include "features/rate_limit/local_store.hpp"
+#include "support/harness.hpp"
+
+namespace sluice::test {
+namespace {
+
+using namespace features::rate_limit;
+using Time = std::int64_t;
+
+// Works everything out afresh from the list of what was admitted, in whole numbers.
+class Model {
+ public:
+  explicit Model(const Policy& policy) : policy_(policy) {}
+
+  void admit(Time now, std::int64_t cost) {
+    if (cost > 0) hits_.push_back({now, cost});
+  }
+  void release_oldest() { hits_.erase(hits_.begin()); }
+  bool fits(Time now, std::int64_t cost) const { return cost == 0 || used(now) + cost <= policy_.burst; }
+
+  std::int64_t used(Time now) const {
+    const Time window = policy_.window;
+    const Time tick = now - now % window;
+    switch (policy_.algorithm) {
+      case Algorithm::fixed_window: {
+        Time opened = 0;
+        for (const Hit& hit : hits_) opened = hit.time >= opened + window ? hit.time : opened;
+        return now < opened + window ? since(opened) : 0;
+      }
+      case Algorithm::clock_window: return since(tick);
+      case Algorithm::sliding_log: return since(now - window + 1);
+      case Algorithm::sliding_window:
+        return since(tick) + ((since(tick - window) - since(tick)) * (tick + window - now) + window - 1) / window;
+      case Algorithm::token_bucket: {
+        // What the bucket lacks is the most by which any stretch up to now has outrun the refill.
+        std::int64_t lack = 0;
+        std::int64_t total = 0;
+        for (auto hit = hits_.rbegin(); hit != hits_.rend(); ++hit) {
+          total += hit->cost;
+          lack = std::max(lack, total * window - (now - hit->time) * policy_.limit);
+        }
+        return (lack + window - 1) / window;
+      }
+      default: return since(0);
+    }
+  }
+
+ private:
+  struct Hit {
+    Time time;
+    std::int64_t cost;
+  };
+
+  std::int64_t since(Time start) const {
+    return std::accumulate(hits_.begin(), hits_.end(), std::int64_t{0}, [start](std::int64_t sum, const Hit& hit) {
+      return sum + (hit.time >= start ? hit.cost : 0);
+    });
+  }
+
+  Policy policy_;
+  std::vector<Hit> hits_;
+};
+
+// Gives the real script the test's clock, for TIME and for expiry alike.
+constexpr std::string_view clock_shim = R"(
+local real, moment = redis.call, ARGV[2] + 0
+for _, key in ipairs(KEYS) do
+  if (real("GET", key .. ":expires") or math.huge) + 0 <= moment then real("DEL", key, key .. ":expires") end
+end
+local redis = { call = function(command, ...)
+  if command == "TIME" then return { math.floor(moment / 1000), moment % 1000 * 1000 } end
+  if command == "PEXPIRE" then return real("SET", ... .. ":expires", moment + select(2, ...) - 1000) end
+  return real(command, ...)
+end }
+--)";
+
+class RateLimitModel : public TestWithParam<Algorithm> {
+ protected:
+  // Each element is one request's claims; all go in one call.
+  void in_redis(Action action, std::vector<std::vector<Claim>>& requests) {
+    Batch batch;
+    std::vector<std::pair<Batch::Place, std::vector<Claim*>>> callers(requests.size());
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      for (Claim& claim : requests[i]) callers[i].second.push_back(&claim);
+      callers[i].first = batch.add(action, callers[i].second);
+    }
+    std::vector<std::string> words{"EVALSHA", digest, std::to_string(batch.keys().size())};
+    for (std::size_t i = 0; i < batch.keys().size(); ++i) words.emplace_back(batch.keys()[i]);
+    words.insert(words.end(), {batch.argument(), std::to_string(now)});
+    std::vector<std::int64_t> reply;
+    for (const RedisReply& item : client.command(words).items) reply.push_back(item.number());
+    ASSERT_EQ(reply.size(), batch.reply_size());
+    for (const auto& [place, claims] : callers) Batch::read(reply, place, claims);
+  }
+
+  // Returns the claim as each store leaves it.
+  std::array<Claim, 2> on_both(Action action, Claim in_script, Claim in_memory) {
+    std::vector<std::vector<Claim>> requests{{in_script}};
+    in_redis(action, requests);
+    stores[0].apply(action, in_memory, now);
+    return {requests[0][0], in_memory};
+  }
+
+  Policy random_policy(Algorithm algorithm) {
+    const auto limit = static_cast<std::int64_t>(1 + random() % 12);
+    const bool is_bucket = algorithm == Algorithm::token_bucket;
+    const Time window = algorithm == Algorithm::concurrency ? 1'000'000'000 : static_cast<Time>(100 + random() % 3000);
+    return {algorithm, limit, is_bucket ? static_cast<std::int64_t>(1 + random() % 20) : limit, window};
+  }
+
+  void pass_time() { now += static_cast<Time>(random() % 20 == 0 ? random() % 5000 : random() % 2 * (random() % 300)); }
+  std::int64_t random_cost() { return random() % 3 == 0 ? static_cast<std::int64_t>(random() % 5) : 1; }
+
+  std::string_view new_lease() {
+    return GetParam() == Algorithm::concurrency ? leases.emplace_back(fmt::format("g-{}", leases.size()))
+                                                : std::string_view{};
+  }
+
+  RedisServer server;
+  RedisClient client = server.client();
+  std::string digest = client.command({"SCRIPT", "LOAD", std::string{clock_shim} + Batch::script().source()}).text;
+  LocalStore stores[2] = {{1 << 20, false}, {1 << 20, false}};
+  std::deque<std::string> leases;
+  std::mt19937 random{7};
+  Time now = 1'800'000'000'123;
+};
+
+void expect_as_modelled(const Claim& claim, const Model& model, Time now, bool fitted, bool taken) {
+  const Reading& reading = claim.reading;
+  ASSERT_EQ(reading.taken, taken);
+  ASSERT_EQ(reading.used, model.used(now));
+  ASSERT_EQ(reading.retry == 0, fitted);
+  if (claim.policy.algorithm == Algorithm::concurrency) return;
+  ASSERT_EQ(model.used(now + reading.reset), 0);
+  if (fitted || claim.cost > claim.policy.burst) return;
+  ASSERT_TRUE(model.fits(now + reading.retry, claim.cost)) << "waiting that long is enough";
+  ASSERT_FALSE(model.fits(now + reading.retry - 1, claim.cost)) << "and no less would be";
+}
+
+TEST_P(RateLimitModel, BothStoresAgreeWithItOverRandomArrivals) {
+  for (int round = 0; round < 12; ++round) {
+    const std::string keys[] = {fmt::format("first{}", round), fmt::format("second{}", round)};
+    const Policy policies[] = {random_policy(GetParam()), random_policy(static_cast<Algorithm>(1 + round % 5))};
+    Model models[] = {Model{policies[0]}, Model{policies[1]}};
+    std::deque<std::array<Claim, 2>> held;
+    for (int step = 0; step < 150; ++step) {
+      SCOPED_TRACE(fmt::format("round {}, step {}", round, step));
+      pass_time();
+      for (; GetParam() == Algorithm::concurrency && !held.empty() && random() % 3 != 0; held.pop_front()) {
+        held[0][1].detail = held[0][1].reading.receipt;
+        on_both(Action::refund, held[0][0], held[0][1]);
+        models[0].release_oldest();
+      }
+
+      // Several alike at one moment, which the script is given as one.
+      std::vector<Claim> pattern{{policies[0], keys[0], random_cost()}};
+      if (round % 2 == 1) pattern.push_back({policies[1], keys[1], random_cost(), 0, {}, round % 4 == 3});
+      std::vector<std::vector<Claim>> scripted(1 + random() % 4, pattern);
+      for (auto& claims : scripted) claims[0].lease = new_lease();
+      in_redis(Action::take, scripted);
+
+      for (const std::vector<Claim>& from_script : scripted) {
+        std::vector<Claim> local = pattern;
+        std::vector<LocalClaim> located;
+        std::array<bool, 2> fits{};
+        bool granted = true;
+        for (std::size_t z = 0; z < local.size(); ++z) {
+          located.push_back({&stores[z], &local[z]});
+          fits[z] = models[z].fits(now, local[z].cost);
+          granted = granted && (fits[z] || local[z].shadow);
+        }
+        LocalStore::take(located, now);
+        for (std::size_t z = 0; z < local.size(); ++z) {
+          if (granted && fits[z]) models[z].admit(now, local[z].cost);
+          ASSERT_NO_FATAL_FAILURE(expect_as_modelled(local[z], models[z], now, fits[z], granted && fits[z])) << "local";
+          ASSERT_NO_FATAL_FAILURE(expect_as_modelled(from_script[z], models[z], now, fits[z], granted && fits[z]))
+              << "Redis";
+        }
+        if (granted && local[0].cost > 0) held.push_back({from_script[0], local[0]});
+      }
+    }
+  }
+}
+
+TEST_P(RateLimitModel, TheStoresAgreeThroughRefundsOverridesResetsAndNewRates) {
+  for (int round = 0; round < 10; ++round) {
+    const std::string key = fmt::format("key{}", round);
+    Policy policy = random_policy(GetParam());
+    for (int step = 0; step < 200; ++step) {
+      SCOPED_TRACE(fmt::format("round {}, step {}", round, step));
+      pass_time();
+      Claim claim{policy, key, 1 + random_cost(), 0, new_lease()};
+      constexpr Action rare[] = {Action::add, Action::read, Action::set_limit, Action::reset};
+      Action action = random() % 6 == 0 ? rare[random() % 4] : Action::take;
+      if (action == Action::set_limit) {
+        claim.cost = static_cast<std::int64_t>(random() % 30);
+        claim.detail = static_cast<Time>(1 + random() % 4000);
+      }
+      std::array<Claim, 2> claims = on_both(action, claim, claim);
+      if (action == Action::take && claims[0].reading.taken && claims[1].reading.taken && random() % 3 == 0) {
+        now += static_cast<Time>(random() % 30);
+        for (Claim& taken : claims) taken.detail = taken.reading.receipt;
+        claims = on_both(Action::refund, claims[0], claims[1]);
+      }
+      const auto visible = [](const Reading& r) { return std::tuple{r.quota, r.used, r.retry, r.taken}; };
+      ASSERT_EQ(visible(claims[0].reading), visible(claims[1].reading)) << static_cast<int>(action);
+      if (random() % 40 != 0) continue;
+      // A reload. The read stands for a request, without which a key keeps the lifetime of the old rate.
+      policy = random_policy(GetParam());
+      on_both(Action::read, {policy, key}, {policy, key});
+    }
+  }
+}
+
+constexpr const char* algorithm_names[] = {"Fixed", "Clock", "Log", "Sliding", "Bucket", "Concurrency"};
+
+INSTANTIATE_TEST_SUITE_P(, RateLimitModel,
+                         Values(Algorithm::fixed_window, Algorithm::clock_window, Algorithm::sliding_log,
+                                Algorithm::sliding_window, Algorithm::token_bucket, Algorithm::concurrency),
+                         [](const auto& test) { return algorithm_names[test.index]; });
+
+}  // namespace
+}  // namespace sluice::test
