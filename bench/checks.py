@@ -10,9 +10,10 @@ from .servers import SLUICE, Servers
 READ_COUNTS = """
 local counts = {}
 for _, key in ipairs(redis.call("KEYS", ARGV[1])) do
-  local kind = redis.call("TYPE", key).ok
-  if kind == "hash" then table.insert(counts, redis.call("HGET", key, "used")) end
-  if kind == "string" then table.insert(counts, redis.call("GET", key)) end
+  local value = redis.call("GET", key)
+  -- Sluice's count is the first of the doubles that it packs.
+  if key:find("^sluice:") then value = string.format("%.0f", (struct.unpack("<d", value))) end
+  table.insert(counts, value)
 end
 return counts"""
 

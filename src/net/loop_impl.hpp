@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
-#include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 
+#include "net/poller.hpp"
 #include "sluice/loop.hpp"
 
 namespace sluice {
@@ -20,7 +20,7 @@ struct Loop::Impl {
   std::vector<Deferred*> deferred;  // null where one has run or been destroyed
   // This hint drops the locks around sockets, but keeps posting from other threads and the resolver.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
-  asio::executor_work_guard<Executor> keep_running{context.get_executor()};
+  Poller poller{context, [this] { return !deferred.empty(); }};
 };
 
 }  // namespace sluice

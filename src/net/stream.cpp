@@ -2,12 +2,11 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/epoll.h>
 
 #include <array>
 
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 
 #include "net/loop_impl.hpp"
 #include "net/socket_address.hpp"
@@ -22,53 +21,53 @@ constexpr int output = 1;
 // After this many reads in a row a stream waits for its turn, so that one fast transfer cannot hold the loop.
 constexpr int reads_per_turn = 8;
 
-template <class T>
-struct RecyclingAllocator {
-  using value_type = T;
-
-  RecyclingAllocator() = default;
-  template <class Other>
-  RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
-
-  T* allocate(std::size_t count) { return static_cast<T*>(allocate_recycled(count * sizeof(T))); }
-  void deallocate(T* block, std::size_t count) { release_recycled(block, count * sizeof(T)); }
-  bool operator==(const RecyclingAllocator&) const = default;
-};
+constexpr std::uint32_t failed_events = EPOLLHUP | EPOLLERR;
+constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
 
 }  // namespace
 
-// Counted, because Asio may still deliver a wake-up after the stream has closed.
-struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_counter> {
-  using Socket = asio::posix::basic_stream_descriptor<Executor>;
-
+struct Stream::Impl final : Poller::Target {
   struct Direction {
     std::coroutine_handle<> waiter;
     Instant deadline = Instant::max();
-    bool ready = false;
-    bool armed = false;
+    bool ready = false;  // false only if an event will come when that changes
     bool timed_out = false;
   };
 
-  struct WakeUp {
-    using allocator_type = RecyclingAllocator<void>;
-    allocator_type get_allocator() const { return {}; }
-    void operator()(const boost::system::error_code& /*seen_by_the_next_call*/) const { stream->wake(direction); }
-
-    boost::intrusive_ptr<Impl> stream;
-    int direction;
-  };
-
   Impl(Loop& loop, int descriptor)
-      : socket(loop.impl().context.get_executor(), descriptor), timer(loop, [this] { expire(); }) {}
+      : poller(loop.impl().poller), socket(descriptor), timer(loop, [this] { expire(); }) {}
 
   void arm(int direction) {
-    if (std::exchange(directions[direction].armed, true)) return;
-    socket.async_wait(direction == input ? Socket::wait_read : Socket::wait_write, WakeUp{this, direction});
+    const std::uint32_t wanted = watched | (direction == input ? input_events : std::uint32_t{EPOLLOUT});
+    if (wanted == watched && !std::exchange(may_hold_input, false)) return;
+    poller.watch(socket.get(), wanted, *this, watched == 0);
+    watched = wanted;
+  }
+
+  // Leaves it to the kernel to say whether there is more.
+  void pause_input() {
+    may_hold_input = may_hold_input || directions[input].ready;
+    directions[input].ready = false;
+  }
+
+  void after_read(bool drained) {
+    // The end of the input has been announced already, and will not be again.
+    if (drained && !input_has_ended) {
+      directions[input].ready = false;
+    } else if (--reads_left <= 0) {
+      pause_input();
+    }
+  }
+
+  void on_events(std::uint32_t events) override {
+    if (!socket) return;
+    input_has_ended = input_has_ended || (events & (EPOLLRDHUP | failed_events)) != 0;
+    if ((events & (EPOLLOUT | failed_events)) != 0) wake(output);
+    if ((events & (input_events | failed_events)) != 0 && socket) wake(input);
   }
 
   void wake(int direction) {
     Direction& side = directions[direction];
-    side.armed = false;
     side.ready = true;
     if (direction == input) reads_left = reads_per_turn;
     if (side.waiter) return take_waiter(side).resume();
@@ -111,7 +110,8 @@ struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_co
     std::size_t count = 0;
     const Io result = tls->read(space, count);
     into.commit(count);
-    directions[input].ready = result != Io::would_block && (result != Io::ok || tls->holds_input());
+    if (result == Io::would_block) directions[input].ready = false;
+    if (result == Io::ok && !tls->holds_input()) after_read(tls->drained_socket());
     return result;
   }
 
@@ -123,12 +123,12 @@ struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_co
     }
     ssize_t result = 0;
     if (second.empty()) {
-      result = ::send(socket.native_handle(), first.data(), first.size(), MSG_NOSIGNAL);
+      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL);
     } else {
       iovec pieces[] = {{const_cast<char*>(first.data()), first.size()},
                         {const_cast<char*>(second.data()), second.size()}};
       const msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
-      result = ::sendmsg(socket.native_handle(), &message, MSG_NOSIGNAL);
+      result = ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
     }
     if (result < 0) return failure(output);
     const std::size_t from_first = std::min<std::size_t>(result, first.size());
@@ -139,11 +139,15 @@ struct Stream::Impl : boost::intrusive_ref_counter<Impl, boost::thread_unsafe_co
     return Io::would_block;
   }
 
-  Socket socket;
+  Poller& poller;
+  Descriptor socket;
   std::unique_ptr<TlsSession> tls;
   Timer timer;
   std::array<Direction, 2> directions;
   std::function<void()> on_input;
+  std::uint32_t watched = 0;
+  bool may_hold_input = false;
+  bool input_has_ended = false;
   int reads_left = reads_per_turn;
   int last_errno = 0;
 };
@@ -181,8 +185,8 @@ void Stream::close() {
   closing->on_input = nullptr;
   closing->timer.cancel();
   closing->tls.reset();
-  boost::system::error_code nothing_to_be_done;
-  closing->socket.close(nothing_to_be_done);
+  if (closing->watched != 0) closing->poller.forget(closing->socket.get());
+  closing->socket = Descriptor{};
 }
 
 Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout) {
@@ -200,15 +204,13 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout)
     if (waited != Io::ok) co_return waited;
     socklen_t size = sizeof error;
     ::getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &error, &size);
-    // Asio would go on reporting writability with every later wait; registering anew stops that.
-    impl_->socket.assign(impl_->socket.release());
   }
   impl_->last_errno = error;
   co_return error == 0 ? Io::ok : Io::failed;
 }
 
 Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout) {
-  impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.native_handle());
+  impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.get());
   impl_->tls->expect_server(server_name);
   return shake_hands(timeout);
 }
@@ -222,21 +224,20 @@ Task<Io> Stream::shake_hands(Duration timeout) {
     result = co_await Readiness{*impl_, direction, std::chrono::ceil<Duration>(deadline - Clock::now())};
     if (result == Io::ok) result = impl_->tls->handshake();
   }
-  impl_->directions[input].ready = impl_->tls->holds_input();
+  impl_->directions[input].ready = true;
   co_return result;
 }
 
 Io Stream::try_read(Buffer& into, std::size_t room) {
-  Impl::Direction& side = impl_->directions[input];
-  if (!side.ready) return Io::would_block;
+  if (!impl_->directions[input].ready) return Io::would_block;
   const std::span<char> space = into.prepare(room);
   if (impl_->tls) return impl_->try_read_tls(into, space);
-  const ssize_t count = ::recv(impl_->socket.native_handle(), space.data(), space.size(), 0);
+  const ssize_t count = ::recv(impl_->socket.get(), space.data(), space.size(), 0);
   if (count < 0) return impl_->failure(input);
   if (count == 0) return Io::closed;
   into.commit(count);
   // A short read has emptied the socket, so the read that would only say so is spared.
-  side.ready = static_cast<std::size_t>(count) == space.size() && --impl_->reads_left > 0;
+  impl_->after_read(static_cast<std::size_t>(count) < space.size());
   return Io::ok;
 }
 
@@ -266,7 +267,7 @@ Task<Io> Stream::write(std::string_view first, std::string_view second, Duration
 
 void Stream::watch(std::function<void()> on_input) {
   impl_->on_input = std::move(on_input);
-  impl_->directions[input].ready = impl_->tls && impl_->tls->holds_input();
+  if (!impl_->tls || !impl_->tls->holds_input()) impl_->pause_input();
   impl_->arm(input);
 }
 
@@ -279,20 +280,20 @@ Io Stream::peek() {
     return result;
   }
   char byte = 0;
-  const ssize_t count = ::recv(impl_->socket.native_handle(), &byte, 1, MSG_PEEK);
+  const ssize_t count = ::recv(impl_->socket.get(), &byte, 1, MSG_PEEK);
   if (count < 0) return impl_->failure(input);
   return count == 0 ? Io::closed : Io::ok;
 }
 
 void Stream::shutdown_output() {
   if (impl_->tls) impl_->tls->say_goodbye();
-  ::shutdown(impl_->socket.native_handle(), SHUT_WR);
+  ::shutdown(impl_->socket.get(), SHUT_WR);
 }
 
 Endpoint Stream::local_endpoint() const {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
-  ::getsockname(impl_->socket.native_handle(), reinterpret_cast<sockaddr*>(&address), &size);
+  ::getsockname(impl_->socket.get(), reinterpret_cast<sockaddr*>(&address), &size);
   return endpoint_of(reinterpret_cast<sockaddr*>(&address));
 }
 

@@ -18,6 +18,14 @@ void TlsSession::Free::operator()(ssl_st* ssl) const {
 TlsSession::TlsSession(const TlsContext& context, int descriptor) : ssl_(SSL_new(context.native())) {
   if (!ssl_ || SSL_set_fd(ssl_.get(), descriptor) != 1) throw std::bad_alloc{};
   SSL_set_accept_state(ssl_.get());
+  BIO* socket = SSL_get_rbio(ssl_.get());
+  BIO_set_callback_arg(socket, reinterpret_cast<char*>(&drained_socket_));
+  BIO_set_callback_ex(socket,
+                      [](BIO* bio, int step, const char*, std::size_t wanted, int, long, int result, std::size_t* got) {
+                        if (step == (BIO_CB_READ | BIO_CB_RETURN))
+                          *reinterpret_cast<bool*>(BIO_get_callback_arg(bio)) = result > 0 && *got < wanted;
+                        return static_cast<long>(result);
+                      });
 }
 
 void TlsSession::expect_server(const std::string& name) {

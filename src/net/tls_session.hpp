@@ -14,6 +14,7 @@ namespace sluice {
 class TlsSession {
  public:
   TlsSession(const TlsContext& context, int descriptor);
+  TlsSession(const TlsSession&) = delete;
 
   // Makes this the client's end. The name, or address, is sent and checked.
   void expect_server(const std::string& name);
@@ -26,6 +27,8 @@ class TlsSession {
   Io peek();
   // Input that has left the socket and not yet been read, which no readiness event will announce.
   bool holds_input() const;
+  // Whether the latest read from the socket left nothing there.
+  bool drained_socket() const { return drained_socket_; }
   // Removes what was written from the pieces.
   Io write(std::string_view& first, std::string_view& second);
   void say_goodbye();
@@ -42,6 +45,7 @@ class TlsSession {
 
   std::unique_ptr<ssl_st, Free> ssl_;
   std::string failure_;
+  bool drained_socket_ = false;
 };
 
 }  // namespace sluice

@@ -77,6 +77,10 @@ end
 local redis = { call = function(command, ...)
   if command == "TIME" then return { math.floor(moment / 1000), moment % 1000 * 1000 } end
   if command == "PEXPIRE" then return real("SET", ... .. ":expires", moment + select(2, ...) - 1000) end
+  if command == "SET" and select(3, ...) == "PX" then
+    real("SET", ... .. ":expires", moment + select(4, ...) - 1000)
+    return real("SET", ..., (select(2, ...)))
+  end
   return real(command, ...)
 end }
 --)";
@@ -94,8 +98,7 @@ class RateLimitModel : public TestWithParam<Algorithm> {
     std::vector<std::string> words{"EVALSHA", digest, std::to_string(batch.keys().size())};
     for (std::size_t i = 0; i < batch.keys().size(); ++i) words.emplace_back(batch.keys()[i]);
     words.insert(words.end(), {batch.argument(), std::to_string(now)});
-    std::vector<std::int64_t> reply;
-    for (const RedisReply& item : client.command(words).items) reply.push_back(item.number());
+    const std::string reply = client.command(words).text;
     ASSERT_EQ(reply.size(), batch.reply_size());
     for (const auto& [place, claims] : callers) Batch::read(reply, place, claims);
   }

@@ -1,12 +1,12 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "features/rate_limit/claim.hpp"
 #include "sluice/redis.hpp"
-#include "sluice/text.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -28,27 +28,33 @@ class Batch {
 
   const RedisWords& keys() const { return keys_; }
   std::string argument() const;
-  std::size_t reply_size() const { return keys_.size() * numbers_per_claim; }
+  std::size_t reply_size() const { return keys_.size() * reply_bytes_per_claim; }
 
-  static void read(std::span<const std::int64_t> reply, Place place, Claims claims);
+  static void read(std::string_view reply, Place place, Claims claims);
 
  private:
   // Bounds how long one call keeps Redis busy.
   static constexpr std::size_t most_claims = 128;
   static constexpr std::size_t numbers_per_claim = 6;
+  static constexpr std::size_t reply_bytes_per_claim = numbers_per_claim * sizeof(double);
 
   struct Entry {
     Action action;
     std::size_t first_claim;
     std::size_t claims;
-    std::size_t text_end;
+    std::size_t text_start;
+    std::size_t text_size = 0;
     std::int64_t requests = 0;
   };
+
+  std::string_view text_of(const Entry& entry) const;
+  bool are_one_take(const Entry& earlier, const Entry& entry, Claims claims) const;
 
   RedisWords keys_;
   std::string claims_text_;
   std::vector<Entry> entries_;
-  StringMap<std::size_t> takes_;  // by their text and keys
+  // A collision only costs an entry of its own.
+  std::array<std::uint8_t, 256> latest_by_hash_{};
 };
 
 }  // namespace sluice::features::rate_limit

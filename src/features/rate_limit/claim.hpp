@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-// What both stores are asked, and what they answer. Times are in milliseconds. limits.lua uses the same numbers.
+// What both stores are asked, and what they answer. Times are in milliseconds. The Lua scripts use the same numbers.
 namespace sluice::features::rate_limit {
 
 inline constexpr std::int64_t largest_amount = 1'000'000'000'000;

@@ -55,9 +55,7 @@ Task<> RedisStore::send(Call call) {
   const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);
   note_health(result);
 
-  const RedisValue numbers = result.value();
-  std::vector<std::int64_t> reply(numbers.size());
-  for (std::size_t i = 0; i < reply.size(); ++i) reply[i] = numbers[i].integer();
+  const std::string_view reply = result.value().text();
   Answer answer{Result::unknown, reply};
   if (result.ok() && reply.size() == call.batch.reply_size()) {
     answer.result = Result::done;

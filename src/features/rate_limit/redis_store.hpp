@@ -27,7 +27,7 @@ class RedisStore {
  private:
   struct Answer {
     Result result;
-    std::span<const std::int64_t> reply;  // valid until the caller next waits
+    std::string_view reply;  // valid until the caller next waits
   };
   struct Call {
     Batch batch;

@@ -7,6 +7,7 @@
 #include "features/rate_limit/shared_limits.hpp"
 #include "features/rate_limit/zone_totals.hpp"
 #include "sluice/exchange.hpp"
+#include "sluice/text.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+
+namespace sluice {
+
+// Reports changes in sockets' readiness. Asio waits for all of them as one descriptor, because its own async_wait
+// registers a socket anew for every wait, and that system call was an eighth of a request's cost.
+class Poller {
+ public:
+  // Counted, because one that is closed may still have an event in the batch being delivered.
+  class Target : public boost::intrusive_ref_counter<Target, boost::thread_unsafe_counter> {
+   public:
+    virtual ~Target() = default;
+    // The flags are epoll's.
+    virtual void on_events(std::uint32_t events) = 0;
+  };
+
+  // While `is_gathering`, it looks again before the turn ends, so that what arrives meanwhile joins the same batch.
+  Poller(boost::asio::io_context& context, std::function<bool()> is_gathering);
+
+  // Reports what is ready now, and from then on only changes. Throws std::system_error.
+  void watch(int descriptor, std::uint32_t events, Target& target, bool is_new);
+  void forget(int descriptor);
+
+ private:
+  void wait();
+  bool deliver();
+
+  boost::asio::posix::basic_stream_descriptor<boost::asio::io_context::executor_type> epoll_;
+  std::function<bool()> is_gathering_;
+};
+
+}  // namespace sluice
