@@ -1,7 +1,7 @@
 find_package(Boost 1.81 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libpcre2-8 prometheus-cpp-core)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libpcre2-8 libsystemd prometheus-cpp-core)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 

@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
   // Within a phase, handlers run in this order.
   constexpr sluice::FeatureFactory table[] = {
       sluice::redis::create,  //
+      map::create,            //
       real_ip::create,        //
       rewrite::create,        //
       access::create,         //
@@ -17,6 +18,9 @@ int main(int argc, char** argv) {
       metrics::create,        //
       health::create,         //
       admin::create,          //
+      static_files::create,   //
+      error_page::create,     //
+      charset::create,        //
       add_header::create,     //
       access_log::create,     //
   };

@@ -24,6 +24,8 @@ class Dialer {
 
   // The timeout covers the lookup and every address.
   Task<Dialed> dial(Duration timeout);
+  // Whether the name still has this address, as far as is known. It looks the name up again when that is due.
+  bool leads_to(const Endpoint& endpoint);
   const HostPort& server() const { return server_; }
 
  private:

@@ -149,6 +149,7 @@ struct DirectiveRule {
   std::size_t most_args = 1;
   bool repeats = false;
   bool block = false;
+  bool holds_data = false;  // each line of the block becomes a directive named "entry", with every word an argument
 };
 
 inline const std::vector<std::string_view> any_http_level{"http", "server", "location"};

@@ -18,8 +18,13 @@
 #include "sluice/template.hpp"
 #include "sluice/worker.hpp"
 
+struct ssl_st;
+
 namespace sluice {
 
+class Buffer;
+class Stream;
+struct Directive;
 struct Route;
 struct VirtualServer;
 
@@ -35,6 +40,9 @@ struct ConnectionInfo {
   std::string remote_text;
   std::uint64_t number = 0;
   std::uint64_t requests = 0;
+  ssl_st* tls = nullptr;
+  bool lacks_tls = false;    // though its address is for TLS
+  std::string client_check;  // names the rules by which the handshake checked the client; empty if it did not
 };
 
 // The client as the configuration sees it, which the real-address directives change.
@@ -42,6 +50,12 @@ struct ClientAddress {
   IpAddress address;
   std::uint16_t port = 0;
   std::string_view text;
+};
+
+// A client's connection, once it has left HTTP.
+struct RawClient {
+  Stream& stream;
+  Buffer& input;  // what has arrived already
 };
 
 // Where a request's body comes from and its reply goes.
@@ -52,6 +66,7 @@ class Transport {
   // The first call writes the head too. False once the client has gone.
   virtual Task<bool> write(std::string_view piece, bool last) = 0;
   virtual void cancel_if_client_leaves() = 0;
+  virtual std::optional<RawClient> take_over() { return std::nullopt; }
 };
 
 // One request and its reply. It belongs to one worker, and pins its configuration until it has been logged.
@@ -68,17 +83,34 @@ class Exchange {
   Verdict respond_data(const nlohmann::json& data, int status = 200);
   // A location that starts with "/" is made absolute, unless absolute_redirect is off.
   Verdict redirect(int status, std::string_view location);
+  // From "/docs" to "/docs/", with the query.
+  Verdict redirect_to_folder();
   Verdict fail(const Error& cause);
   // Fails with the status's standard phrase.
   Verdict fail(int status);
   // Sends a reply piece by piece; the first call sends `response`'s head. False once the client has gone.
   Task<bool> stream(std::string_view piece, bool last);
   bool head_sent() const { return head_sent_; }
+  // For after a 101 has been streamed. The connection closes when the handler ends. Absent in a subrequest.
+  std::optional<RawClient> take_over() { return transport_.take_over(); }
+  // The media type that `types` gives the URI's extension, or else `default_type`.
+  std::string_view type_by_extension() const;
+
+  // Starts again at the server's rewrite phase, with "/path?query", or goes straight to "@name".
+  Verdict redirect_internally(std::string_view target);
+  // The same, for a path that is already decoded and may hold a "?".
+  Verdict redirect_internally(std::string_view uri, std::string_view args);
+  // Whether `error_page` would replace a stock reply of this status.
+  bool has_error_page(int status) const;
+  // Whether a named error page may be given this request, and so its body, a second time.
+  bool may_be_replayed() const;
 
   // The request's body, for one reader. A body that was read whole comes again as one piece.
   Task<BodyPiece> read_body();
   Task<std::optional<Error>> read_whole_body();
   std::optional<std::string_view> whole_body() const;
+  // Whether a second reader would miss some of it.
+  bool body_is_spent() const { return body_is_spent_; }
 
   // From here on, a client that closes its connection cancels the handler's task.
   void cancel_if_client_leaves() { transport_.cancel_if_client_leaves(); }
@@ -114,7 +146,10 @@ class Exchange {
   }
 
   std::string_view absolute_url(std::string_view location);
-  // To the location's error log, with the client and the request line.
+  // The location that it is in, or else its server.
+  const Directive& block() const;
+  std::string_view id() const;
+  // To the location's error log, with the client, the request line and the request's id.
   void log(Level level, std::string_view message) const;
 
   // Makes it ready for the next request, keeping its storage.
@@ -131,6 +166,16 @@ class Exchange {
   std::uint64_t bytes_sent = 0;
   std::uint64_t body_bytes_sent = 0;
   bool may_enter_internal_locations = false;
+  std::string_view answered_by;  // the directive that made the reply; empty if an upstream did
+
+  // Where the request has been sent, for the phase cursor.
+  struct Detours {
+    std::string_view named_location;
+    bool restarts = false;
+    bool in_error_page = false;
+    int status = 0;  // replaces that of the error page's own reply
+  };
+  Detours detours;
 
   Worker* worker = nullptr;
   const ConnectionInfo* connection = nullptr;
@@ -151,7 +196,9 @@ class Exchange {
   std::vector<Attachment> attachments_;
   std::vector<std::pair<const Variable*, std::string_view>> assignments_;
   std::optional<std::string> whole_body_;
+  mutable std::string id_;
   bool head_sent_ = false;
+  bool body_is_spent_ = false;
 };
 
 }  // namespace sluice

@@ -38,6 +38,15 @@ class Handler {
   virtual Step run(Exchange& exchange) const = 0;
 };
 
+// Runs when a route's reply is a stock one. It gives next to leave the reply as it is.
+class ErrorPages {
+ public:
+  virtual ~ErrorPages() = default;
+  virtual Verdict run(Exchange& exchange) const = 0;
+  virtual bool covers(int status) const = 0;
+  virtual bool may_replay() const = 0;
+};
+
 // Runs before a reply's head is written, or in the log phase. It never waits.
 class Hook {
  public:

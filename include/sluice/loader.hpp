@@ -45,6 +45,10 @@ class Loader {
   // Takes "$name", and gives a variable that can be assigned.
   virtual const Variable& define_variable(const Argument& name) = 0;
 
+  // The same, for one that `compute` gives a value when it is first read in a request. Fails if it has one already.
+  // Mark it as needing the body before a template that holds it is compiled.
+  virtual Variable& define_computed_variable(const Argument& name, VariableReader compute) = 0;
+
   virtual Metrics& metrics() = 0;
   // A path, "stdout" or "stderr". It is opened when the configuration starts.
   virtual std::shared_ptr<LogFile> log_file(const Argument& path) = 0;

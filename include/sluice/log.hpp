@@ -26,6 +26,8 @@ class LogFile {
   void open();
   void reopen();
 
+  const std::filesystem::path& path() const;
+
   // Takes whole lines, each with its line end.
   void write(std::string_view lines);
 

@@ -35,7 +35,7 @@ class Headers {
 };
 
 struct Request {
-  bool has_body() const { return chunked || content_length.value_or(0) > 0; }
+  bool has_body() const { return !body_dropped && (chunked || content_length.value_or(0) > 0); }
   bool is_head() const { return method == "HEAD"; }
   // The target's path as the client sent it.
   std::string_view raw_path() const { return target.substr(0, target.find('?')); }
@@ -52,6 +52,7 @@ struct Request {
   bool chunked = false;
   bool expects_continue = false;
   bool keep_alive = false;
+  bool body_dropped = false;        // on the way to an error page
   bool rewritten = false;           // uri or args no longer follow from target
   bool rewritten_in_place = false;  // and uri need no longer match its location
 };
@@ -64,6 +65,7 @@ struct Response {
   Headers headers;
   std::string_view body;
   std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
+  bool is_stock = false;                        // an error or redirect with no text of its own, so `error_page` applies
 };
 
 std::string_view reason_phrase(int status);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -26,9 +27,33 @@ class Counter {
   std::array<Shard, 8> shards_;
 };
 
+// How long things took, which any thread adds to.
+class Histogram {
+ public:
+  // The upper bound of each bucket but the last.
+  static constexpr std::array<std::int64_t, 15> bounds_in_microseconds{
+      250,     500,     1000,    2500,      5000,      10'000,    25'000,    50'000,
+      100'000, 250'000, 500'000, 1'000'000, 2'500'000, 5'000'000, 10'000'000};
+
+  struct Reading {
+    std::array<std::int64_t, bounds_in_microseconds.size() + 1> counts{};
+    std::int64_t microseconds = 0;
+  };
+
+  void add(std::chrono::nanoseconds time);
+  Reading value() const;
+
+ private:
+  struct alignas(64) Shard {
+    std::array<std::atomic<std::int64_t>, bounds_in_microseconds.size() + 1> counts{};
+    std::atomic<std::int64_t> microseconds{0};
+  };
+  std::array<Shard, 8> shards_;
+};
+
 // The texts must be literals.
 struct Metric {
-  enum class Kind { counter, gauge };
+  enum class Kind { counter, gauge, histogram };
 
   std::string_view name;
   std::string_view json_name;  // under which `metrics json` gives the sum of its series
@@ -44,17 +69,21 @@ class Metrics {
   struct Family {
     Metric metric;
     std::vector<std::pair<Labels, std::int64_t>> series;
+    std::vector<std::pair<Labels, Histogram::Reading>> histograms;
   };
 
   std::shared_ptr<Counter> series(const Metric& metric, const Labels& labels = {});
+  std::shared_ptr<Histogram> histogram(const Metric& metric, const Labels& labels);
   std::vector<Family> read();
 
  private:
   struct Entry {
     Metric metric;
-    std::map<Labels, std::weak_ptr<Counter>> series;
+    std::map<Labels, std::weak_ptr<void>> series;  // Histograms if the metric is one, else Counters
   };
 
+  template <class T>
+  std::shared_ptr<T> find_or_make(const Metric& metric, const Labels& labels);
   void forget_unused();
 
   std::mutex mutex_;

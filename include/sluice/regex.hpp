@@ -20,8 +20,12 @@ class Regex {
   // A match sets the request's $1 to $9 and the variables of named groups, so the subject must last as long as the
   // request. Throws std::runtime_error if the pattern backtracks beyond its budget.
   bool match(std::string_view subject, Exchange& exchange) const;
+  // The same, but it sets nothing.
+  bool matches(std::string_view subject) const { return count_groups(subject) > 0; }
 
  private:
+  int count_groups(std::string_view subject) const;
+
   struct Code;
   std::shared_ptr<const Code> code_;
 };

@@ -27,6 +27,9 @@ class RouteBuilder {
   // The path of an exact or prefix location; absent for every other block. It lasts as long as the configuration.
   virtual std::optional<std::string_view> location_path() const = 0;
 
+  // Fails unless the server has a location of this name, such as "@fallback".
+  void require_named_location(const Argument& name) const;
+
   const Directive* own(std::string_view name) { return used(block().find(name)); }
   const Directive* inherited(std::string_view name) { return used(block().inherited(name)); }
   bool flag(std::string_view name, bool otherwise);
@@ -44,8 +47,13 @@ class RouteBuilder {
   virtual void on_access(HandlerPtr handler) = 0;
   // An access handler that loading warns about if something would answer before it.
   virtual void guard(HandlerPtr handler, const Directive& source) = 0;
+  // After the access phase, and in subrequests too.
+  virtual void before_content(HandlerPtr handler) = 0;
   // A location has at most one.
   virtual void set_content(HandlerPtr handler, const Directive& source) = 0;
+  // For a route that no directive gives any content. `name` is what the log says of its replies.
+  virtual void set_default_content(HandlerPtr handler, std::string_view name) = 0;
+  virtual void set_error_pages(std::shared_ptr<const ErrorPages> pages) = 0;
   virtual void on_reply_head(HookPtr hook) = 0;
   virtual void on_log(HookPtr hook) = 0;
 

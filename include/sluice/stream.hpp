@@ -11,6 +11,8 @@
 #include "sluice/loop.hpp"
 #include "sluice/task.hpp"
 
+struct ssl_st;
+
 namespace sluice {
 
 class TlsContext;
@@ -22,6 +24,8 @@ enum class Io { ok, would_block, closed, timed_out, failed };
 class Stream {
  public:
   struct Impl;
+  // Is given the name that a client asks for, in lower case. Null refuses the handshake. It must not throw.
+  using ChooseTls = std::function<const TlsContext*(const std::string& name)>;
 
   class Readiness {
    public:
@@ -52,7 +56,14 @@ class Stream {
 
   Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
   // Shakes hands as the client of the named server. From then on, all that is read and written is inside TLS.
-  Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout);
+  Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
+                     bool sends_name = true);
+  // Likewise as the server. Sessions are cached in `first`, whichever context is chosen.
+  Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout);
+  // Whether the input that is waiting starts as TLS does.
+  bool hears_tls() const;
+  // Null unless it is in TLS.
+  ssl_st* tls() const;
 
   // Appends what has arrived, making room for at least `room` bytes first.
   Io try_read(Buffer& into, std::size_t room);

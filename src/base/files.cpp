@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "base/descriptor.hpp"
+#include "sluice/descriptor.hpp"
 
 namespace sluice {
 

@@ -8,7 +8,7 @@
 #include <spdlog/async.h>
 #include <spdlog/sinks/base_sink.h>
 
-#include "base/descriptor.hpp"
+#include "sluice/descriptor.hpp"
 #include "sluice/log.hpp"
 #include "sluice/metrics.hpp"
 
@@ -125,6 +125,8 @@ void LogFile::open() {
 void LogFile::reopen() {
   if (impl_->sink && !impl_->is_standard_stream()) impl_->sink->replace(impl_->open_descriptor());
 }
+
+const std::filesystem::path& LogFile::path() const { return impl_->path; }
 
 void LogFile::write(std::string_view lines) {
   if (!impl_->logger || !impl_->sink->reserve(lines)) return;

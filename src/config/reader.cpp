@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "config/expansion.hpp"
+#include "config/media_types.hpp"
 #include "config/tokenizer.hpp"
 #include "sluice/files.hpp"
 
@@ -77,6 +78,11 @@ class Reader {
   void include(const Argument& pattern, Directive& block) {
     std::vector<fs::path> files = files_matching(source_.file.parent_path(), pattern.text());
     if (files.empty()) files = files_matching(source_.prefix, pattern.text());
+    if (files.empty() && grammar_ && fs::path{pattern.text()}.filename() == "mime.types") {
+      const std::string text = system_media_types(pattern);
+      Tokenizer tokens{text, "mime.types"};
+      return read_block(tokens, block, nullptr);
+    }
     if (files.empty() && !is_pattern(pattern.text())) files = {source_.file.parent_path() / pattern.text()};
     for (const fs::path& found : files) {
       const fs::path file = found.lexically_normal();
@@ -104,9 +110,13 @@ class Reader {
 
   void read_directive(Tokenizer& tokens, const Token& name, Directive& block) {
     static const DirectiveRule include_rule{.name = "include", .repeats = true};
-    Directive& directive = block.add_child(name.text, name.position);
+    static const DirectiveRule entry_rule{.name = "entry", .most_args = DirectiveRule::many, .repeats = true};
     const bool is_include = name.text == "include";
-    const DirectiveRule* rule = is_include ? &include_rule : grammar_ ? &grammar_->rule_for(directive) : nullptr;
+    const bool is_entry = &block == data_block_ && !is_include;
+    Directive& directive = block.add_child(is_entry ? "entry" : name.text, name.position);
+    const DirectiveRule* rule = is_include ? &include_rule : is_entry ? &entry_rule : nullptr;
+    if (!rule && grammar_) rule = &grammar_->rule_for(directive);
+    if (is_entry) directive.args.push_back(expand(directive, name, source_.prefix));
     const bool skipped = !grammar_ && (block.parent || (!is_include && name.text != wanted_));
 
     Token token = tokens.next();
@@ -121,6 +131,7 @@ class Reader {
     if (is_include && !skipped) return include(directive[0], block);
     if (!opens_block) return;
     if (++depth_ > deepest_block) directive.fail("blocks are nested more than 32 deep");
+    if (rule && rule->holds_data) data_block_ = &directive;
     read_block(tokens, directive, &directive.position);
     --depth_;
   }
@@ -131,6 +142,7 @@ class Reader {
   ConfigTree tree_;
   std::set<fs::path> seen_;
   std::vector<fs::path> open_files_;
+  const Directive* data_block_ = nullptr;
   std::size_t bytes_read_ = 0;
   std::size_t includes_ = 0;
   int depth_ = 0;

@@ -4,8 +4,9 @@
 #include <ctime>
 #include <utility>
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 
+#include "sluice/http_date.hpp"
 #include "sluice/text.hpp"
 #include "sluice/wire.hpp"
 
@@ -19,7 +20,7 @@ std::string_view date_line() {
   thread_local std::time_t written_at = 0;
   thread_local std::string line;
   const std::time_t now = std::time(nullptr);
-  if (now != std::exchange(written_at, now)) line = fmt::format("Date: {:%a, %d %b %Y %T} GMT\r\n", fmt::gmtime(now));
+  if (now != std::exchange(written_at, now)) line = "Date: " + http_date(now) + "\r\n";
   return line;
 }
 
@@ -56,6 +57,10 @@ void append_response_head(std::string& out, const Response& response, const Repl
   }
   if (framing.keep_alive && framing.advertised_timeout_seconds > 0) {
     out += fmt::format("Keep-Alive: timeout={}\r\n", framing.advertised_timeout_seconds);
+  }
+  if (response.status == 101) {
+    out += "Connection: upgrade\r\n\r\n";
+    return;
   }
   out += framing.keep_alive ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n";
 }

@@ -10,8 +10,9 @@
 namespace sluice {
 namespace {
 
-constexpr Duration answer_lifetime{10'000};
+constexpr Duration answer_lifetime{5000};
 constexpr Duration failure_lifetime{1000};
+constexpr Duration longest_wait_with_old_answer{100};
 
 }  // namespace
 
@@ -28,17 +29,31 @@ class Dialer::Addresses : public std::enable_shared_from_this<Addresses> {
   const std::vector<Endpoint>& known() const { return known_; }
   const std::string& failure() const { return failure_; }
 
+  bool is_literal() const { return refresh_at_ == Instant::max(); }
+
+  void refresh_if_due() {
+    if (!looking_ && Clock::now() >= refresh_at_) start();
+  }
+
+  // None of them answers, so the name may have moved.
+  void doubt() {
+    if (!is_literal()) refresh_at_ = std::min(refresh_at_, answered_at_ + failure_lifetime);
+  }
+
   // False if the deadline passes first.
   Task<bool> look_up(Instant deadline) {
-    if (!looking_ && Clock::now() >= refresh_at_) start();
-    if (!known_.empty() || !looking_) co_return true;
+    // After a quiet spell, what is remembered is too old to use while the answer is on its way.
+    const bool outdated = !is_literal() && Clock::now() >= answered_at_ + 2 * answer_lifetime;
+    refresh_if_due();
+    if ((!known_.empty() && !outdated) || !looking_) co_return true;
+    if (!known_.empty()) deadline = std::min(deadline, Clock::now() + longest_wait_with_old_answer);
     Pending<bool> answered;
     const auto completion = std::make_shared<Completion<bool>>(answered);
     waiters_.push_back(completion);
     Timer timer{loop_, [waiter = completion.get()] { waiter->complete(false); }};
     timer.set(deadline);
     const bool in_time = co_await answered;
-    co_return in_time;
+    co_return in_time || !known_.empty();
   }
 
  private:
@@ -55,7 +70,8 @@ class Dialer::Addresses : public std::enable_shared_from_this<Addresses> {
 
   void finish(const boost::system::error_code& error, const Resolver::results_type& results) {
     looking_ = false;
-    refresh_at_ = Clock::now() + (error ? failure_lifetime : answer_lifetime);
+    answered_at_ = Clock::now();
+    refresh_at_ = answered_at_ + (error ? failure_lifetime : answer_lifetime);
     if (error) {
       failure_ = "the name could not be resolved: " + error.message();
     } else {
@@ -70,6 +86,7 @@ class Dialer::Addresses : public std::enable_shared_from_this<Addresses> {
   std::vector<Endpoint> known_;
   std::string failure_;
   std::vector<std::shared_ptr<Completion<bool>>> waiters_;
+  Instant answered_at_;
   Instant refresh_at_;
   bool looking_ = false;
 };
@@ -98,7 +115,14 @@ Task<Dialed> Dialer::dial(Duration timeout) {
     dialed.failure = dialed.stream.describe(result);
     dialed.stream.close();
   }
+  if (!dialed.stream) addresses_->doubt();
   co_return std::move(dialed);
+}
+
+bool Dialer::leads_to(const Endpoint& endpoint) {
+  if (addresses_->is_literal()) return true;
+  addresses_->refresh_if_due();
+  return std::ranges::count(addresses_->known(), endpoint) > 0;
 }
 
 }  // namespace sluice

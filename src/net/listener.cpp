@@ -30,26 +30,35 @@ int duplicate(int descriptor) {
   return copy;
 }
 
-}  // namespace
+std::string handover_name(const Endpoint& endpoint) { return "listen " + endpoint.text(); }
 
-Listener::Listener(const ListenSettings& settings) : endpoint_(settings.endpoint) {
-  const SocketAddress address{endpoint_};
-  socket_ = Descriptor{::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-  if (!socket_) throw_errno("cannot listen on " + settings.shown);
+Descriptor open_socket(const ListenSettings& settings) {
+  if (Descriptor inherited = handover::take(handover_name(settings.endpoint))) return inherited;
+  const SocketAddress address{settings.endpoint};
+  Descriptor socket{::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (!socket) throw_errno("cannot listen on " + settings.shown);
   if (address.family() == AF_UNIX) {
-    remove_if_stale(endpoint_);
+    remove_if_stale(settings.endpoint);
   } else {
-    set_option(socket_, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
   }
-  if (address.family() == AF_INET6) set_option(socket_, IPPROTO_IPV6, IPV6_V6ONLY, settings.ipv6_only ? 1 : 0);
-  if (::bind(socket_.get(), address.data(), address.size()) != 0 || ::listen(socket_.get(), settings.backlog) != 0) {
+  if (address.family() == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, settings.ipv6_only ? 1 : 0);
+  if (::bind(socket.get(), address.data(), address.size()) != 0 || ::listen(socket.get(), settings.backlog) != 0) {
     throw_errno("cannot listen on " + settings.shown);
   }
+  // As in nginx, the folder's permissions say who may connect.
+  if (address.family() == AF_UNIX) ::chmod(settings.endpoint.path.c_str(), settings.is_private ? 0600 : 0666);
+  return socket;
 }
 
+}  // namespace
+
+Listener::Listener(const ListenSettings& settings)
+    : endpoint_(settings.endpoint), socket_(open_socket(settings)), offer_(handover_name(endpoint_), socket_) {}
+
 Listener::~Listener() {
-  if (!endpoint_.path.empty()) ::unlink(endpoint_.path.c_str());
+  if (!endpoint_.path.empty() && handover::in_charge()) ::unlink(endpoint_.path.c_str());
 }
 
 Acceptor::Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection)

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/descriptor.hpp"
+#include "base/handover.hpp"
 #include "sluice/address.hpp"
 #include "sluice/log.hpp"
 #include "sluice/stream.hpp"
@@ -16,9 +16,11 @@ struct ListenSettings {
   std::string shown;  // for messages
   int backlog = 4096;
   bool ipv6_only = true;
+  bool is_private = false;  // a Unix socket for its owner alone
 };
 
-// A bound socket. It is shared by the threads that accept from it, and kept across reloads with its backlog.
+// A bound socket. It is shared by the threads that accept from it, and kept across reloads and upgrades with its
+// backlog.
 class Listener {
  public:
   // Throws std::system_error.
@@ -31,6 +33,7 @@ class Listener {
  private:
   Endpoint endpoint_;
   Descriptor socket_;
+  handover::Offer offer_;
 };
 
 // Accepts from a listener on one loop, for as long as it lives.

@@ -7,7 +7,7 @@
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 
-#include "base/descriptor.hpp"
+#include "sluice/descriptor.hpp"
 #include "sluice/log.hpp"
 
 namespace sluice {

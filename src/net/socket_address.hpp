@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "base/descriptor.hpp"
 #include "sluice/address.hpp"
+#include "sluice/descriptor.hpp"
 
 namespace sluice {
 

@@ -70,6 +70,7 @@ struct Stream::Impl final : Poller::Target {
     Direction& side = directions[direction];
     side.ready = true;
     if (direction == input) reads_left = reads_per_turn;
+    if (direction == input && tls) tls->note_more_input();
     if (side.waiter) return take_waiter(side).resume();
     if (direction == input && on_input) std::exchange(on_input, nullptr)();
   }
@@ -209,11 +210,26 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout)
   co_return error == 0 ? Io::ok : Io::failed;
 }
 
-Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout) {
+Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
+                           bool sends_name) {
   impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.get());
-  impl_->tls->expect_server(server_name);
+  impl_->tls->expect_server(server_name, sends_name);
   return shake_hands(timeout);
 }
+
+Task<Io> Stream::accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout) {
+  impl_->tls = std::make_unique<TlsSession>(first, impl_->socket.get());
+  impl_->tls->choose_context_by(std::move(choose));
+  return shake_hands(timeout);
+}
+
+bool Stream::hears_tls() const {
+  constexpr char handshake_record = 22;
+  char first = 0;
+  return ::recv(impl_->socket.get(), &first, 1, MSG_PEEK) == 1 && first == handshake_record;
+}
+
+ssl_st* Stream::tls() const { return impl_->tls ? impl_->tls->native() : nullptr; }
 
 Task<Io> Stream::shake_hands(Duration timeout) {
   const Instant deadline = Clock::now() + timeout;

@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
+#include "net/tls_session.hpp"
 #include "sluice/tls.hpp"
 
 namespace sluice {
@@ -21,10 +22,13 @@ void require(long result, std::string_view what) {
   throw std::runtime_error{fmt::format("cannot use {}: {}", what, cause)};
 }
 
-std::shared_ptr<SSL_CTX> new_context(const SSL_METHOD* method) {
+std::shared_ptr<SSL_CTX> new_context(const SSL_METHOD* method, const TlsSettings& settings) {
   std::shared_ptr<SSL_CTX> context{SSL_CTX_new(method), SSL_CTX_free};
   require(context ? 1 : 0, "OpenSSL");
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_min_proto_version(context.get(), settings.allows_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
+  SSL_CTX_set_max_proto_version(context.get(), settings.allows_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION);
+  if (!settings.ciphers.empty())
+    require(SSL_CTX_set_cipher_list(context.get(), settings.ciphers.c_str()), "the ciphers");
   // HTTP and RESP frame their own messages, and many peers close without saying so.
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context.get(),
@@ -35,27 +39,101 @@ std::shared_ptr<SSL_CTX> new_context(const SSL_METHOD* method) {
   return context;
 }
 
-void use_certificate(SSL_CTX* context, const std::filesystem::path& certificate, const std::filesystem::path& key) {
-  require(SSL_CTX_use_certificate_chain_file(context, certificate.c_str()), "the certificate");
-  require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "the certificate's key");
-  require(SSL_CTX_check_private_key(context), "the certificate's key");
+void read_files(SSL_CTX* context, const TlsSettings& settings) {
+  for (const auto& [chain, key] : settings.certificates) {
+    require(SSL_CTX_use_certificate_chain_file(context, chain.c_str()), "the certificate");
+    require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "the certificate's key");
+    require(SSL_CTX_check_private_key(context), "the certificate's key");
+  }
+  for (const auto& file : settings.trusted)
+    require(SSL_CTX_load_verify_file(context, file.c_str()), "the trusted certificates");
+  if (!settings.revoked.empty()) {
+    require(SSL_CTX_load_verify_file(context, settings.revoked.c_str()), "the revocation list");
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+  }
+  if (settings.verify_depth) SSL_CTX_set_verify_depth(context, *settings.verify_depth);
+}
+
+void read_dh_parameters(SSL_CTX* context, const std::filesystem::path& file) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> input{BIO_new_file(file.c_str(), "r"), BIO_free};
+  EVP_PKEY* parameters = input ? PEM_read_bio_Parameters(input.get(), nullptr) : nullptr;
+  const int result = parameters ? SSL_CTX_set0_tmp_dh_pkey(context, parameters) : 0;
+  if (result != 1) EVP_PKEY_free(parameters);
+  require(result, "the DH parameters");
+}
+
+void run_commands(SSL_CTX* context, const TlsServerSettings& settings) {
+  const std::unique_ptr<SSL_CONF_CTX, void (*)(SSL_CONF_CTX*)> commands{SSL_CONF_CTX_new(), SSL_CONF_CTX_free};
+  SSL_CONF_CTX_set_flags(commands.get(), SSL_CONF_FLAG_FILE | SSL_CONF_FLAG_SERVER);
+  SSL_CONF_CTX_set_ssl_ctx(commands.get(), context);
+  for (const auto& [name, value] : settings.commands) {
+    require(SSL_CONF_cmd(commands.get(), name.c_str(), value.c_str()) > 0 ? 1 : 0, "the command " + name);
+  }
+  require(SSL_CONF_CTX_finish(commands.get()), "the commands");
+}
+
+void allow_resumption(SSL_CTX* context, const TlsServerSettings& settings) {
+  SSL_CTX_set_session_id_context(context, reinterpret_cast<const unsigned char*>(settings.session_context.data()),
+                                 settings.session_context.size());
+  SSL_CTX_set_timeout(context, settings.session_lifetime.count());
+  SSL_CTX_set_session_cache_mode(context, settings.cached_sessions > 0 ? SSL_SESS_CACHE_SERVER : SSL_SESS_CACHE_OFF);
+  SSL_CTX_sess_set_cache_size(context, static_cast<long>(settings.cached_sessions));
+  if (std::string keys = settings.ticket_keys; keys.empty()) {
+    SSL_CTX_set_options(context, SSL_OP_NO_TICKET);
+  } else {
+    require(SSL_CTX_set_tlsext_ticket_keys(context, keys.data(), static_cast<long>(keys.size())), "the ticket key");
+  }
+}
+
+int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
+                    unsigned offered_size, void* /*argument*/) {
+  static constexpr unsigned char ours[] = "\x08http/1.1\x08http/1.0";
+  const int result =
+      SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, ours, sizeof ours - 1, offered, offered_size);
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
 }  // namespace
 
-TlsContext TlsContext::for_client(const TlsClientSettings& settings) {
+// Versions before 1.2 may be named, as old files do, but are never spoken.
+void TlsSettings::read_protocols(const Directive& directive) {
+  allows_1_2 = allows_1_3 = false;
+  for (const Argument& name : directive.args) {
+    const std::size_t version = name.one_of({"TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2"});
+    allows_1_3 = allows_1_3 || version == 0;
+    allows_1_2 = allows_1_2 || version == 1;
+  }
+  if (!allows_1_2 && !allows_1_3) directive.fail('"' + directive.name + "\" must include TLSv1.2 or TLSv1.3");
+}
+
+TlsContext TlsContext::for_client(const TlsSettings& settings) {
   TlsContext made;
-  made.context_ = new_context(TLS_client_method());
+  made.context_ = new_context(TLS_client_method(), settings);
+  read_files(made.native(), settings);
+  if (!settings.verify) return made;
+  SSL_CTX_set_verify(made.native(), SSL_VERIFY_PEER, nullptr);
+  if (settings.trusted.empty()) require(SSL_CTX_set_default_verify_paths(made.native()), "the system's authorities");
+  return made;
+}
+
+TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
+  TlsContext made;
+  made.context_ = new_context(TLS_server_method(), settings);
   SSL_CTX* context = made.native();
-  if (settings.verify) {
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
-    require(settings.trusted.empty() ? SSL_CTX_set_default_verify_paths(context)
-                                     : SSL_CTX_load_verify_file(context, settings.trusted.c_str()),
-            "the trusted certificates");
+  read_files(context, settings);
+  // The authorities that vouch for clients are no part of the server's own chain.
+  SSL_CTX_set_mode(context, SSL_MODE_NO_AUTO_CHAIN);
+  if (settings.verify) SSL_CTX_set_verify(context, SSL_VERIFY_PEER, [](int, X509_STORE_CTX*) { return 1; });
+  if (settings.verify && !settings.advertised_authorities.empty()) {
+    SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(settings.advertised_authorities.c_str()));
   }
-  if (!settings.certificate.empty()) {
-    use_certificate(context, settings.certificate, settings.key.empty() ? settings.certificate : settings.key);
-  }
+  if (!settings.dh_parameters.empty()) read_dh_parameters(context, settings.dh_parameters);
+  if (!settings.curves.empty()) require(SSL_CTX_set1_groups_list(context, settings.curves.c_str()), "the curves");
+  if (settings.prefers_own_ciphers) SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
+  allow_resumption(context, settings);
+  run_commands(context, settings);
+  SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
+  TlsSession::listen_for_names(context);
   return made;
 }
 

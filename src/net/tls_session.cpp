@@ -7,6 +7,8 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "sluice/text.hpp"
+
 namespace sluice {
 
 void TlsSession::Free::operator()(ssl_st* ssl) const {
@@ -18,6 +20,7 @@ void TlsSession::Free::operator()(ssl_st* ssl) const {
 TlsSession::TlsSession(const TlsContext& context, int descriptor) : ssl_(SSL_new(context.native())) {
   if (!ssl_ || SSL_set_fd(ssl_.get(), descriptor) != 1) throw std::bad_alloc{};
   SSL_set_accept_state(ssl_.get());
+  SSL_set_app_data(ssl_.get(), this);
   BIO* socket = SSL_get_rbio(ssl_.get());
   BIO_set_callback_arg(socket, reinterpret_cast<char*>(&drained_socket_));
   BIO_set_callback_ex(socket,
@@ -28,12 +31,52 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor) : ssl_(SSL_new
                       });
 }
 
-void TlsSession::expect_server(const std::string& name) {
+void TlsSession::expect_server(const std::string& name, bool sends_name) {
   SSL_set_connect_state(ssl_.get());
   SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  // An empty name would switch the check off.
-  SSL_set1_host(ssl_.get(), name.empty() ? "localhost" : name.c_str());
-  if (!name.empty() && !IpAddress::parse(name)) SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
+  // OpenSSL takes an empty name, or one that it refuses, to mean that any will do, and a leading dot as a wildcard.
+  const bool is_name = !name.empty() && name[0] != '.' && name.find('\0') == std::string::npos;
+  if (!is_name || SSL_set1_host(ssl_.get(), name.c_str()) != 1) SSL_set1_host(ssl_.get(), "invalid");
+  if (sends_name && is_name && !IpAddress::parse(name)) SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
+}
+
+// The hello callback runs before a session is resumed, so one made for another server, perhaps without a client's
+// certificate, cannot be resumed here.
+void TlsSession::listen_for_names(ssl_ctx_st* context) {
+  const SSL_client_hello_cb_fn on_hello = [](SSL* ssl, int* alert, void* /*argument*/) {
+    *alert = SSL_AD_UNRECOGNIZED_NAME;
+    return static_cast<TlsSession*>(SSL_get_app_data(ssl))->adopt_context_for_name() ? SSL_CLIENT_HELLO_SUCCESS
+                                                                                     : SSL_CLIENT_HELLO_ERROR;
+  };
+  SSL_CTX_set_client_hello_cb(context, on_hello, nullptr);
+  // Unless the name is acknowledged, OpenSSL does not keep it with the session.
+  int (*const acknowledge)(SSL*, int*, void*) = [](SSL*, int*, void*) { return SSL_TLSEXT_ERR_OK; };
+  SSL_CTX_set_tlsext_servername_callback(context, acknowledge);
+}
+
+bool TlsSession::adopt_context_for_name() {
+  SSL* ssl = ssl_.get();
+  // The list's length, the name's type and its length come first. OpenSSL checks them later.
+  constexpr std::size_t name_offset = 5;
+  const unsigned char* extension = nullptr;
+  std::size_t size = 0;
+  std::string_view name;
+  if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) == 1 && size > name_offset) {
+    name = {reinterpret_cast<const char*>(extension) + name_offset, size - name_offset};
+  }
+  const TlsContext* chosen = choose_(lower_case(name));
+  if (!chosen) return false;
+  SSL_CTX* context = chosen->native();
+  if (context == SSL_get_SSL_CTX(ssl)) return true;
+  // Changing the context changes the certificates and little else.
+  SSL_set_SSL_CTX(ssl, context);
+  SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
+  SSL_set_verify_depth(ssl, SSL_CTX_get_verify_depth(context));
+  SSL_set_min_proto_version(ssl, SSL_CTX_get_min_proto_version(context));
+  SSL_set_max_proto_version(ssl, SSL_CTX_get_max_proto_version(context));
+  SSL_clear_options(ssl, SSL_get_options(ssl));
+  SSL_set_options(ssl, SSL_CTX_get_options(context));
+  return true;
 }
 
 Io TlsSession::outcome(int result) {

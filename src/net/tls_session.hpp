@@ -16,8 +16,12 @@ class TlsSession {
   TlsSession(const TlsContext& context, int descriptor);
   TlsSession(const TlsSession&) = delete;
 
-  // Makes this the client's end. The name, or address, is sent and checked.
-  void expect_server(const std::string& name);
+  // Makes this the client's end. The name, or address, is checked.
+  void expect_server(const std::string& name, bool sends_name);
+
+  // On the server's end, lets the name that the client asks for choose the context.
+  static void listen_for_names(ssl_ctx_st* context);
+  void choose_context_by(Stream::ChooseTls choose) { choose_ = std::move(choose); }
 
   Io handshake();
   // After would_block, whether the socket must become writable rather than readable.
@@ -27,8 +31,9 @@ class TlsSession {
   Io peek();
   // Input that has left the socket and not yet been read, which no readiness event will announce.
   bool holds_input() const;
-  // Whether the latest read from the socket left nothing there.
+  // Whether the latest read from the socket left nothing there, and nothing has been announced since.
   bool drained_socket() const { return drained_socket_; }
+  void note_more_input() { drained_socket_ = false; }
   // Removes what was written from the pieces.
   Io write(std::string_view& first, std::string_view& second);
   void say_goodbye();
@@ -42,8 +47,10 @@ class TlsSession {
   };
 
   Io outcome(int result);
+  bool adopt_context_for_name();
 
   std::unique_ptr<ssl_st, Free> ssl_;
+  Stream::ChooseTls choose_;
   std::string failure_;
   bool drained_socket_ = false;
 };

@@ -47,7 +47,9 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
   std::set<Endpoint> taken;
   for (const Directive* listen : block.all("listen")) {
     const Argument& address = (*listen)[0];
-    const Options options{*listen, 1, {"default_server", "default", "backlog=", "ipv6only=", "reuseport", "deferred"}};
+    const Options options{
+        *listen, 1, {"default_server", "default", "backlog=", "ipv6only=", "reuseport", "deferred", "ssl", "http2"}};
+    if (options.has("http2")) loader.warn(*listen, R"("http2" has no effect: clients are served over HTTP/1.1)");
     const bool is_default = options.has("default_server") || options.has("default");
     for (const Endpoint& endpoint : endpoints_named_by(address, loader)) {
       if (!taken.insert(endpoint).second) listen->fail("a duplicate listen " + address.shown());
@@ -56,8 +58,16 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
         entry.settings.backlog = static_cast<int>(backlog->integer(1, 1'000'000));
       }
       if (const Argument* only = options.find("ipv6only")) entry.settings.ipv6_only = only->flag();
+      if (options.has("ssl")) entry.hosts.secured_by = listen;
       entry.hosts.add(server, block, is_default ? listen : nullptr, loader);
     }
+  }
+}
+
+void Addresses::check_certificates() const {
+  for (const auto& [endpoint, entry] : entries_) {
+    if (!entry.hosts.secured_by || entry.hosts.default_server().tls.context) continue;
+    entry.hosts.secured_by->fail("the default server for " + entry.settings.shown + R"( needs an "ssl_certificate")");
   }
 }
 

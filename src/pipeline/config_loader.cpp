@@ -113,6 +113,11 @@ const Variable& ConfigLoader::define_variable(const Argument& name) {
   return configuration_.variables.define(std::string_view{name.text()}.substr(1), name);
 }
 
+Variable& ConfigLoader::define_computed_variable(const Argument& name, VariableReader compute) {
+  define_variable(name);
+  return configuration_.variables.define_computed(std::string_view{name.text()}.substr(1), name, std::move(compute));
+}
+
 std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
   if (path.text().empty() || path.text().starts_with("syslog:") || path.text().starts_with("memory:")) {
     path.fail_expecting("a file, stdout or stderr");

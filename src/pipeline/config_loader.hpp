@@ -32,6 +32,7 @@ class ConfigLoader final : public Registry, public Loader {
   Template compile(const Argument& text) override;
   Regex regex(const Argument& pattern, bool ignore_case) override;
   const Variable& define_variable(const Argument& name) override;
+  Variable& define_computed_variable(const Argument& name, VariableReader compute) override;
   Metrics& metrics() override { return process_.metrics; }
   std::shared_ptr<LogFile> log_file(const Argument& path) override;
 

@@ -62,11 +62,13 @@ void compile_servers(ConfigLoader& loader, Configuration& configuration) {
   for (const Directive* block : loader.http().all("server")) {
     VirtualServer& server = *configuration.servers.emplace_back(std::make_unique<VirtualServer>());
     read_server_settings(*block, server);
+    server.tls = read_server_tls(*block, loader);
     CompiledRoute compiled = compile_route(loader, *block, std::nullopt, http);
     server.locations = compile_locations(loader, *block, compiled);
     server.route = std::move(compiled.route);
     configuration.addresses.add(server, *block, loader);
   }
+  configuration.addresses.check_certificates();
 }
 
 }  // namespace
@@ -78,6 +80,7 @@ std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, st
   declare_core_directives(loader);
   declare_core_variables(loader);
   declare_body_variables(loader);
+  declare_tls_variables(loader);
   for (const FeatureFactory make : features) configuration->features.emplace_back(make())->declare(loader);
 
   loader.read();

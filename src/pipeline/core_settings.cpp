@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include "pipeline/server_tls.hpp"
+
 namespace sluice {
 namespace {
 
@@ -15,31 +17,30 @@ void declare_directives_without_effect(Registry& registry) {
   for (const auto* name : {"use", "multi_accept", "accept_mutex", "accept_mutex_delay"}) {
     registry.directive({name, {"events"}});
   }
-  for (const auto* name : {"sendfile",
-                           "sendfile_max_chunk",
-                           "tcp_nopush",
-                           "tcp_nodelay",
-                           "aio",
-                           "directio",
-                           "output_buffers",
-                           "postpone_output",
-                           "server_tokens",
-                           "types_hash_max_size",
-                           "types_hash_bucket_size",
-                           "server_names_hash_max_size",
-                           "server_names_hash_bucket_size",
-                           "variables_hash_max_size",
-                           "variables_hash_bucket_size",
-                           "client_header_buffer_size",
-                           "client_body_buffer_size",
-                           "client_body_temp_path",
-                           "reset_timedout_connection",
-                           "resolver",
-                           "resolver_timeout",
-                           "log_not_found",
-                           "open_file_cache"}) {
+  constexpr std::string_view at_any_level =
+      "sendfile sendfile_max_chunk tcp_nopush tcp_nodelay aio directio output_buffers postpone_output server_tokens "
+      "types_hash_max_size types_hash_bucket_size server_names_hash_max_size server_names_hash_bucket_size "
+      "variables_hash_max_size variables_hash_bucket_size map_hash_max_size map_hash_bucket_size "
+      "client_header_buffer_size client_body_buffer_size client_body_temp_path reset_timedout_connection resolver "
+      "resolver_timeout log_not_found open_file_cache open_file_cache_valid open_file_cache_min_uses "
+      "open_file_cache_errors gzip gzip_vary gzip_proxied gzip_comp_level gzip_buffers gzip_http_version gzip_types "
+      "gzip_min_length gzip_disable";
+  for (std::string_view rest = at_any_level; !rest.empty();) {
+    const std::string_view name = take_until(rest, ' ');
     registry.directive({name, any_http_level, 1, many});
   }
+}
+
+std::shared_ptr<const MediaTypes> read_types(Directives blocks) {
+  auto types = std::make_shared<MediaTypes>();
+  for (const Directive* block : blocks) {
+    for (const Directive* entry : block->all("entry")) {
+      if (entry->args.size() < 2) entry->fail("a type needs at least one extension");
+      for (const Argument& extension : std::span{entry->args}.subspan(1))
+        (*types)[lower_case(extension.text())] = (*entry)[0].text();
+    }
+  }
+  return types;
 }
 
 std::size_t usable_cores() {
@@ -94,7 +95,15 @@ void declare_core_directives(Registry& registry) {
     registry.setting(name);
   }
   registry.directive({"keepalive_timeout", any_http_level, 1, 2});
+  registry.directive({.name = "types",
+                      .in = any_http_level,
+                      .least_args = 0,
+                      .most_args = 0,
+                      .repeats = true,
+                      .block = true,
+                      .holds_data = true});
   registry.directive({"internal", {"location"}, 0, 0});
+  declare_tls_directives(registry);
   declare_directives_without_effect(registry);
 }
 
@@ -141,6 +150,10 @@ RouteSettings read_route_settings(const Directive& block, RouteSettings inherite
   if (const Argument* type = given("default_type")) settings.default_type = type->text();
   if (const Argument* flag = given("absolute_redirect")) settings.absolute_redirect = flag->flag();
   if (const Argument* flag = given("port_in_redirect")) settings.port_in_redirect = flag->flag();
+  if (block.find("types")) settings.types = read_types(block.all("types"));
+  if (const Directive* gzip = block.find("gzip"); gzip && (*gzip)[0] == "on") {
+    loader.warn(*gzip, R"("gzip" has no effect: replies are sent as they are)");
+  }
   if (block.find("internal")) settings.internal = true;
   if (block.find("error_log")) settings.error_log = read_error_log(block.all("error_log"), loader);
   return settings;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "pipeline/virtual_hosts.hpp"
+#include "sluice/crypto.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice {
@@ -19,6 +20,7 @@ Verdict Exchange::respond(int status, std::string_view body, std::string_view co
   response.status = status;
   response.reason = {};
   response.body = body;
+  response.is_stock = false;
   response.content_length.reset();
   if (status_allows_body(status)) {
     response.content_length = body.size();
@@ -35,7 +37,18 @@ Verdict Exchange::respond_data(const nlohmann::json& data, int status) {
 
 Verdict Exchange::redirect(int status, std::string_view location) {
   response.headers.set("Location", absolute_url(location));
-  return respond(status, "");
+  respond(status, "");
+  response.is_stock = true;
+  return Verdict::respond;
+}
+
+Verdict Exchange::redirect_to_folder() {
+  // One slash, since "//name" would be another host.
+  std::string location = "/";
+  append_percent_encoded(location, request.uri.substr(std::min(request.uri.find_first_not_of('/'), request.uri.size())),
+                         unsafe_in::path);
+  answered_by = "trailing_slash";
+  return redirect(301, arena.join({location, request.args.empty() ? "/" : "/?", request.args}));
 }
 
 Verdict Exchange::fail(const Error& cause) {
@@ -44,10 +57,12 @@ Verdict Exchange::fail(const Error& cause) {
   thread_local std::string message;
   message.clear();
   append_json_escaped(message, cause.message);
-  return respond(cause.status,
-                 arena.join({R"({"code":)", arena.keep_integer(cause.status), R"(,"error":")", cause.label,
-                             R"(","msg":")", message, "\"}\n"}),
-                 json_type);
+  respond(cause.status,
+          arena.join({R"({"code":)", arena.keep_integer(cause.status), R"(,"error":")", cause.label, R"(","msg":")",
+                      message, "\"}\n"}),
+          json_type);
+  response.is_stock = true;
+  return Verdict::respond;
 }
 
 Verdict Exchange::fail(int status) {
@@ -59,10 +74,54 @@ Verdict Exchange::fail(int status) {
 
 Task<bool> Exchange::stream(std::string_view piece, bool last) {
   if (!head_sent_) {
+    if (detours.status != 0 && !response.is_stock) {
+      response.status = detours.status;
+      response.reason = {};
+    }
     for (const auto& hook : route->reply_head) hook->run(*this);
     head_sent_ = true;
   }
   return transport_.write(piece, last);
+}
+
+std::string_view Exchange::type_by_extension() const {
+  const RouteSettings& settings = route->settings;
+  const std::string_view name = request.uri.substr(request.uri.rfind('/') + 1);
+  const std::size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos || dot == 0) return settings.default_type;
+  const auto type = settings.types->find(lower_case(name.substr(dot + 1)));
+  return type == settings.types->end() ? settings.default_type : type->second;
+}
+
+Verdict Exchange::redirect_internally(std::string_view target) {
+  if (!target.starts_with('@')) {
+    const std::string_view uri = take_until(target, '?');
+    return redirect_internally(uri, target);
+  }
+  detours.named_location = target;
+  return Verdict::reroute;
+}
+
+Verdict Exchange::redirect_internally(std::string_view uri, std::string_view args) {
+  request.uri = uri;
+  request.args = args;
+  request.rewritten = may_enter_internal_locations = detours.restarts = true;
+  request.rewritten_in_place = false;
+  return Verdict::reroute;
+}
+
+bool Exchange::has_error_page(int status) const {
+  return route->error_pages && !detours.in_error_page && route->error_pages->covers(status);
+}
+
+bool Exchange::may_be_replayed() const { return route->error_pages && route->error_pages->may_replay(); }
+
+const Directive& Exchange::block() const { return *route->block; }
+
+std::string_view Exchange::id() const {
+  if (parent) return parent->id();
+  if (id_.empty()) id_ = to_hex(random_bytes(16));
+  return id_;
 }
 
 Task<BodyPiece> Exchange::read_body() {
@@ -70,6 +129,7 @@ Task<BodyPiece> Exchange::read_body() {
   if (whole_body_) {
     piece.data = *whole_body_;
   } else {
+    body_is_spent_ = true;
     piece = co_await transport_.read_body();
   }
   co_return piece;
@@ -78,10 +138,12 @@ Task<BodyPiece> Exchange::read_body() {
 Task<std::optional<Error>> Exchange::read_whole_body() {
   constexpr Error too_large =
       errors::body_too_large.saying("this route reads the body whole, and takes at most 16 MiB");
+  if (request.body_dropped && !whole_body_) whole_body_.emplace();
   if (whole_body_) co_return std::nullopt;
   if (request.content_length.value_or(0) > largest_whole_body) co_return too_large;
   std::string body;
   BodyPiece piece;
+  body_is_spent_ = true;
   while (!piece.last) {
     piece = co_await transport_.read_body();
     if (piece.error) co_return piece.error;
@@ -89,6 +151,7 @@ Task<std::optional<Error>> Exchange::read_whole_body() {
     body += piece.data;
   }
   whole_body_ = std::move(body);
+  body_is_spent_ = false;
   co_return std::nullopt;
 }
 
@@ -119,15 +182,16 @@ std::string_view Exchange::absolute_url(std::string_view location) {
   if (host.empty()) {
     host = local.address.family == IpAddress::Family::v6 ? '[' + local.address.text() + ']' : local.address.text();
   }
-  if (route->settings.port_in_redirect && local.port != 0 && local.port != 80) host += fmt::format(":{}", local.port);
-  return arena.join({"http://", host, location});
+  const bool is_usual_port = local.port == 0 || local.port == (connection->tls ? 443 : 80);
+  if (route->settings.port_in_redirect && !is_usual_port) host += fmt::format(":{}", local.port);
+  return arena.join({connection->tls ? "https://" : "http://", host, location});
 }
 
 void Exchange::log(Level level, std::string_view message) const {
   const ErrorLog& error_log = *route->settings.error_log;
   if (!error_log.wants(level)) return;
-  error_log.write(level, fmt::format(R"(*{} {}, client: {}, server: {}, request: "{}")", connection->number, message,
-                                     client.text, server->name, request.line));
+  error_log.write(level, fmt::format(R"(*{} {}, client: {}, server: {}, request: "{}", request_id: {})",
+                                     connection->number, message, client.text, server->name, request.line, id()));
 }
 
 void Exchange::reset() {
@@ -141,7 +205,10 @@ void Exchange::reset() {
   captures = {};
   error.reset();
   bytes_received = bytes_sent = body_bytes_sent = 0;
-  head_sent_ = may_enter_internal_locations = false;
+  head_sent_ = may_enter_internal_locations = body_is_spent_ = false;
+  answered_by = {};
+  detours = {};
+  id_.clear();
   arena.reset();
 }
 

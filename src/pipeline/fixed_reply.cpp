@@ -5,13 +5,14 @@
 namespace sluice {
 
 FixedReply::FixedReply(const Directive& directive, Loader& loader)
-    : status_(static_cast<int>(directive[0].integer(200, 999))) {
+    : name_(directive.name), status_(static_cast<int>(directive[0].integer(200, 999))) {
   if (directive.args.size() > 1) text_ = loader.compile(directive[1]);
 }
 
 Verdict FixedReply::give(Exchange& exchange, std::string_view content_type) const {
+  exchange.answered_by = name_;
   if (text_.parts().empty()) {
-    if (status_ != 444) return status_ >= 400 ? exchange.fail(status_) : exchange.respond(status_, "");
+    if (status_ != 444) return status_ >= 400 ? exchange.fail(status_) : exchange.respond(status_, "", content_type);
     exchange.response.status = status_;
     return Verdict::drop;
   }

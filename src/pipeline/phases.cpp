@@ -8,7 +8,7 @@ namespace sluice {
 namespace {
 
 constexpr int most_reroutes = 10;
-constexpr Error rewrite_cycle{500, "rewrite_cycle", "the URI was rewritten more than 10 times", Fault::gateway};
+constexpr Error rewrite_cycle{500, "rewrite_cycle", "the request was rerouted more than 10 times", Fault::gateway};
 
 // Names such as X_User and X.User would reach many backends, and $http_x_user, as if they were X-User.
 void drop_ambiguous_fields(Headers& headers, bool keep_underscores) {
@@ -18,21 +18,35 @@ void drop_ambiguous_fields(Headers& headers, bool keep_underscores) {
   headers.remove_if([&ambiguous](const Field& field) { return ambiguous.find_in(field.name) != field.name.size(); });
 }
 
-Verdict redirect_to_trailing_slash(Exchange& exchange) {
-  std::string location;
-  append_percent_encoded(location, exchange.request.uri, unsafe_in::path);
-  const std::string_view args = exchange.request.args;
-  return exchange.redirect(301, exchange.arena.join({location, args.empty() ? "/" : "/?", args}));
+Verdict enter_named_location(Exchange& exchange) {
+  const Route* route = exchange.server->locations.named(std::exchange(exchange.detours.named_location, {}));
+  if (!route) {
+    exchange.log(Level::error, "a variable named a location that does not exist");
+    return exchange.fail(errors::internal);
+  }
+  exchange.route = route;
+  exchange.may_enter_internal_locations = true;
+  return Verdict::next;
 }
 
 Verdict choose_route(Exchange& exchange) {
-  const Locations::Match match = exchange.server->locations.find(exchange.request.uri, exchange);
+  if (!exchange.detours.named_location.empty()) return enter_named_location(exchange);
+  const Request& request = exchange.request;
+  const Locations::Match match = exchange.server->locations.find(request.uri, exchange);
   exchange.route = match.route ? match.route : &exchange.server->route;
   const RouteSettings& settings = exchange.route->settings;
   if (settings.internal && !exchange.may_enter_internal_locations) return exchange.fail(errors::not_found);
-  if (exchange.request.content_length.value_or(0) > settings.max_body_size)
+  if (request.has_body() && request.content_length.value_or(0) > settings.max_body_size) {
     return exchange.fail(errors::body_too_large);
-  return match.needs_trailing_slash ? redirect_to_trailing_slash(exchange) : Verdict::next;
+  }
+  return match.needs_trailing_slash ? exchange.redirect_to_folder() : Verdict::next;
+}
+
+// The verdict once `error_page` has had its say.
+Verdict after_error_pages(Verdict verdict, Exchange& exchange) {
+  const ErrorPages* pages = exchange.route->error_pages.get();
+  if (verdict != Verdict::respond || !pages || !exchange.response.is_stock || exchange.head_sent()) return verdict;
+  return pages->run(exchange) == Verdict::reroute ? Verdict::reroute : verdict;
 }
 
 Task<Verdict> read_body_early(Exchange& exchange) {
@@ -41,7 +55,7 @@ Task<Verdict> read_body_early(Exchange& exchange) {
 }
 
 Task<Verdict> run_arrival(Exchange& exchange) {
-  const Route& route = exchange.server->route;
+  const Route& route = *(exchange.route = &exchange.server->route);
   Verdict verdict = Verdict::next;
   if (route.arrival_needs_body) verdict = co_await read_body_early(exchange);
   for (const auto& handler : route.arrival) {
@@ -61,7 +75,7 @@ Verdict fail_on_exception(Exchange& exchange, const std::exception& exception) {
 
 std::optional<Error> admit(Exchange& exchange, const VirtualHosts& hosts) {
   Request& request = exchange.request;
-  exchange.server = &hosts.find(request.host, exchange);
+  exchange.server = &hosts.find(request.host, &exchange);
   exchange.route = &exchange.server->route;
   drop_ambiguous_fields(request.headers, exchange.server->underscores_in_headers);
   const auto path = normalise_path(request.uri, exchange.server->merge_slashes, exchange.arena);
@@ -73,20 +87,27 @@ std::optional<Error> admit(Exchange& exchange, const VirtualHosts& hosts) {
 Task<Verdict> run_phases(Exchange& exchange) {
   try {
     Verdict verdict = Verdict::next;
-    if (!exchange.route->arrival.empty()) verdict = co_await run_arrival(exchange);
-    if (verdict != Verdict::next) co_return verdict;
-
+    if (const std::optional<Error> refusal = tls_refusal(exchange)) {
+      exchange.log(Level::info, refusal->message);
+      verdict = exchange.fail(*refusal);
+    }
+    exchange.detours.restarts = verdict == Verdict::next;
     for (int reroutes = 0; reroutes <= most_reroutes; ++reroutes) {
-      verdict = choose_route(exchange);
+      if (std::exchange(exchange.detours.restarts, false) && !exchange.server->route.arrival.empty()) {
+        verdict = co_await run_arrival(exchange);
+      }
+      if (verdict == Verdict::next) verdict = choose_route(exchange);
       const Route& route = *exchange.route;
       if (verdict == Verdict::next && route.needs_body) verdict = co_await read_body_early(exchange);
       for (std::size_t cursor = 0; verdict == Verdict::next && cursor < route.handlers.size(); ++cursor) {
         // As in nginx, a subrequest has no access phase.
         if (exchange.parent && cursor >= route.access_begin && cursor < route.content_begin) continue;
+        if (cursor == route.content_begin) exchange.answered_by = route.content_name;
         verdict = co_await route.handlers[cursor]->run(exchange);
       }
-      if (verdict == Verdict::next) co_return exchange.fail(errors::not_found);
+      verdict = after_error_pages(verdict == Verdict::next ? exchange.fail(errors::not_found) : verdict, exchange);
       if (verdict != Verdict::reroute) co_return verdict;
+      verdict = Verdict::next;
     }
     exchange.log(Level::error, "rewrite or internal redirection cycle");
     co_return exchange.fail(rewrite_cycle);

@@ -36,6 +36,8 @@ struct Scratch {
   pcre2_jit_stack* stack = pcre2_jit_stack_create(32 * 1024, 1024 * 1024, nullptr);
 };
 
+thread_local Scratch scratch;
+
 }  // namespace
 
 struct Regex::Code {
@@ -75,14 +77,19 @@ Regex::Regex(const Argument& pattern, bool ignore_case, const DefineVariable& de
   code_ = std::move(code);
 }
 
-bool Regex::match(std::string_view subject, Exchange& exchange) const {
-  thread_local Scratch scratch;
+// 0 if there is no match.
+int Regex::count_groups(std::string_view subject) const {
   if (subject.empty()) subject = "";  // PCRE2 refuses a null subject
   const int groups = pcre2_match(code_->compiled, reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), 0, 0,
                                  scratch.groups, scratch.context);
-  if (groups == PCRE2_ERROR_NOMATCH) return false;
+  if (groups == PCRE2_ERROR_NOMATCH) return 0;
   if (groups < 0) throw std::runtime_error("a regular expression failed: " + error_text(groups));
+  return groups;
+}
 
+bool Regex::match(std::string_view subject, Exchange& exchange) const {
+  const int groups = count_groups(subject);
+  if (groups == 0) return false;
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.groups);
   const auto group = [&](int number) -> std::string_view {
     if (number >= groups || bounds[2 * number] == PCRE2_UNSET) return "";

@@ -5,10 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "sluice/directive.hpp"
 #include "sluice/handler.hpp"
 #include "sluice/log.hpp"
+#include "sluice/text.hpp"
 
 namespace sluice {
+
+using MediaTypes = StringMap<std::string>;  // by extension, in lower case
 
 // The core's settings that a location can change. The defaults are nginx's.
 struct RouteSettings {
@@ -19,6 +23,8 @@ struct RouteSettings {
   Duration advertised_keepalive{0};
   std::uint64_t keepalive_requests = 1000;
   std::string default_type = "text/plain";
+  std::shared_ptr<const MediaTypes> types =
+      std::make_shared<MediaTypes>(MediaTypes{{"html", "text/html"}, {"gif", "image/gif"}, {"jpg", "image/jpeg"}});
   bool absolute_redirect = true;
   bool port_in_redirect = true;
   bool internal = false;
@@ -30,11 +36,14 @@ struct Route {
   using Handlers = std::vector<std::shared_ptr<const Handler>>;
   using Hooks = std::vector<std::shared_ptr<const Hook>>;
 
+  const Directive* block = nullptr;
   RouteSettings settings;
   Handlers arrival;
   Handlers handlers;  // rewrite, access and content, in that order
   std::size_t access_begin = 0;
   std::size_t content_begin = 0;
+  std::string_view content_name;
+  std::shared_ptr<const ErrorPages> error_pages;
   Hooks reply_head;
   Hooks log;
   bool arrival_needs_body = false;

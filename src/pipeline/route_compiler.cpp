@@ -28,6 +28,7 @@ class Builder final : public RouteBuilder {
     on_access(std::move(handler));
     guards_.push_back(&source);
   }
+  void before_content(HandlerPtr handler) override { before_content_.push_back(std::move(handler)); }
   void set_content(HandlerPtr handler, const Directive& source) override {
     if (content_source_) {
       source.fail(fmt::format(R"("{}" cannot share a location with "{}" at {}: each produces the reply)", source.name,
@@ -35,13 +36,21 @@ class Builder final : public RouteBuilder {
     }
     content_ = std::move(handler);
     content_source_ = &source;
+    route_.content_name = source.name;
   }
+  void set_default_content(HandlerPtr handler, std::string_view name) override {
+    if (content_) return;
+    content_ = std::move(handler);
+    route_.content_name = name;
+  }
+  void set_error_pages(std::shared_ptr<const ErrorPages> pages) override { route_.error_pages = std::move(pages); }
   void on_reply_head(HookPtr hook) override { route_.reply_head.push_back(std::move(hook)); }
   void on_log(HookPtr hook) override { route_.log.push_back(std::move(hook)); }
   void answers_before_access(const Directive& source) override { early_answer_ = &source; }
   void redirect_to_trailing_slash() override { route_.redirects_to_trailing_slash = true; }
 
   CompiledRoute build(const CompiledRoute& outer) {
+    route_.block = &block_;
     route_.settings = read_route_settings(block_, outer.route.settings, loader_);
     early_answer_ = outer.early_answer;
     for (Feature* feature : loader_.features()) {
@@ -57,6 +66,7 @@ class Builder final : public RouteBuilder {
     route_.access_begin = route_.handlers.size();
     route_.handlers.insert(route_.handlers.end(), access_.begin(), access_.end());
     route_.content_begin = route_.handlers.size();
+    route_.handlers.insert(route_.handlers.end(), before_content_.begin(), before_content_.end());
     if (content_) route_.handlers.push_back(content_);
     warn_of_skipped_guards();
     return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
@@ -77,6 +87,7 @@ class Builder final : public RouteBuilder {
   std::optional<std::string_view> location_path_;
   Route route_;
   Route::Handlers access_;
+  Route::Handlers before_content_;
   HandlerPtr content_;
   const Directive* content_source_ = nullptr;
   const Directive* early_answer_ = nullptr;
@@ -86,6 +97,18 @@ class Builder final : public RouteBuilder {
 };
 
 }  // namespace
+
+void RouteBuilder::require_named_location(const Argument& name) const {
+  const Directive* server = &block();
+  while (server && server->name != "server") server = server->parent;
+  if (!server) return;
+  std::vector<std::string_view> names;
+  for (const Directive* location : server->all("location")) {
+    if ((*location)[0] == name.text()) return;
+    if ((*location)[0].text().starts_with('@')) names.emplace_back((*location)[0].text());
+  }
+  name.fail("unknown location \"" + name.shown() + '"' + suggestion(name.text(), names));
+}
 
 bool RouteBuilder::flag(std::string_view name, bool otherwise) {
   const Directive* directive = inherited(name);

@@ -58,6 +58,18 @@ const Variable& VariableTable::define(std::string_view name, const Argument& sou
   return variable;
 }
 
+Variable& VariableTable::define_computed(std::string_view name, const Argument& source, VariableReader compute) {
+  Variable& variable = variables_.at(lower_case(name));
+  if (!computed_.insert(&variable).second) source.fail(fmt::format("\"${}\" is defined twice", name));
+  variable.read = [&variable, compute = std::move(compute)](Exchange& exchange) {
+    if (const Value known = exchange.assigned(variable)) return known;
+    exchange.assign(variable, "");  // what a definition that leads back to itself reads
+    exchange.assign(variable, compute(exchange).value_or(""));
+    return exchange.assigned(variable);
+  };
+  return variable;
+}
+
 Template VariableTable::compile(const Argument& source) {
   const std::string_view text = source.text();
   std::vector<Template::Part> parts;

@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 
 #include "sluice/directive.hpp"
@@ -20,8 +21,9 @@ class VariableTable {
   void add(std::string_view name, Variable variable) { variables_.emplace(name, std::move(variable)); }
   void add_family(std::string_view prefix, Family family) { families_.emplace(prefix, std::move(family)); }
 
-  // Both throw a ConfigError at `source`.
+  // These throw a ConfigError at `source`.
   const Variable& define(std::string_view name, const Argument& source);
+  Variable& define_computed(std::string_view name, const Argument& source, VariableReader compute);
   Template compile(const Argument& source);
 
  private:
@@ -31,6 +33,7 @@ class VariableTable {
   std::map<std::string, Variable, std::less<>> variables_;
   std::map<std::string, Variable, std::less<>> family_members_;
   std::map<std::string, Family, std::greater<>> families_;  // so that the longer of two prefixes is tried first
+  std::set<const Variable*> computed_;
   std::array<Variable, 10> captures_;
 };
 

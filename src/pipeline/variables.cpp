@@ -9,16 +9,11 @@
 #include <openssl/evp.h>
 
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/field_variables.hpp"
 
 namespace sluice {
 namespace {
-
-struct RequestId {
-  std::string_view text;
-};
 
 Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt : Value{text}; }
 
@@ -27,13 +22,6 @@ Value number(Exchange& exchange, std::uint64_t value) {
 }
 
 Value port(Exchange& exchange, std::uint16_t value) { return value == 0 ? "" : number(exchange, value); }
-
-Value request_id(Exchange& exchange) {
-  if (exchange.parent) return request_id(*exchange.parent);
-  std::string_view& id = exchange.state<RequestId>().text;
-  if (id.empty()) id = exchange.arena.keep(to_hex(random_bytes(16)));
-  return id;
-}
 
 Value basic_user(Exchange& exchange) {
   std::string_view value = exchange.request.headers.find("Authorization").value_or("");
@@ -103,7 +91,7 @@ void declare_request(Registry& registry) {
   add("content_length", [](Exchange& x) { return x.request.headers.find("Content-Length"); });
   add("content_type", [](Exchange& x) { return x.request.headers.find("Content-Type"); });
   add("request_length", [](Exchange& x) { return number(x, x.bytes_received); });
-  add("request_id", request_id);
+  add("request_id", [](Exchange& x) { return x.id(); });
   add("remote_user", basic_user);
   registry.variable_family("arg_", [](std::string_view name) {
     return Variable{[name = std::string{name}](Exchange& x) { return find_argument(x.request.args, name); }};
@@ -130,8 +118,8 @@ void declare_connection(Registry& registry) {
   add("server_addr", [](Exchange& x) { return x.arena.keep(x.connection->local.address.text()); });
   add("server_port", [](Exchange& x) { return port(x, x.connection->local.port); });
   add("server_name", [](Exchange& x) -> Value { return x.server->name; });
-  add("scheme", [](Exchange&) { return "http"; });
-  add("https", [](Exchange&) { return ""; });
+  add("scheme", [](Exchange& x) { return x.connection->tls ? "https" : "http"; });
+  add("https", [](Exchange& x) { return x.connection->tls ? "on" : ""; });
   add("connection", [](Exchange& x) { return number(x, x.connection->number); });
   add("connection_requests", [](Exchange& x) { return number(x, x.connection->requests); });
   add("pid", [](Exchange& x) { return number(x, ::getpid()); });
@@ -144,7 +132,7 @@ void declare_reply_and_time(Registry& registry) {
     registry.variable(name, {std::move(read)});
   };
   add("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
-  add("reply_reason", [](Exchange& x) { return x.error ? Value{x.error->label} : std::nullopt; });
+  add("reply_reason", [](Exchange& x) { return x.error ? Value{x.error->label} : unless_empty(x.answered_by); });
   add("bytes_sent", [](Exchange& x) { return number(x, x.bytes_sent); });
   add("body_bytes_sent", [](Exchange& x) { return number(x, x.body_bytes_sent); });
   registry.variable_family("sent_http_", [](std::string_view name) {

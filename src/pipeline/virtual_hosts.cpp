@@ -48,7 +48,7 @@ void VirtualHosts::add_name(const Argument& name, const VirtualServer& server, L
   claim(exact_, text.substr(text.starts_with('.') ? 1 : 0));
 }
 
-const VirtualServer& VirtualHosts::find(std::string_view host, Exchange& exchange) const {
+const VirtualServer& VirtualHosts::find(std::string_view host, Exchange* exchange) const {
   if (servers_.size() == 1 && regexes_.empty()) return *default_;
   if (const VirtualServer* server = lookup(exact_, host)) return *server;
   constexpr std::size_t longest_name = 255;
@@ -60,9 +60,19 @@ const VirtualServer& VirtualHosts::find(std::string_view host, Exchange& exchang
     if (const VirtualServer* server = lookup(prefixes_, host.substr(0, dot + 1))) return *server;
   }
   for (const auto& [regex, server] : regexes_) {
-    if (regex.match(host, exchange)) return *server;
+    if (exchange ? regex.match(host, *exchange) : regex.matches(host)) return *server;
   }
   return *default_;
+}
+
+const ServerTls& VirtualHosts::tls_for(std::string_view name) const {
+  try {
+    const ServerTls& named = name.empty() ? default_->tls : find(name, nullptr).tls;
+    if (named.context) return named;
+  } catch (const std::runtime_error&) {
+    // A pattern that backtracks beyond its budget names no server.
+  }
+  return default_->tls;
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 
 #include "net/listener.hpp"
 #include "pipeline/locations.hpp"
+#include "pipeline/server_tls.hpp"
 #include "sluice/loader.hpp"
 #include "sluice/wire.hpp"
 
@@ -15,6 +16,7 @@ struct VirtualServer {
   std::string name;
   Route route;
   Locations locations;
+  ServerTls tls;
   Duration header_timeout{60'000};
   HeadLimits head_limits;
   bool underscores_in_headers = false;
@@ -26,7 +28,12 @@ class VirtualHosts {
  public:
   void add(const VirtualServer& server, const Directive& block, const Directive* default_mark, Loader& loader);
   const VirtualServer& default_server() const { return *default_; }
-  const VirtualServer& find(std::string_view host, Exchange& exchange) const;
+  // A name's captures are set if there is a request.
+  const VirtualServer& find(std::string_view host, Exchange* exchange) const;
+  // What to shake hands with, for the name that a client asks for.
+  const ServerTls& tls_for(std::string_view name) const;
+
+  const Directive* secured_by = nullptr;  // a `listen` with "ssl"
 
  private:
   void add_name(const Argument& name, const VirtualServer& server, Loader& loader);
@@ -44,6 +51,9 @@ class VirtualHosts {
 class Addresses {
  public:
   void add(const VirtualServer& server, const Directive& block, Loader& loader);
+
+  // Throws ConfigError if an address is for TLS and its default server is not.
+  void check_certificates() const;
 
   // What to bind. As in nginx, a wildcard's socket also serves the specific addresses on its port.
   std::vector<ListenSettings> sockets() const;

@@ -9,6 +9,7 @@ namespace {
 constexpr Metric calls_metric{"sluice_redis_calls_total", "redis_calls", "Commands and scripts asked of Redis."};
 constexpr Metric failures_metric{"sluice_redis_failures_total", "redis_failures",
                                  "Calls to Redis that got an error or no reply."};
+constexpr Metric times_metric{"sluice_redis_duration_seconds", "", "Time that calls which were sent to Redis took."};
 
 RedisWords script_call(std::string_view command, std::string_view script, const RedisWords& keys,
                        const RedisWords& args) {
@@ -22,7 +23,8 @@ RedisWords script_call(std::string_view command, std::string_view script, const 
 Deployment::Deployment(Settings given, Metrics& metrics)
     : settings(std::move(given)),
       calls(metrics.series(calls_metric, {{"redis", settings.name}})),
-      failures(metrics.series(failures_metric, {{"redis", settings.name}})) {}
+      failures(metrics.series(failures_metric, {{"redis", settings.name}})),
+      times(metrics.histogram(times_metric, {{"redis", settings.name}})) {}
 
 std::shared_ptr<Client> Client::make(Loop& loop, const std::shared_ptr<const Deployment>& deployment) {
   if (deployment->settings.topology == Settings::Topology::cluster) {
@@ -33,7 +35,9 @@ std::shared_ptr<Client> Client::make(Loop& loop, const std::shared_ptr<const Dep
 
 Task<RedisResult> Client::call(const RedisWords& command, std::string_view key) {
   deployment_->calls->add();
+  const Instant started = Clock::now();
   RedisResult result = co_await route(command, key);
+  if (result.outcome() != RedisResult::Outcome::not_sent) deployment_->times->add(Clock::now() - started);
   if (!result.ok() && !result.is_error("NOSCRIPT")) deployment_->failures->add();
   co_return result;
 }

@@ -20,6 +20,7 @@ struct Deployment {
   const std::shared_ptr<OutageLog> outages = std::make_shared<OutageLog>();
   const std::shared_ptr<Counter> calls;
   const std::shared_ptr<Counter> failures;
+  const std::shared_ptr<Histogram> times;
 };
 
 // What every topology does alike.

@@ -21,6 +21,9 @@ using namespace std::chrono_literals;
 
 constexpr const char* socket_name = "redis.sock";
 constexpr const char* log_name = "redis.log";
+constexpr const char* lock_name = "redis lock";
+constexpr const char* held_name = "redis lifeline held";
+constexpr const char* given_name = "redis lifeline given";
 constexpr auto longest_wait_for_lock = 10s;
 constexpr auto longest_load = 120s;
 constexpr int longest_shutdown_ms = 30'000;
@@ -29,6 +32,8 @@ bool becomes_readable(const Descriptor& descriptor, int milliseconds) {
   pollfd watched{descriptor.get(), POLLIN};
   return ::poll(&watched, 1, milliseconds) > 0;
 }
+
+Descriptor watch_process(pid_t pid) { return Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }
 
 bool answers_ping(const std::string& path) {
   const Descriptor socket = connect_blocking({.path = path});
@@ -79,7 +84,7 @@ PrivateServer::~PrivateServer() {
     ::eventfd_write(stop_.get(), 1);
     supervisor_.join();
   }
-  terminate();
+  if (handover::in_charge()) terminate();
 }
 
 std::string PrivateServer::socket_path() const { return folder_ / socket_name; }
@@ -87,16 +92,33 @@ std::string PrivateServer::socket_path() const { return folder_ / socket_name; }
 void PrivateServer::start() {
   if (supervisor_.joinable()) return;
   prepare_data_folder(folder_);
+  stop_ = Descriptor{::eventfd(0, EFD_CLOEXEC)};
+  if (!stop_) throw_errno("cannot start the private Redis");
+  if (!adopt()) start_afresh();
+  offers_.emplace_back(lock_name, lock_);
+  offers_.emplace_back(held_name, lifeline_held_);
+  offers_.emplace_back(given_name, lifeline_given_);
+  supervisor_ = std::thread{[this] { supervise(); }};
+}
+
+// Takes on the server of the binary that this one replaces. The lifeline knows which process that is.
+bool PrivateServer::adopt() {
+  lock_ = handover::take(lock_name);
+  lifeline_held_ = handover::take(held_name);
+  lifeline_given_ = handover::take(given_name);
+  if (lock_) process_ = watch_process(::fcntl(lifeline_given_.get(), F_GETOWN));
+  return static_cast<bool>(lock_);
+}
+
+void PrivateServer::start_afresh() {
   lock_folder();
   std::filesystem::remove(folder_ / log_name);
   int ends[2];
-  stop_ = Descriptor{::eventfd(0, EFD_CLOEXEC)};
-  if (!stop_ || ::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot start the private Redis");
+  if (::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot start the private Redis");
   lifeline_given_ = Descriptor{ends[0]};
   lifeline_held_ = Descriptor{ends[1]};
   launch();
   wait_until_it_answers();
-  supervisor_ = std::thread{[this] { supervise(); }};
 }
 
 // Redis holds the lock too, so one that outlives a killed gateway by a moment is waited for.
@@ -111,7 +133,7 @@ void PrivateServer::lock_folder() {
 
 void PrivateServer::launch() {
   const pid_t child = spawn_redis(folder_, lock_, lifeline_given_);
-  process_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, child, 0))};
+  process_ = watch_process(child);
   const int lifeline = lifeline_given_.get();
   if (!process_ || ::fcntl(lifeline, F_SETOWN, child) != 0 || ::fcntl(lifeline, F_SETSIG, SIGTERM) != 0 ||
       ::fcntl(lifeline, F_SETFL, O_ASYNC) != 0) {
@@ -147,6 +169,9 @@ void PrivateServer::supervise() {
     pollfd watched[] = {{stop_.get(), POLLIN}, {process_.get(), POLLIN}};
     if (process_ && ::poll(watched, 2, -1) < 0) continue;
     if (watched[0].revents != 0) return;
+    while (!handover::in_charge()) {
+      if (becomes_readable(stop_, 50)) return;
+    }
     if (process_)
       log(Level::error, "the private redis-server {}, and is restarted", wait_for_exit(0).value_or("ended"));
     pause_ms = Clock::now() - since > 10s ? 0 : std::clamp(2 * pause_ms, 50, 5000);

@@ -3,11 +3,12 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <list>
 #include <optional>
 #include <string>
 #include <thread>
 
-#include "base/descriptor.hpp"
+#include "base/handover.hpp"
 
 namespace sluice::redis {
 
@@ -15,7 +16,7 @@ namespace sluice::redis {
 class PrivateServer {
  public:
   explicit PrivateServer(std::filesystem::path folder) : folder_(std::move(folder)) {}
-  // Stops the server, and waits until it has written its data.
+  // Stops the server, and waits until it has written its data, unless a new binary has taken it over.
   ~PrivateServer();
 
   std::string socket_path() const;
@@ -24,6 +25,8 @@ class PrivateServer {
   void start();
 
  private:
+  bool adopt();
+  void start_afresh();
   void lock_folder();
   void launch();
   void wait_until_it_answers();
@@ -38,6 +41,7 @@ class PrivateServer {
   Descriptor lifeline_given_;
   Descriptor process_;
   Descriptor stop_;
+  std::list<handover::Offer> offers_;
   std::thread supervisor_;
 };
 

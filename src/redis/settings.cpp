@@ -57,8 +57,11 @@ void read_tls(const Directive& block, Loader& loader, Settings& settings) {
     return loader.input_path(*path);
   };
   const Argument* verify = value_of(block, "tls_verify");
-  const TlsClientSettings tls{!verify || verify->flag(), file("tls_trusted_certificate"), file("tls_certificate"),
-                              file("tls_certificate_key")};
+  TlsSettings tls{.verify = !verify || verify->flag()};
+  if (const auto trusted = file("tls_trusted_certificate"); !trusted.empty()) tls.trusted = {trusted};
+  const auto key = file("tls_certificate_key");
+  if (const auto chain = file("tls_certificate"); !chain.empty())
+    tls.certificates = {{chain, key.empty() ? chain : key}};
   if (const Argument* name = value_of(block, "tls_name")) settings.tls_name = name->text();
   try {
     settings.tls = TlsContext::for_client(tls);

@@ -39,7 +39,8 @@ class ClientConnections::Connection final : public ClientLink {
 
   void move_to(Generation& generation) {
     const VirtualHosts* hosts = generation.configuration().addresses.find(info.local);
-    if (!hosts) return drain();
+    if (!hosts || (hosts_ && (hosts->secured_by != nullptr) != secured_)) return drain();
+    secured_ = hosts->secured_by != nullptr;
     hosts_ = hosts;
     generation_ = Generation::Pin{generation};
   }
@@ -53,6 +54,8 @@ class ClientConnections::Connection final : public ClientLink {
     owner_.sweep_.schedule();
   }
 
+  void set_idle(bool idle) override { enter(idle ? owner_.idle_ : owner_.busy_); }
+
  private:
   using Ending = Http1Transport::Ending;
 
@@ -63,6 +66,10 @@ class ClientConnections::Connection final : public ClientLink {
   Task<> run() {
     Http1Transport::Outcome outcome{Ending::keep_alive, hosts_->default_server().header_timeout};
     try {
+      if (secured_) {
+        const Io result = co_await shake_hands(outcome.keepalive_timeout);
+        if (result != Io::ok) outcome.ending = Ending::abort;
+      }
       while (outcome.ending == Ending::keep_alive && list_ != &owner_.closed_) {
         if (!transport_) {
           enter(owner_.idle_);
@@ -76,14 +83,44 @@ class ClientConnections::Connection final : public ClientLink {
         if (transport_->has_input()) outcome = co_await transport_->serve(*this, *generation_, *hosts_);
         if (!transport_->has_input() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(transport_));
       }
-      if (outcome.ending == Ending::linger) co_await linger();
+      if (outcome.ending == Ending::linger) {
+        co_await linger();
+      } else if (info.tls && outcome.ending != Ending::abort) {
+        stream.shutdown_output();
+      }
     } catch (const std::exception& exception) {
       log(Level::alert, "*{} the connection failed: {}", info.number, exception.what());
     }
     close();
   }
 
+  Task<Io> shake_hands(Duration timeout) {
+    enter(owner_.idle_);
+    Io result = Io::would_block;
+    while (result == Io::would_block) {
+      result = co_await stream.readable(timeout);
+      if (result == Io::ok) result = stream.peek();
+    }
+    info.lacks_tls = result == Io::ok && !stream.hears_tls();
+    if (result != Io::ok || info.lacks_tls) co_return result;
+    Task<Io> handshake = stream.accept_tls(*hosts_->default_server().tls.context, chooser(), timeout);
+    result = co_await handshake;
+    if (result == Io::ok) info.tls = stream.tls();
+    if (result == Io::failed)
+      log(Level::info, "*{} {}, client: {}", info.number, stream.describe(result), info.remote_text);
+    co_return result;
+  }
+
+  Stream::ChooseTls chooser() {
+    return [this](const std::string& name) {
+      const ServerTls& tls = hosts_->tls_for(name);
+      info.client_check = tls.client_check;
+      return tls.rejects_handshake ? nullptr : tls.context.get();
+    };
+  }
+
   Task<> linger() {
+    enter(owner_.idle_);
     stream.shutdown_output();
     const Instant deadline = Clock::now() + longest_linger;
     Buffer unwanted;
@@ -99,6 +136,7 @@ class ClientConnections::Connection final : public ClientLink {
   List::iterator place_;
   Generation::Pin generation_;
   const VirtualHosts* hosts_ = nullptr;
+  bool secured_ = false;
   std::unique_ptr<Http1Transport> transport_;
   Task<> task_;
 };

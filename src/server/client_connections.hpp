@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "base/descriptor.hpp"
 #include "server/http1_transport.hpp"
+#include "sluice/descriptor.hpp"
 
 namespace sluice {
 

@@ -111,7 +111,7 @@ int run_command_line(int argc, char** argv, std::span<const FeatureFactory> feat
     if (flags.test || flags.dump) return test_configuration(flags, features);
     if (informs) return 0;
     if (!flags.signal.empty()) return signal_daemon(flags);
-    run_daemon(flags.source, features);
+    run_daemon(flags.source, Invocation::of(argc, argv), features);
     return 0;
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "sluice: {}\n{}", error.what(), usage);

@@ -1,7 +1,5 @@
 #include "server/control.hpp"
 
-#include <sys/stat.h>
-
 #include "net/socket_address.hpp"
 #include "sluice/text.hpp"
 
@@ -15,19 +13,19 @@ constexpr timeval longest_wait_for_reply{.tv_sec = 120};
 Endpoint socket_beside(const std::filesystem::path& pid_file) { return {.path = pid_file.string() + ".sock"}; }
 
 std::shared_ptr<Listener> listen_privately(const Endpoint& endpoint) {
-  auto listener = std::make_shared<Listener>(ListenSettings{endpoint, "the control socket"});
-  ::chmod(endpoint.path.c_str(), 0600);
-  return listener;
+  return std::make_shared<Listener>(
+      ListenSettings{.endpoint = endpoint, .shown = "the control socket", .is_private = true});
 }
 
 }  // namespace
 
 ControlServer::ControlServer(Loop& loop, const std::filesystem::path& pid_file, Execute execute)
     : execute_(std::move(execute)),
-      acceptor_(loop, listen_privately(socket_beside(pid_file)), [this, &loop](Descriptor socket, const Endpoint&) {
-        calls_.remove_if([](const Task<>& call) { return !call.running(); });
-        calls_.push_back(serve(Stream{loop, socket.release()}));
-      }) {}
+      acceptor_(std::in_place, loop, listen_privately(socket_beside(pid_file)),
+                [this, &loop](Descriptor socket, const Endpoint&) {
+                  calls_.remove_if([](const Task<>& call) { return !call.running(); });
+                  calls_.push_back(serve(Stream{loop, socket.release()}));
+                }) {}
 
 Task<> ControlServer::serve(Stream stream) {
   // Moved from the parameter, which would stay open for as long as the finished task is kept.

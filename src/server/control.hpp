@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <list>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,12 +25,14 @@ class ControlServer {
   // Only the caller's user may connect. Throws std::system_error.
   ControlServer(Loop& loop, const std::filesystem::path& pid_file, Execute execute);
 
+  void stop_accepting() { acceptor_.reset(); }
+
  private:
   Task<> serve(Stream stream);
 
   Execute execute_;
   std::list<Task<>> calls_;
-  Acceptor acceptor_;
+  std::optional<Acceptor> acceptor_;
 };
 
 // Throws std::system_error if no daemon answers.

@@ -8,6 +8,7 @@
 
 #include "server/control.hpp"
 #include "server/process.hpp"
+#include "server/service_manager.hpp"
 #include "server/worker_pool.hpp"
 
 namespace sluice {
@@ -16,17 +17,27 @@ namespace {
 // The main thread's part: it starts, reloads and stops, and serves no request.
 class Daemon {
  public:
-  Daemon(const ConfigSource& source, std::span<const FeatureFactory> features, ProcessState& process,
-         std::shared_ptr<Configuration> first)
+  Daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features,
+         ProcessState& process, std::shared_ptr<Configuration> first)
       : source_(source),
+        invocation_(invocation),
         features_(features),
         process_(process),
         metrics_(process.metrics),
         pid_file_(first->process.pid_file),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
         control_(loop_, first->process.pid_file, [this](std::string_view command) { return execute(command); }),
-        workers_(loop_, metrics_) {
+        workers_(loop_, metrics_),
+        service_(loop_, [this] { return workers_.advances(); }) {
+    const bool succeeds_another = !handover::in_charge();
+    if (!succeeds_another) pid_file_.write_own_pid();
     activate(std::move(first));
+    if (succeeds_another) {
+      pid_file_.write_own_pid();
+      relieve_predecessor();
+    } else {
+      service_.ready();
+    }
     std::vector<std::string> addresses;
     for (const ListenSettings& socket : current_->addresses.sockets()) addresses.push_back(socket.shown);
     log(Level::notice, "sluice/{} is ready on {}", SLUICE_VERSION, fmt::join(addresses, ", "));
@@ -47,8 +58,12 @@ class Daemon {
   // Whatever can fail comes first, so that a failure leaves the old configuration serving.
   void activate(std::shared_ptr<Configuration> next) {
     Listeners listeners = listeners_for(*next);
-    for (const auto& file : next->log_files) file->open();
-    if (!current_ && next->process.user) switch_user(*next->process.user, source_.prefix / "data");
+    std::vector<std::filesystem::path> log_paths;
+    for (const auto& file : next->log_files) {
+      file->open();
+      if (file->path().is_absolute()) log_paths.push_back(file->path());
+    }
+    if (!current_ && next->process.user) switch_user(*next->process.user, source_.prefix / "data", log_paths);
     for (const auto& feature : next->features) feature->start();
 
     set_process_log(next->process.error_log);
@@ -66,9 +81,21 @@ class Daemon {
             }};
   }
 
+  void require_steady_state() const {
+    if (draining_) throw std::runtime_error{"sluice is shutting down"};
+    if (successor_ && successor_->pending()) throw std::runtime_error{"a new binary is starting"};
+  }
+
   ControlReply reload() {
+    if (!draining_) service_.reloading();
+    ControlReply reply = load_again();
+    if (!draining_) service_.ready();
+    return reply;
+  }
+
+  ControlReply load_again() {
     try {
-      if (draining_) throw std::runtime_error{"sluice is shutting down"};
+      require_steady_state();
       std::shared_ptr<Configuration> next = load_configuration(source_, features_, process_);
       if (next->process.pid_file != current_->process.pid_file) throw ConfigError{R"(changing "pid" needs a restart)"};
       activate(std::move(next));
@@ -97,15 +124,37 @@ class Daemon {
     return reply;
   }
 
+  void upgrade() {
+    try {
+      require_steady_state();
+      successor_.emplace(loop_, invocation_, [this](bool serves) { on_successor(serves); });
+      log(Level::notice, "started a new binary as process {}", successor_->pid());
+    } catch (const std::exception& error) {
+      log(Level::emerg, "the binary was not replaced: {}", error.what());
+    }
+  }
+
+  void on_successor(bool serves) {
+    if (!serves) return log(Level::emerg, "the binary was not replaced: the new one did not start");
+    handover::set_in_charge(false);
+    service_.hand_over_to(successor_->pid());
+    control_.stop_accepting();
+    log(Level::notice, "process {} has taken over", successor_->pid());
+    drain();
+  }
+
   ControlReply drain() {
     if (std::exchange(draining_, true)) return {};
-    workers_.drain(current_->process.shutdown_timeout, [this] { loop_.stop(); });
+    if (handover::in_charge()) successor_.reset();
+    service_.stopping();
+    workers_.drain(current_->process.shutdown_timeout, handover::in_charge(), [this] { loop_.stop(); });
     listeners_.clear();
     log(Level::notice, "draining connections before shutting down");
     return {};
   }
 
   ControlReply stop() {
+    service_.stopping();
     log(Level::notice, "stopping");
     loop_.stop();
     return {};
@@ -123,13 +172,14 @@ class Daemon {
     switch (signal) {
       case SIGHUP: reload(); break;
       case SIGUSR1: reopen_logs(); break;
-      case SIGUSR2: log(Level::warn, "USR2 is ignored: this version cannot hand over to a new binary"); break;
+      case SIGUSR2: upgrade(); break;
       case SIGINT: stop(); break;
       default: drain();
     }
   }
 
   const ConfigSource& source_;
+  const Invocation& invocation_;
   std::span<const FeatureFactory> features_;
   ProcessState& process_;
   ServerMetrics metrics_;
@@ -140,6 +190,8 @@ class Daemon {
   std::shared_ptr<const Configuration> current_;
   Listeners listeners_;
   WorkerPool workers_;
+  ServiceManager service_;
+  std::optional<Successor> successor_;
   bool draining_ = false;
 };
 
@@ -150,15 +202,16 @@ struct ProcessLogScope {
 
 }  // namespace
 
-void run_daemon(const ConfigSource& source, std::span<const FeatureFactory> features) {
+void run_daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features) {
+  const bool succeeds_another = handover::receive();
   ProcessState process;
   std::shared_ptr<Configuration> first = load_configuration(source, features, process);
   raise_descriptor_limit();
   // Static, so that a child that fails has said why before its parent exits.
   static std::optional<Detachment> detachment;
-  if (first->process.daemon) detachment.emplace();
+  if (first->process.daemon && !succeeds_another) detachment.emplace();
   const ProcessLogScope log_scope;
-  Daemon daemon{source, features, process, std::move(first)};
+  Daemon daemon{source, invocation, features, process, std::move(first)};
   if (detachment) detachment->ready();
   daemon.run();
 }

@@ -3,10 +3,11 @@
 #include <span>
 
 #include "pipeline/configuration.hpp"
+#include "server/succession.hpp"
 
 namespace sluice {
 
 // Serves until it is told to stop. Throws if it cannot start.
-void run_daemon(const ConfigSource& source, std::span<const FeatureFactory> features);
+void run_daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features);
 
 }  // namespace sluice

@@ -19,7 +19,11 @@ Task<Http1Transport::Outcome> Http1Transport::serve(ClientLink& link, Generation
                                                     const VirtualHosts& hosts) {
   begin(link, generation, hosts);
   Parsed head = parse_head();
-  if (!head.complete && !head.error) head = co_await read_rest_of_head();
+  if (!head.complete && !head.error) {
+    link.set_idle(true);
+    head = co_await read_rest_of_head();
+    link.set_idle(false);
+  }
   if (!head.complete && !head.error) co_return Outcome{};
 
   progress_.is_request = true;
@@ -47,7 +51,7 @@ Task<Http1Transport::Outcome> Http1Transport::serve(ClientLink& link, Generation
   Outcome outcome{Ending::keep_alive, exchange_.route->settings.keepalive_timeout};
   if (progress_.reply_complete && progress_.keeps_alive && !parser_.body_complete()) co_await discard_body();
   if (!progress_.reply_complete) {
-    outcome.ending = Ending::close;
+    outcome.ending = Ending::abort;
   } else if (!progress_.keeps_alive || !parser_.body_complete()) {
     const bool sent_everything = !progress_.must_close && !exchange_.request.keep_alive && parser_.body_complete();
     outcome.ending = sent_everything && input_.empty() ? Ending::close : Ending::linger;
@@ -150,6 +154,8 @@ bool Http1Transport::can_keep_alive() const {
   const RouteSettings& settings = exchange_.route->settings;
   const bool can_skip_body = !progress_.body_started && !request.expects_continue &&
                              request.content_length.value_or(0) <= settings.max_body_size;
+  // After a 421, only a new connection can help.
+  if (exchange_.response.status == 101 || (exchange_.error && exchange_.error->status == 421)) return false;
   return request.keep_alive && !progress_.must_close && !link_->closing && (parser_.body_complete() || can_skip_body) &&
          settings.keepalive_timeout.count() > 0 && link_->info.requests < settings.keepalive_requests;
 }
@@ -157,7 +163,7 @@ bool Http1Transport::can_keep_alive() const {
 void Http1Transport::append_head(std::string_view first_piece, bool last) {
   Response& response = exchange_.response;
   progress_.sends_body = status_allows_body(response.status) && !exchange_.request.is_head();
-  if (response.status == 204) response.content_length.reset();
+  if (response.status == 204 || response.status == 101) response.content_length.reset();
   if (progress_.sends_body && last) response.content_length = first_piece.size();
   const bool length_unknown = progress_.sends_body && !response.content_length;
   const bool chunked = length_unknown && exchange_.request.version >= 11;
@@ -188,6 +194,11 @@ Task<bool> Http1Transport::write(std::string_view piece, bool last) {
 void Http1Transport::cancel_if_client_leaves() {
   progress_.cancellable = true;
   watch_for_departure();
+}
+
+std::optional<RawClient> Http1Transport::take_over() {
+  if (std::exchange(progress_.cancellable, false)) link_->stream.stop_watching();
+  return RawClient{link_->stream, input_};
 }
 
 // While a body is being read, its reader sees the departure. A client that has sent its next request has not left.

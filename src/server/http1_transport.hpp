@@ -17,6 +17,8 @@ class ClientLink {
   virtual ~ClientLink() = default;
   // Ends the connection, and cancels its request, once the caller has returned.
   virtual void close() = 0;
+  // While it has no whole request in hand, it may be closed to make room for another.
+  virtual void set_idle(bool idle) = 0;
 
   Stream stream;
   ConnectionInfo info;
@@ -30,6 +32,7 @@ class Http1Transport final : public Transport {
   enum class Ending {
     keep_alive,
     close,
+    abort,   // the reply is unfinished, and TLS must not say otherwise
     linger,  // more may be on its way, and closing on it would reset the connection and destroy the reply
   };
   struct Outcome {
@@ -50,6 +53,7 @@ class Http1Transport final : public Transport {
   Task<BodyPiece> read_body() override;
   Task<bool> write(std::string_view piece, bool last) override;
   void cancel_if_client_leaves() override;
+  std::optional<RawClient> take_over() override;
 
  private:
   struct Progress {

@@ -27,23 +27,37 @@ int open_signal_descriptor() {
   return descriptor;
 }
 
+constexpr const char* pid_file_name = "pid file ";
+
+Descriptor open_locked(const std::filesystem::path& path) {
+  if (Descriptor inherited = handover::take(pid_file_name + path.string())) return inherited;
+  std::error_code reported_by_open;
+  std::filesystem::create_directories(path.parent_path(), reported_by_open);
+  Descriptor file{::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644)};
+  if (!file) throw_errno(fmt::format("cannot open the pid file \"{}\"", path.string()));
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw std::runtime_error{fmt::format("sluice is already running with the pid file \"{}\"", path.string())};
+  }
+  return file;
+}
+
 }  // namespace
 
-PidFile::PidFile(std::filesystem::path path) : path_(std::move(path)) {
-  std::error_code reported_by_open;
-  std::filesystem::create_directories(path_.parent_path(), reported_by_open);
-  file_ = Descriptor{::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644)};
-  if (!file_) throw_errno(fmt::format("cannot open the pid file \"{}\"", path_.string()));
-  if (::flock(file_.get(), LOCK_EX | LOCK_NB) != 0) {
-    throw std::runtime_error{fmt::format("sluice is already running with the pid file \"{}\"", path_.string())};
-  }
+PidFile::PidFile(std::filesystem::path path)
+    : path_(std::move(path)), file_(open_locked(path_)), offer_(pid_file_name + path_.string(), file_) {}
+
+PidFile::~PidFile() {
+  if (handover::in_charge()) ::unlink(path_.c_str());
+}
+
+// Written over and then cut, so that a reader never finds it empty.
+void PidFile::write_own_pid() {
   const std::string pid = fmt::format("{}\n", ::getpid());
-  if (::ftruncate(file_.get(), 0) != 0 || ::write(file_.get(), pid.data(), pid.size()) < 0) {
+  if (::pwrite(file_.get(), pid.data(), pid.size(), 0) < 0 ||
+      ::ftruncate(file_.get(), static_cast<off_t>(pid.size())) != 0) {
     throw_errno(fmt::format("cannot write the pid file \"{}\"", path_.string()));
   }
 }
-
-PidFile::~PidFile() { ::unlink(path_.c_str()); }
 
 Detachment::Detachment() {
   int ends[2];
@@ -86,10 +100,12 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-void switch_user(const Directive& user, const std::filesystem::path& data_folder) {
+void switch_user(const Directive& user, const std::filesystem::path& data_folder,
+                 const std::vector<std::filesystem::path>& files) {
+  const passwd* account = ::getpwnam(user[0].text().c_str());
+  if (account && account->pw_uid == ::geteuid()) return;
   if (::geteuid() != 0)
     return log(Level::warn, R"({}: "user" is ignored, as sluice is not root)", user.position.text());
-  const passwd* account = ::getpwnam(user[0].text().c_str());
   if (!account) user.fail("unknown user \"" + user[0].shown() + '"');
   const uid_t uid = account->pw_uid;
   gid_t gid = account->pw_gid;
@@ -100,6 +116,11 @@ void switch_user(const Directive& user, const std::filesystem::path& data_folder
   }
   if (std::filesystem::create_directories(data_folder) && ::chown(data_folder.c_str(), uid, gid) != 0) {
     throw_errno("cannot give the data folder to \"" + user[0].shown() + '"');
+  }
+  for (const std::filesystem::path& file : files) {
+    const bool is_plain_file = std::filesystem::is_regular_file(std::filesystem::symlink_status(file));
+    if (is_plain_file && ::lchown(file.c_str(), uid, -1) != 0)
+      throw_errno("cannot give a log to \"" + user[0].shown() + '"');
   }
   if (::initgroups(user[0].text().c_str(), gid) != 0 || ::setgid(gid) != 0 || ::setuid(uid) != 0) {
     throw_errno("cannot become \"" + user[0].shown() + '"');

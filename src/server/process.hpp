@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "base/descriptor.hpp"
+#include "base/handover.hpp"
 #include "sluice/directive.hpp"
 #include "sluice/stream.hpp"
 
@@ -16,9 +16,12 @@ class PidFile {
   explicit PidFile(std::filesystem::path path);
   ~PidFile();
 
+  void write_own_pid();
+
  private:
   std::filesystem::path path_;
   Descriptor file_;
+  handover::Offer offer_;
 };
 
 // Forks. The parent waits, and exits with success only if the child calls ready(). No thread may exist yet.
@@ -46,7 +49,9 @@ class Signals {
 
 void raise_descriptor_limit();
 
-// If the process is root, gives the data folder to the user that the directive names, and becomes that user.
-void switch_user(const Directive& user, const std::filesystem::path& data_folder);
+// If the process is root, gives the data folder and the files to the user that the directive names, and becomes that
+// user.
+void switch_user(const Directive& user, const std::filesystem::path& data_folder,
+                 const std::vector<std::filesystem::path>& files);
 
 }  // namespace sluice

@@ -25,22 +25,28 @@ void WorkerPool::serve(const std::shared_ptr<const Configuration>& configuration
   for (std::size_t i = 0; i < serving_.size(); ++i) {
     serving_[i]->accept_from(i < std::min(wanted, most_accepting_workers) ? listeners : Listeners{}, team);
   }
-  retire_all_but(wanted, configuration->process.shutdown_timeout);
+  retire_all_but(wanted, configuration->process.shutdown_timeout, false);
 }
 
-void WorkerPool::drain(Duration timeout, std::function<void()> on_drained) {
+void WorkerPool::drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained) {
   on_drained_ = std::move(on_drained);
   stop_accepting();
-  retire_all_but(0, timeout);
+  retire_all_but(0, timeout, gateway_is_going);
+}
+
+bool WorkerPool::advances() {
+  bool all = true;
+  for (const auto& worker : serving_) all = worker->advances() && all;
+  return all;
 }
 
 void WorkerPool::stop_accepting() {
   for (const auto& worker : serving_) worker->accept_from({}, {});
 }
 
-void WorkerPool::retire_all_but(std::size_t count, Duration timeout) {
+void WorkerPool::retire_all_but(std::size_t count, Duration timeout, bool gateway_is_going) {
   for (; serving_.size() > count; serving_.pop_back()) {
-    draining_.emplace_back(std::move(serving_.back()))->drain(timeout);
+    draining_.emplace_back(std::move(serving_.back()))->drain(timeout, gateway_is_going);
   }
 }
 

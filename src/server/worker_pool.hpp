@@ -16,11 +16,13 @@ class WorkerPool {
 
   // When it returns, every new request uses this configuration. Workers that are no longer wanted drain.
   void serve(const std::shared_ptr<const Configuration>& configuration, const Listeners& listeners);
-  void drain(Duration timeout, std::function<void()> on_drained);
+  void drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained);
+  // Whether every worker has turned its loop since this was last asked.
+  bool advances();
 
  private:
   void stop_accepting();
-  void retire_all_but(std::size_t count, Duration timeout);
+  void retire_all_but(std::size_t count, Duration timeout, bool gateway_is_going);
   void forget(const WorkerThread* finished);
 
   Loop& main_loop_;

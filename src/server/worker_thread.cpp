@@ -20,7 +20,8 @@ class WorkerThread::State {
         connections_(thread.loop_, metrics, [this](std::size_t count) { on_closed(count); }) {}
 
   void use(const std::shared_ptr<const Configuration>& configuration) {
-    connections_.move_to(generations_.emplace_back(configuration, thread_.loop_, draining_, known_objects_, retire_));
+    connections_.move_to(
+        generations_.emplace_back(configuration, thread_.loop_, gateway_is_going_, known_objects_, retire_));
     retire_.schedule();
   }
 
@@ -39,8 +40,9 @@ class WorkerThread::State {
     }
   }
 
-  void drain(Duration timeout) {
+  void drain(Duration timeout, bool gateway_is_going) {
     draining_ = true;
+    gateway_is_going_ = gateway_is_going;
     drain_deadline_.set(timeout);
     connections_.drain();
     on_closed(0);
@@ -72,6 +74,7 @@ class WorkerThread::State {
 
   WorkerThread& thread_;
   bool draining_ = false;
+  bool gateway_is_going_ = false;
   Deferred retire_;
   Timer drain_deadline_;
   Generation::KnownObjects known_objects_;
@@ -121,8 +124,14 @@ void WorkerThread::accept_from(const Listeners& listeners, const std::vector<Wor
   run_and_wait([&] { state_->accept_from(listeners, team); });
 }
 
-void WorkerThread::drain(Duration timeout) {
-  run_and_wait([&] { state_->drain(timeout); });
+void WorkerThread::drain(Duration timeout, bool gateway_is_going) {
+  run_and_wait([&] { state_->drain(timeout, gateway_is_going); });
+}
+
+bool WorkerThread::advances() {
+  if (!advanced_.exchange(false)) return false;
+  loop_.post([this] { advanced_ = true; });
+  return true;
 }
 
 }  // namespace sluice

@@ -27,7 +27,10 @@ class WorkerThread {
   // Each new connection goes to the one of `team` that has the fewest.
   void accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& team);
   // Finishes when the last connection has closed, or after the timeout. No team may name this worker any longer.
-  void drain(Duration timeout);
+  // Unless the gateway itself is going, `health` does not say that it is draining.
+  void drain(Duration timeout, bool gateway_is_going);
+  // Whether it has turned its loop since this was last asked. It does not wait.
+  bool advances();
 
  private:
   class State;
@@ -38,6 +41,7 @@ class WorkerThread {
   Loop loop_;
   State* state_ = nullptr;  // on the worker's stack, so that it is built and destroyed there
   std::atomic<std::size_t> load_{0};
+  std::atomic<bool> advanced_{true};
   std::function<void(WorkerThread&)> on_finished_;
   std::thread thread_;
 };

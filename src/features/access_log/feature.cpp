@@ -65,8 +65,11 @@ class AccessLog final : public Feature {
   }
 
   void configure(Loader& loader) override {
-    combined_ = &formats_.add(Argument{loader.http(), {}, "combined"}, LineFormat{loader});
+    using BuiltIn = LineFormat::BuiltIn;
+    default_format_.emplace(BuiltIn::combined_with_reason, loader);
+    formats_.add(Argument{loader.http(), {}, "combined"}, {BuiltIn::combined, loader});
     for (const Directive* format : loader.http().all("log_format")) formats_.add((*format)[0], {*format, loader});
+    if (!formats_.find("json")) formats_.add(Argument{loader.http(), {}, "json"}, {BuiltIn::json, loader});
   }
 
   void compile(RouteBuilder& route) override {
@@ -85,7 +88,7 @@ class AccessLog final : public Feature {
     if (!default_logger_) {
       const Argument path{loader.http(), {}, loader.runs_as_daemon() ? "logs/access.log" : "stdout"};
       default_logger_ = std::make_shared<Logger>();
-      default_logger_->destinations.push_back({batch_for(path, loader), combined_});
+      default_logger_->destinations.push_back({batch_for(path, loader), &*default_format_});
     }
     return default_logger_;
   }
@@ -100,7 +103,7 @@ class AccessLog final : public Feature {
         continue;
       }
       if (!loader.compile(path).constant()) path.fail_expecting("a path with no variables");
-      const LineFormat* format = directive->args.size() > 1 ? &formats_.at((*directive)[1]) : combined_;
+      const LineFormat* format = directive->args.size() > 1 ? &formats_.at((*directive)[1]) : &*default_format_;
       const Options options{*directive, 2, {"if=", "buffer=", "flush="}};
       Destination& destination = logger->destinations.emplace_back(Destination{batch_for(path, loader), format});
       if (const Argument* condition = options.find("if")) destination.condition = loader.compile(*condition);
@@ -110,7 +113,7 @@ class AccessLog final : public Feature {
   }
 
   Named<LineFormat> formats_{"log format"};
-  const LineFormat* combined_ = nullptr;
+  std::optional<LineFormat> default_format_;
   InheritedList<Logger> loggers_{"access_log"};
   std::shared_ptr<Logger> default_logger_;
 };

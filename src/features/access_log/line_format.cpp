@@ -1,5 +1,6 @@
 #include "features/access_log/line_format.hpp"
 
+#include "sluice/exchange.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice::features::access_log {
@@ -8,11 +9,20 @@ namespace {
 constexpr const char* combined = R"($remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent )"
                                  R"("$http_referer" "$http_user_agent")";
 
+constexpr const char* json =
+    R"({"time":"$time_iso8601","request_id":"$request_id","client":"$remote_addr","host":"$host",)"
+    R"("method":"$request_method","uri":"$request_uri","status":$status,"bytes":$body_bytes_sent,)"
+    R"("seconds":$request_time,"reason":"$reply_reason","upstream":"$upstream_addr",)"
+    R"("upstream_status":"$upstream_status","referer":"$http_referer","user_agent":"$http_user_agent"})";
+
 constexpr ByteSet unsafe_in_quotes = ByteSet{}.with_range(0, 31).with("\"\\").with_range(127, 255);
 
 }  // namespace
 
-LineFormat::LineFormat(Loader& loader) : parts_(loader.compile(Argument{loader.http(), {}, combined}).parts()) {}
+LineFormat::LineFormat(BuiltIn which, Loader& loader)
+    : escape_(which == BuiltIn::json ? Escape::json : Escape::standard),
+      parts_(loader.compile(Argument{loader.http(), {}, which == BuiltIn::json ? json : combined}).parts()),
+      adds_reason_(which == BuiltIn::combined_with_reason) {}
 
 LineFormat::LineFormat(const Directive& log_format, Loader& loader) : source_(&log_format) {
   std::size_t first = 1;
@@ -39,6 +49,7 @@ void LineFormat::append_line(std::string& out, Exchange& exchange) const {
       case Escape::none: append_hex_escaped(out, value.value_or(""), unsafe_in::header); break;
     }
   }
+  if (adds_reason_ && exchange.error) out.append(" reason=").append(exchange.error->label);
   out += '\n';
 }
 

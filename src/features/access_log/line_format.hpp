@@ -9,9 +9,14 @@ namespace sluice::features::access_log {
 // A `log_format`. However it escapes, a value cannot end the line.
 class LineFormat {
  public:
+  enum class BuiltIn {
+    combined,
+    combined_with_reason,  // of a request that the gateway refused or failed
+    json,
+  };
+
   LineFormat(const Directive& log_format, Loader& loader);
-  // nginx's "combined".
-  explicit LineFormat(Loader& loader);
+  LineFormat(BuiltIn which, Loader& loader);
 
   void append_line(std::string& out, Exchange& exchange) const;
   const Directive* source() const { return source_; }
@@ -22,6 +27,7 @@ class LineFormat {
   const Directive* source_ = nullptr;
   Escape escape_ = Escape::standard;
   std::vector<Template::Part> parts_;
+  bool adds_reason_ = false;
 };
 
 }  // namespace sluice::features::access_log

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sluice/exchange.hpp"
+#include "sluice/http_date.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice::features::add_header {
@@ -11,6 +12,40 @@ namespace {
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(names, [name](std::string_view known) { return equals_ignoring_case(name, known); });
 }
+
+bool is_success(int status) {
+  constexpr int successes[] = {200, 201, 204, 206, 301, 302, 303, 304, 307, 308};
+  return std::ranges::count(successes, status) > 0;
+}
+
+class Expires final : public Hook {
+ public:
+  explicit Expires(const Argument& time) {
+    if (time == "epoch") {
+      fixed_date_ = 1;
+    } else if (time == "max") {
+      fixed_date_ = 2'145'916'555;
+      seconds_ = 315'360'000;
+    } else {
+      const bool is_past = time.text().starts_with('-');
+      const Argument span = time.slice(is_past || time.text().starts_with('+') ? 1 : 0);
+      seconds_ = std::chrono::floor<std::chrono::seconds>(span.duration()).count() * (is_past ? -1 : 1);
+    }
+    cache_control_ = seconds_ < 0 ? "no-cache" : "max-age=" + std::to_string(seconds_);
+  }
+
+  void run(Exchange& exchange) const override {
+    if (!is_success(exchange.response.status)) return;
+    exchange.response.headers.set("Expires",
+                                  exchange.arena.keep(http_date(fixed_date_.value_or(std::time(nullptr) + seconds_))));
+    exchange.response.headers.set("Cache-Control", cache_control_);
+  }
+
+ private:
+  std::optional<std::time_t> fixed_date_;
+  std::int64_t seconds_ = -1;
+  std::string cache_control_;
+};
 
 class AddedHeaders final : public Hook {
  public:
@@ -29,8 +64,7 @@ class AddedHeaders final : public Hook {
   }
 
   void run(Exchange& exchange) const override {
-    constexpr int successes[] = {200, 201, 204, 206, 301, 302, 303, 304, 307, 308};
-    const bool succeeded = std::ranges::count(successes, exchange.response.status) > 0;
+    const bool succeeded = is_success(exchange.response.status);
     for (const Header& header : headers_) {
       if (!succeeded && !header.always) continue;
       const std::string_view value = header.value.render(exchange);
@@ -51,9 +85,14 @@ class AddedHeaders final : public Hook {
 
 class AddHeader final : public Feature {
  public:
-  void declare(Registry& registry) override { registry.directive({"add_header", any_http_level, 2, 3, true}); }
+  void declare(Registry& registry) override {
+    registry.directive({"add_header", any_http_level, 2, 3, true});
+    registry.setting("expires");
+  }
 
   void compile(RouteBuilder& route) override {
+    const Directive* expires = route.inherited("expires");
+    if (expires && (*expires)[0] != "off") route.on_reply_head(std::make_shared<Expires>((*expires)[0]));
     const auto make = [&route](Directives listed) { return std::make_shared<AddedHeaders>(listed, route.loader()); };
     if (const auto hook = headers_.of(route, make)) route.on_reply_head(hook);
   }

@@ -24,10 +24,10 @@ PerWorker<RemoteKeys> RemoteKeys::of(const Directive& directive, Loader& loader)
     if (source.refresh < Duration{100}) refresh->fail_expecting("a time of at least 100ms");
   }
   std::string identity = fmt::format("{} {}", directive[0].text(), source.refresh.count());
-  TlsClientSettings tls;
+  TlsSettings tls;
   if (const Argument* trusted = options.find("trusted_certificate")) {
     identity += sha256(loader.read_file(*trusted, KeySet::most_bytes));
-    tls.trusted = loader.input_path(*trusted);
+    tls.trusted = {loader.input_path(*trusted)};
   }
   try {
     if (url->secure) source.tls = TlsContext::for_client(tls);

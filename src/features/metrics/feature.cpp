@@ -10,21 +10,66 @@
 namespace sluice::features::metrics {
 namespace {
 
+constexpr Metric request_times{"sluice_request_duration_seconds", "",
+                               "Time from a request's first byte to its reply's last, by route."};
+
+prometheus::ClientMetric& add_sample(prometheus::MetricFamily& family, const Labels& labels) {
+  prometheus::ClientMetric& sample = family.metric.emplace_back();
+  for (const auto& [name, text] : labels) sample.label.push_back({name, text});
+  return sample;
+}
+
+prometheus::ClientMetric::Histogram in_seconds(const Histogram::Reading& reading) {
+  constexpr auto& bounds = Histogram::bounds_in_microseconds;
+  prometheus::ClientMetric::Histogram histogram;
+  histogram.sample_sum = static_cast<double>(reading.microseconds) / 1e6;
+  for (std::size_t i = 0; i < reading.counts.size(); ++i) {
+    histogram.sample_count += reading.counts[i];
+    if (i < bounds.size()) histogram.bucket.push_back({histogram.sample_count, static_cast<double>(bounds[i]) / 1e6});
+  }
+  return histogram;
+}
+
+class TimeRequest final : public Hook {
+ public:
+  explicit TimeRequest(std::shared_ptr<Histogram> times) : times_(std::move(times)) {}
+
+  // How long a WebSocket stayed open is no latency.
+  void run(Exchange& exchange) const override {
+    if (exchange.response.status != 101) times_->add(Clock::now() - exchange.started);
+  }
+
+ private:
+  std::shared_ptr<Histogram> times_;
+};
+
+// From the configuration alone, so that clients cannot add series.
+Labels labels_of(const Directive& block) {
+  const Directive* server = &block;
+  while (server->name != "server") server = server->parent;
+  const Directive* name = server->find("server_name");
+  if (!name) name = server->find("listen");
+  std::string route;
+  for (const Argument& word : block.args) route += (route.empty() ? "" : " ") + word.shown();
+  return {{"server", name ? (*name)[0].shown() : ""}, {"route", route}};
+}
+
 class PrometheusText final : public Handler {
  public:
   explicit PrometheusText(Metrics& metrics) : metrics_(metrics) {}
 
   Step run(Exchange& exchange) const override {
+    using Type = prometheus::MetricType;
+    constexpr Type types[] = {Type::Counter, Type::Gauge, Type::Histogram};
     std::vector<prometheus::MetricFamily> families;
-    for (const auto& [metric, series] : metrics_.read()) {
-      const auto type =
-          metric.kind == Metric::Kind::gauge ? prometheus::MetricType::Gauge : prometheus::MetricType::Counter;
-      families.push_back({std::string{metric.name}, std::string{metric.help}, type});
+    for (const auto& [metric, series, histograms] : metrics_.read()) {
+      families.push_back({std::string{metric.name}, std::string{metric.help}, types[static_cast<int>(metric.kind)]});
       for (const auto& [labels, value] : series) {
-        prometheus::ClientMetric& sample = families.back().metric.emplace_back();
-        for (const auto& [name, text] : labels) sample.label.push_back({name, text});
+        prometheus::ClientMetric& sample = add_sample(families.back(), labels);
         sample.counter.value = sample.gauge.value = static_cast<double>(value);
       }
+      for (const auto& [labels, reading] : histograms)
+        add_sample(families.back(), labels).histogram = in_seconds(reading);
     }
     return exchange.respond(200, exchange.arena.keep(prometheus::TextSerializer{}.Serialize(families)),
                             "text/plain; version=0.0.4; charset=utf-8");
@@ -40,7 +85,7 @@ class JsonTotals final : public Handler {
 
   Step run(Exchange& exchange) const override {
     nlohmann::json totals;
-    for (const auto& [metric, series] : metrics_.read()) {
+    for (const auto& [metric, series, histograms] : metrics_.read()) {
       std::int64_t total = 0;
       for (const auto& sample : series) total += sample.second;
       if (!metric.json_name.empty()) totals[std::string{metric.json_name}] = total;
@@ -57,9 +102,11 @@ class MetricsEndpoint final : public Feature {
   void declare(Registry& registry) override { registry.content_directive("metrics", 0, 1); }
 
   void compile(RouteBuilder& route) override {
+    Metrics& metrics = route.loader().metrics();
+    if (route.block().name == "http") return;
+    route.on_log(std::make_shared<TimeRequest>(metrics.histogram(request_times, labels_of(route.block()))));
     const Directive* directive = route.own("metrics");
     if (!directive) return;
-    Metrics& metrics = route.loader().metrics();
     if (directive->args.empty()) return route.set_content(std::make_shared<PrometheusText>(metrics), *directive);
     (*directive)[0].one_of({"json"});
     route.set_content(std::make_shared<JsonTotals>(metrics), *directive);

@@ -4,245 +4,181 @@
 
 #include <fmt/core.h>
 
-#include "features/proxy/record.hpp"
+#include "features/proxy/attempt.hpp"
 
 namespace sluice::features::proxy {
 namespace {
 
-constexpr std::size_t head_room = 8 * 1024;
-constexpr std::size_t body_room = 64 * 1024;
-constexpr int most_interim_replies = 16;
-
-constexpr Error bad_gateway{502, "bad_gateway", "the upstream gave no valid reply", Fault::upstream};
-constexpr Error gateway_timeout{504, "gateway_timeout", "the upstream did not answer in time", Fault::upstream};
-
-struct Failure {
-  const Error& error() const { return timed_out ? gateway_timeout : bad_gateway; }
-
-  std::string cause;
-  bool timed_out = false;
-  bool may_retry = false;  // as far as the upstream goes; the request must allow it too
-};
-
-using MaybeFailure = std::optional<Failure>;
+constexpr Error no_live_servers{502, "no_live_upstreams", "every server of the upstream is down or busy",
+                                Fault::upstream};
+constexpr std::uint64_t largest_replayed_body = 1024 * 1024;
 
 bool is_idempotent(std::string_view method) {
   constexpr std::string_view methods[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
   return std::ranges::count(methods, method) > 0;
 }
 
-// The request goes up in a task of its own while the reply is read, since an upstream may answer before it has
-// read everything. Each side reads its next piece only after writing the last, which is the back-pressure.
-class Call {
- public:
-  Call(Exchange& exchange, const ProxySettings& settings, const Destination& destination, UpstreamPool& pool)
-      : exchange_(exchange),
-        settings_(settings),
-        destination_(destination),
-        pool_(pool),
-        record_(exchange.state<Record>()) {
-    record_ = {.host = destination.host_header(), .started = Clock::now()};
-  }
-  ~Call() { record_.finished = Clock::now(); }
+std::string_view balancing_key(Exchange& exchange, const UpstreamSettings& upstream, const Template& hash_key) {
+  if (upstream.method != UpstreamSettings::Method::ip_hash) return hash_key.render(exchange);
+  const IpAddress& address = exchange.client.address;
+  return {reinterpret_cast<const char*>(address.bytes.data()), address.family == IpAddress::Family::v6 ? 16U : 3U};
+}
 
-  // The body's start is read before the upstream is involved, so that a short body can be sent again, and a
-  // malformed one never arrives.
-  Task<std::optional<Error>> read_first_piece() {
-    if (settings_.speaks_1_0 && exchange_.request.chunked) {
-      const std::optional<Error> error = co_await exchange_.read_whole_body();
-      if (error) co_return error;
-    }
-    first_piece_ = co_await exchange_.read_body();
-    co_return first_piece_.error;
-  }
+// The body's start is read before the upstream is involved, so that a short body can be sent again, and a malformed
+// one never arrives.
+Task<BodyPiece> read_first_piece(Exchange& exchange, const ProxySettings& settings, bool may_be_retried) {
+  const Request& request = exchange.request;
+  const bool is_worth_keeping = (may_be_retried || exchange.may_be_replayed()) && request.content_length &&
+                                *request.content_length <= largest_replayed_body;
+  BodyPiece piece;
+  if (is_worth_keeping || (settings.speaks_1_0 && request.chunked)) piece.error = co_await exchange.read_whole_body();
+  if (!piece.error) piece = co_await exchange.read_body();
+  co_return piece;
+}
+
+// The attempts at one request: which server is next, and what each outcome says of it.
+class Tries {
+ public:
+  Tries(const Forwarding& request, std::string_view key)
+      : request_(request),
+        exchange_(request.exchange),
+        upstream_(request.pool.upstream()),
+        key_(key),
+        repeatable_(request.first_piece.last && is_idempotent(exchange_.request.method)),
+        server_(request.pool.balancer().choose(key, {})) {}
+  ~Tries() { request_.record.finished = Clock::now(); }
 
   Task<Verdict> run() {
-    const std::size_t servers = pool_.upstream().settings.servers.size();
-    const std::size_t first = pool_.next_server();
-    const bool repeatable = first_piece_.last && is_idempotent(exchange_.request.method);
-    bool may_reuse = true;
-    for (std::size_t tried = 0;;) {
-      server_ = (first + tried) % servers;
-      connection_ = may_reuse ? take_idle(repeatable) : nullptr;
-      const bool reused = connection_ != nullptr;
-      pool_.upstream().requests->add();
-      MaybeFailure failure;
-      if (!reused) failure = co_await connect();
+    if (!server_) co_return fail_for_want_of_servers();
+    Instant started = request_.record.started;
+    for (bool may_reuse = true;;) {
+      Attempt attempt{request_, *server_};
+      upstream_.requests->add();
+      const bool reused = may_reuse && attempt.reuse_connection(!repeatable_);
+      std::optional<Failure> failure;
+      if (!reused) failure = co_await attempt.connect();
       const bool sent = !failure;
-      if (sent) failure = co_await exchange_heads();
-      if (!failure) break;
+      request_.record.connected = reused ? started : Clock::now();
+      if (sent) failure = co_await attempt.exchange_heads();
+      if (attempt.client_error() && failure) co_return exchange_.fail(*attempt.client_error());
 
-      upload_ = {};
-      if (client_error_) co_return exchange_.fail(*client_error_);
-      const bool retries = failure->may_retry && (!sent || repeatable);
       // An idle connection that the server closed just as it was used says nothing against the server.
-      may_reuse = !(retries && reused && !failure->timed_out);
+      const bool was_stale = failure && reused && failure->heard_nothing && failure->kind == Failure::Kind::error;
+      may_reuse = !(was_stale && repeatable_);
       if (!may_reuse) continue;
-      record_.add_attempt(address(), failure->error().status, exchange_.arena);
-      note_failure(*failure);
-      if (!retries || ++tried == servers) co_return exchange_.fail(failure->error());
+      const Instant now = Clock::now();
+      upstream_.times->add(now - std::exchange(started, now));
+      if (failure) {
+        request_.record.add_attempt(attempt.address(), failure->error().status, exchange_.arena);
+        note_failure(attempt, failure->cause, !was_stale);
+        if (wants_next(*failure) && (!sent || repeatable_) && choose_next()) continue;
+        co_return exchange_.fail(failure->error());
+      }
+      request_.record.head_received = now;
+      if (passes_over(attempt)) continue;
+      if (request_.settings.intercepts_errors && exchange_.has_error_page(attempt.reply().status))
+        co_return intercept(attempt.reply());
+      failure = co_await attempt.relay_reply();
+      co_return failure ? break_off(attempt, *failure) : Verdict::respond;
     }
-    const Verdict verdict = co_await relay_reply();
-    co_return verdict;
   }
 
  private:
-  const UpstreamSettings::Server& server() const { return pool_.upstream().settings.servers[server_]; }
-  std::string_view address() const { return connection_ ? connection_->address : server().shown; }
-
-  UpstreamPool::Connection take_idle(bool repeatable) {
-    UpstreamPool::Connection idle = pool_.take_idle(server_);
-    // A request that cannot be repeated is worth a system call to see that the connection is still open.
-    while (idle && !repeatable && idle->stream.peek() != Io::would_block) idle = pool_.take_idle(server_);
-    return idle;
+  bool wants_next(const Failure& failure) const {
+    const NextUpstream& next = request_.settings.next;
+    if (failure.kind == Failure::Kind::invalid_head) return next.on_invalid_head;
+    return failure.kind == Failure::Kind::timeout ? next.on_timeout : next.on_error;
   }
 
-  Task<MaybeFailure> connect() {
-    Dialed dialed = co_await pool_.dial(server_, settings_.connect_timeout);
-    if (!dialed.stream) co_return Failure{"cannot connect: " + dialed.failure, dialed.timed_out, true};
-    connection_ = std::make_unique<UpstreamConnection>(pool_, server_, std::move(dialed.stream),
-                                                       server().secret ? server().shown : dialed.endpoint.text());
-    co_return std::nullopt;
+  bool choose_next() {
+    const NextUpstream& next = request_.settings.next;
+    tried_.push_back(*server_);
+    if (tried_.size() == next.most_tries) return false;
+    if (next.time_limit.count() > 0 && Clock::now() - request_.record.started >= next.time_limit) return false;
+    const std::optional<std::size_t> chosen = request_.pool.balancer().choose(key_, tried_);
+    if (chosen) server_ = chosen;
+    return chosen.has_value();
   }
 
-  Task<> send_request() {
-    std::string& output = connection_->output;
-    RequestFraming framing;
-    if (settings_.passes_body) framing = {exchange_.request.content_length, exchange_.request.chunked};
-    if (framing.chunked && first_piece_.last) framing = {first_piece_.data.size()};
-    output.clear();
-    reusable_ = append_request_head(output, exchange_, settings_, destination_, framing);
-
-    BodyFramer framer{framing.chunked};
-    BodyPiece piece = first_piece_;
-    Io written = Io::ok;
-    while (!piece.error) {
-      const std::string_view rest = framer.frame(output, piece.data, piece.last);
-      written = co_await connection_->stream.write(output, rest, settings_.send_timeout);
-      if (written != Io::ok || piece.last) break;
-      output.clear();
-      piece = co_await exchange_.read_body();
+  // Whether the reply's status sends the request on to another server. The last server's reply is always the answer.
+  bool passes_over(const Attempt& attempt) {
+    const int status = attempt.reply().status;
+    request_.record.add_attempt(attempt.address(), status, exchange_.arena);
+    const std::size_t answered = *server_;
+    const bool passes =
+        repeatable_ && std::ranges::count(request_.settings.next.on_statuses, status) > 0 && choose_next();
+    if (passes && status != 403 && status != 404) {
+      count_failure(answered, attempt, true);
+    } else {
+      upstream_.servers[answered].note_success();
     }
-    client_error_ = piece.error;
-    reusable_ = reusable_ && written == Io::ok && !client_error_;
-    send_timed_out_ = written == Io::timed_out;
-    connection_->stream.restart_read_timeout(gives_up() ? Duration{0} : settings_.read_timeout);
+    if (!passes) request_.record.keep_fields(attempt.reply().headers, exchange_.arena);
+    return passes;
   }
 
-  bool gives_up() const { return client_error_ || (send_timed_out_ && !exchange_.head_sent()); }
-
-  // As in nginx, the wait for the reply's head starts when the request has been sent.
-  Task<Io> receive(std::size_t room) {
-    Io result = Io::would_block;
-    while (result == Io::would_block) {
-      if (gives_up()) co_return Io::timed_out;
-      const Duration timeout = upload_.running() && !exchange_.head_sent() ? forever : settings_.read_timeout;
-      result = co_await connection_->stream.readable(timeout);
-      if (result == Io::ok) result = connection_->stream.try_read(connection_->input, room);
-    }
-    co_return result;
-  }
-
-  Task<MaybeFailure> exchange_heads() {
-    UpstreamConnection& upstream = *connection_;
-    record_.connected = Clock::now();
-    ++upstream.requests;
-    send_timed_out_ = false;
-    upload_ = send_request();
-    if (!upload_.running()) upload_.result();  // so that an exception is not mistaken for silence
-
-    for (int interim = 0; interim <= most_interim_replies;) {
-      Response& reply = upstream.reply;
-      reply.headers.clear();
-      reply.content_length.reset();
-      Parsed head;
-      if (!upstream.input.empty()) {
-        head = upstream.parser.parse_response_head(upstream.input.text(), exchange_.request.is_head(), exchange_.arena,
-                                                   reply);
-      }
-      if (head.error) co_return Failure{fmt::format("invalid reply: {}", head.error->message)};
-      upstream.input.consume(head.consumed);
-      if (!head.complete) {
-        const Io received = co_await receive(head_room);
-        if (received == Io::ok) continue;
-        co_return Failure{"no reply: " + upstream.stream.describe(received), received == Io::timed_out,
-                          interim == 0 && upstream.input.empty()};
-      }
-      if (reply.status >= 200) co_return std::nullopt;
-      if (reply.status == 101) co_return Failure{"invalid reply: it switched protocols unasked"};
-      ++interim;
-    }
-    co_return Failure{"invalid reply: too many interim replies"};
-  }
-
-  Task<Verdict> relay_reply() {
-    UpstreamConnection& upstream = *connection_;
-    record_.head_received = Clock::now();
-    record_.add_attempt(upstream.address, upstream.reply.status, exchange_.arena);
-    record_.keep_fields(upstream.reply.headers, exchange_.arena);
-    std::atomic<bool>& failing = pool_.upstream().failing[server_];
-    if (failing.load(std::memory_order_relaxed)) failing = false;
-
-    for (bool closed = false;;) {
-      const Parsed body = upstream.parser.parse_body(upstream.input.bytes());
-      if (body.error) co_return break_off({fmt::format("invalid reply: {}", body.error->message)});
-      upstream.input.consume(body.consumed);
-      record_.body_bytes += body.data.size();
-      const bool last = body.complete || closed;
-      if (!exchange_.head_sent()) adopt_reply_head(upstream.reply, exchange_, settings_, destination_);
-      const bool delivered = co_await exchange_.stream(body.data, last);
-      if (!delivered) co_return Verdict::drop;
-      if (last) break;
-
-      const Io received = co_await receive(body_room);
-      closed = received == Io::closed && upstream.parser.body_ends_at_close();
-      if (received == Io::ok || closed) continue;
-      co_return break_off(
-          {"the reply was cut short: " + upstream.stream.describe(received), received == Io::timed_out});
-    }
-    const bool clean = reusable_ && !upload_.running() && upstream.parser.keep_alive() && upstream.input.empty();
-    if (clean) pool_.keep(std::move(connection_));
-    co_return Verdict::respond;
+  Verdict intercept(const Response& reply) {
+    const std::optional<std::string_view> challenge = reply.headers.find("WWW-Authenticate");
+    if (reply.status == 401 && challenge) exchange_.response.headers.set("WWW-Authenticate", *challenge);
+    return exchange_.fail(reply.status);
   }
 
   // Once the head has gone out, closing without the body's end is the only way to tell the client.
-  Verdict break_off(const Failure& failure) {
-    if (client_error_) return exchange_.fail(*client_error_);
-    note_failure(failure);
+  Verdict break_off(const Attempt& attempt, const Failure& failure) {
+    if (attempt.client_error()) return exchange_.fail(*attempt.client_error());
+    note_failure(attempt, failure.cause, false);
     return exchange_.fail(failure.error());
   }
 
-  void note_failure(const Failure& failure) {
-    pool_.upstream().failures->add();
-    pool_.upstream().failing[server_] = true;
-    exchange_.log(Level::error, fmt::format("upstream {}: {}", address(), failure.cause));
+  void note_failure(const Attempt& attempt, std::string_view cause, bool blames_server) {
+    exchange_.log(Level::error, fmt::format("upstream {}: {}", attempt.address(), cause));
+    count_failure(*server_, attempt, blames_server);
   }
 
+  void count_failure(std::size_t server, const Attempt& attempt, bool blames_server) {
+    upstream_.failures->add();
+    if (blames_server && upstream_.servers[server].note_failure()) {
+      exchange_.log(Level::warn, fmt::format("upstream {} is set aside for its fail_timeout", attempt.address()));
+    }
+  }
+
+  Verdict fail_for_want_of_servers() {
+    request_.record.add_attempt(upstream_.settings.name, no_live_servers.status, exchange_.arena);
+    exchange_.log(Level::error, fmt::format("upstream \"{}\" has no live servers", upstream_.settings.name));
+    return exchange_.fail(no_live_servers);
+  }
+
+  const Forwarding& request_;
   Exchange& exchange_;
-  const ProxySettings& settings_;
-  const Destination& destination_;
-  UpstreamPool& pool_;
-  Record& record_;
-  BodyPiece first_piece_{.last = true};
-  std::size_t server_ = 0;
-  std::optional<Error> client_error_;
-  bool reusable_ = false;
-  bool send_timed_out_ = false;
-  UpstreamPool::Connection connection_;
-  Task<> upload_;  // after the connection, so that it is cancelled first
+  Upstream& upstream_;
+  std::string_view key_;
+  bool repeatable_;
+  std::optional<std::size_t> server_;
+  std::vector<std::size_t> tried_;
 };
 
 }  // namespace
 
 Task<Verdict> forward(Exchange& exchange, const ProxySettings& settings, const Destination& destination,
-                      UpstreamPool& pool) {
-  Call call{exchange, settings, destination, pool};
+                      UpstreamPool& pool, const Template& hash_key) {
+  const UpstreamSettings& upstream = pool.upstream().settings;
+  Forwarding request{exchange, settings, destination, pool, exchange.state<Record>()};
+  request.record.begin(destination.host_header(), destination.secure);
   if (settings.passes_body && exchange.request.has_body()) {
-    const std::optional<Error> error = co_await call.read_first_piece();
-    if (error) co_return exchange.fail(*error);
+    const bool may_be_retried = upstream.servers.size() > 1 && is_idempotent(exchange.request.method);
+    request.first_piece = co_await read_first_piece(exchange, settings, may_be_retried);
+    if (request.first_piece.error) co_return exchange.fail(*request.first_piece.error);
+  }
+  request.upgrade = wanted_upgrade(exchange, settings);
+  if (destination.secure) {
+    const UpstreamTls& tls = *settings.tls;
+    request.tls_name =
+        exchange.arena.keep(name_without_port(tls.name ? tls.name->render(exchange) : destination.host_header()));
+    request.tls_identity = exchange.arena.join({tls.identity, request.tls_name});
   }
   if (!settings.ignores_client_abort) exchange.cancel_if_client_leaves();
-  const Verdict verdict = co_await call.run();
+  request.record.started = Clock::now();
+  Tries tries{request, balancing_key(exchange, upstream, hash_key)};
+  const Verdict verdict = co_await tries.run();
   co_return verdict;
 }
 

@@ -77,19 +77,28 @@ std::string_view value_for_client(const Field& field, Exchange& exchange, const 
 }  // namespace
 
 std::optional<Destination> Destination::of(std::string_view url) {
-  constexpr std::string_view scheme = "http://";
-  if (!starts_with_ignoring_case(url, scheme)) return std::nullopt;
-  std::string_view rest = url.substr(scheme.size());
+  const bool secure = starts_with_ignoring_case(url, "https://");
+  if (!secure && !starts_with_ignoring_case(url, "http://")) return std::nullopt;
+  std::string_view rest = url.substr(secure ? 8 : 7);
   const bool is_unix = rest.starts_with("unix:");
   const std::string_view authority = rest.substr(0, is_unix ? rest.find(':', 5) : rest.find_first_of("/?"));
   if (authority.empty()) return std::nullopt;
   rest.remove_prefix(std::min(authority.size() + (is_unix ? 1 : 0), rest.size()));
-  return Destination{url, authority, rest};
+  return Destination{.url = url, .authority = authority, .uri = rest, .secure = secure};
 }
 
 std::string_view Destination::host_header() const {
   if (authority.starts_with("unix:")) return "localhost";
-  return authority.ends_with(":80") ? authority.substr(0, authority.size() - 3) : authority;
+  return authority.ends_with(secure ? ":443" : ":80") ? authority.substr(0, authority.rfind(':')) : authority;
+}
+
+std::string_view wanted_upgrade(Exchange& exchange, const ProxySettings& settings) {
+  const Request& request = exchange.request;
+  const std::optional<std::string_view> asked = request.headers.find("Upgrade");
+  if (!asked || exchange.parent || request.version < 11 || request.has_body() || settings.speaks_1_0) return "";
+  if (settings.set_headers->upgrade) return settings.set_headers->upgrade->render(exchange);
+  // Any other protocol, such as h2c, could carry requests past this gateway's rules.
+  return request.method == "GET" && equals_ignoring_case(*asked, "websocket") ? *asked : "";
 }
 
 bool append_request_head(std::string& out, Exchange& exchange, const ProxySettings& settings,
@@ -115,6 +124,11 @@ bool append_request_head(std::string& out, Exchange& exchange, const ProxySettin
   if (settings.passes_headers) append_client_fields(out, request, set);
   if (!lists(set.replaced, "Via")) out += request.version == 10 ? "Via: 1.0 sluice\r\n" : "Via: 1.1 sluice\r\n";
 
+  if (!framing.upgrade.empty()) {
+    append_field(out, "Upgrade", framing.upgrade);
+    out += "Connection: upgrade\r\n\r\n";
+    return false;
+  }
   const bool closes =
       settings.speaks_1_0 || (set.connection && equals_ignoring_case(set.connection->render(exchange), "close"));
   out += closes ? "Connection: close\r\n\r\n" : "\r\n";
@@ -126,6 +140,8 @@ void adopt_reply_head(const Response& reply, Exchange& exchange, const ProxySett
   Response& response = exchange.response;
   response.status = reply.status;
   response.reason = reply.reason;
+  response.is_stock = false;
+  exchange.answered_by = {};
   response.content_length = reply.content_length;
   const HopByHop hop_by_hop{reply.headers};
   for (const Field& field : reply.headers) {

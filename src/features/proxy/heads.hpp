@@ -12,7 +12,7 @@ namespace sluice::features::proxy {
 
 // A `proxy_pass` URL, split.
 struct Destination {
-  // Absent unless the URL starts with "http://" and names a host.
+  // Absent unless the URL starts with "http://" or "https://" and names a host.
   static std::optional<Destination> of(std::string_view url);
   // $proxy_host
   std::string_view host_header() const;
@@ -23,12 +23,17 @@ struct Destination {
   // The part of the request's URI that `uri` replaces, unless the URL has variables.
   std::optional<std::string_view> location_path;
   bool has_variables = false;
+  bool secure = false;
 };
 
 struct RequestFraming {
   std::optional<std::uint64_t> content_length;
   bool chunked = false;
+  std::string_view upgrade;  // the protocol to ask for
 };
+
+// What the client wants to switch to, if that is passed on: WebSocket, or what `proxy_set_header Upgrade` says.
+std::string_view wanted_upgrade(Exchange& exchange, const ProxySettings& settings);
 
 // Returns whether the head leaves the connection open for another request.
 bool append_request_head(std::string& out, Exchange& exchange, const ProxySettings& settings,

@@ -25,10 +25,14 @@ Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt :
 
 }  // namespace
 
+void Record::begin(std::string_view new_host, bool is_secure) {
+  *this = {new_host, is_secure, addresses.empty() ? "" : " : ", addresses, statuses};
+}
+
 void Record::add_attempt(std::string_view address, int status, Arena& arena) {
-  const std::string_view comma = addresses.empty() ? "" : ", ";
-  addresses = arena.join({addresses, comma, address});
-  statuses = arena.join({statuses, comma, arena.keep_integer(status)});
+  addresses = arena.join({addresses, separator, address});
+  statuses = arena.join({statuses, separator, arena.keep_integer(status)});
+  separator = ", ";
 }
 
 void Record::keep_fields(const Headers& headers, Arena& arena) {
@@ -38,9 +42,10 @@ void Record::keep_fields(const Headers& headers, Arena& arena) {
 
 void declare_variables(Registry& registry) {
   registry.variable("proxy_host", of_record([](const Record& record, Arena&) { return record.host; }));
-  registry.variable("proxy_port", of_record([](const Record& record, Arena& arena) {
-                      return arena.keep_integer(HostPort::parse(record.host, 80).value_or(HostPort{}).port);
-                    }));
+  registry.variable(
+      "proxy_port", of_record([](const Record& record, Arena& arena) {
+        return arena.keep_integer(HostPort::parse(record.host, record.secure ? 443 : 80).value_or(HostPort{}).port);
+      }));
   registry.variable(
       "proxy_add_x_forwarded_for", {[](Exchange& exchange) {
         const Value earlier = joined_field(exchange.request.headers, "x_forwarded_for", exchange.arena);

@@ -10,10 +10,14 @@ namespace sluice::features::proxy {
 
 // What the $proxy_ and $upstream_ variables tell of one request. Retries are listed with commas, as in nginx.
 struct Record {
+  // Attempts made before an internal redirect stay listed, ahead of a colon.
+  void begin(std::string_view new_host, bool is_secure);
   void add_attempt(std::string_view address, int status, Arena& arena);
   void keep_fields(const Headers& headers, Arena& arena);
 
   std::string_view host;
+  bool secure = false;
+  std::string_view separator;
   std::string_view addresses;
   std::string_view statuses;
   std::span<const Field> fields;

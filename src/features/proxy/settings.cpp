@@ -28,6 +28,8 @@ std::shared_ptr<SetHeaders> read_set_headers(Directives directives, Loader& load
       set->host = std::move(value);
     } else if (equals_ignoring_case(name, "Connection")) {
       set->connection = std::move(value);
+    } else if (equals_ignoring_case(name, "Upgrade")) {
+      set->upgrade = std::move(value);
     } else if (!lists({"Content-Length", "Transfer-Encoding"}, name)) {
       set->headers.push_back({name, std::move(value)});
     }
@@ -53,6 +55,28 @@ std::shared_ptr<RedirectRules> read_redirects(Directives directives, Loader& loa
     rule.replacement = loader.compile((*directive)[1]);
   }
   return rules;
+}
+
+NextUpstream read_next_upstream(RouteBuilder& route) {
+  NextUpstream next;
+  if (const Directive* cases = route.inherited("proxy_next_upstream")) {
+    const auto has = [cases](std::string_view name) {
+      return std::ranges::any_of(cases->args, [name](const Argument& word) { return word == name; });
+    };
+    next = {has("error"), has("timeout"), has("invalid_header")};
+    for (const Argument& word : cases->args) {
+      word.one_of({"error", "timeout", "invalid_header", "non_idempotent", "off", "http_500", "http_502", "http_503",
+                   "http_504", "http_403", "http_404", "http_429"});
+      if (word.text().starts_with("http_")) next.on_statuses.push_back(static_cast<int>(word.slice(5).integer(0, 999)));
+    }
+    if (has("off")) next = {false, false};
+    if (has("non_idempotent"))
+      route.loader().warn(*cases, R"("non_idempotent" has no effect: such a request is never sent twice)");
+  }
+  if (const Directive* tries = route.inherited("proxy_next_upstream_tries"))
+    next.most_tries = (*tries)[0].integer(0, 1'000'000);
+  next.time_limit = route.duration("proxy_next_upstream_timeout", next.time_limit);
+  return next;
 }
 
 }  // namespace
@@ -82,6 +106,8 @@ ProxySettings SettingsReader::read(RouteBuilder& route) {
   settings.passes_body = route.flag("proxy_pass_request_body", true);
   settings.passes_headers = route.flag("proxy_pass_request_headers", true);
   settings.ignores_client_abort = route.flag("proxy_ignore_client_abort", false);
+  settings.intercepts_errors = route.flag("proxy_intercept_errors", false);
+  settings.next = read_next_upstream(route);
   settings.set_headers = set_headers_.of(route, [&](Directives listed) { return read_set_headers(listed, loader); });
   if (!settings.set_headers) settings.set_headers = no_set_headers;
   settings.hidden = hidden_.of(route, read_names);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "features/proxy/upstream_tls.hpp"
 #include "sluice/route_builder.hpp"
 
 namespace sluice::features::proxy {
@@ -19,6 +20,7 @@ struct SetHeaders {
   std::vector<Header> headers;
   std::optional<Template> host;
   std::optional<Template> connection;
+  std::optional<Template> upgrade;
   std::vector<std::string> replaced;  // the client's fields that are not passed on
 };
 
@@ -33,6 +35,16 @@ struct RedirectRule {
 using RedirectRules = std::vector<RedirectRule>;
 using FieldNames = std::vector<std::string>;
 
+// When a request goes on to another server.
+struct NextUpstream {
+  bool on_error = true;
+  bool on_timeout = true;
+  bool on_invalid_head = false;
+  std::vector<int> on_statuses;
+  std::size_t most_tries = 0;  // 0 for no limit, as is the time
+  Duration time_limit{0};
+};
+
 // How one location proxies. The defaults are nginx's, but for the version.
 struct ProxySettings {
   bool hides(std::string_view field_name) const;
@@ -44,6 +56,9 @@ struct ProxySettings {
   bool passes_body = true;
   bool passes_headers = true;
   bool ignores_client_abort = false;
+  bool intercepts_errors = false;
+  NextUpstream next;
+  std::optional<UpstreamTls> tls;  // if the URL may be https
   std::shared_ptr<const SetHeaders> set_headers;
   std::shared_ptr<const FieldNames> hidden;
   std::shared_ptr<const FieldNames> passed;

@@ -6,18 +6,25 @@
 #include <string>
 #include <vector>
 
-#include "sluice/dialer.hpp"
+#include "sluice/address.hpp"
+#include "sluice/loop.hpp"
 #include "sluice/metrics.hpp"
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
 
 namespace sluice::features::proxy {
 
 struct UpstreamSettings {
+  enum class Method { round_robin, least_conn, hash, consistent_hash, ip_hash };
+
   struct Server {
     HostPort address;
     std::string shown;
     bool secret = false;  // so not even the address that it resolves to is shown
+    int weight = 1;
+    int max_fails = 1;  // with 0, failures are not counted
+    Duration fail_timeout{10'000};
+    int max_conns = 0;
+    bool backup = false;
+    bool down = false;
   };
 
   // Spells out every setting, so that an unchanged upstream keeps its connections across a reload.
@@ -28,77 +35,58 @@ struct UpstreamSettings {
   std::size_t most_idle = 256;
   std::uint64_t requests_per_connection = 1000;
   Duration idle_timeout{60'000};
+  Method method = Method::round_robin;
+};
+
+// What all workers know of one server. As in nginx, `max_fails` failures within `fail_timeout` set it aside for that
+// long, and then one request tries it.
+class ServerState {
+ public:
+  ServerState(const UpstreamSettings::Server& settings, bool is_alone)
+      : settings_(settings), counts_failures_(settings.max_fails > 0 && !is_alone) {}
+
+  bool usable() const;
+  // For reports.
+  bool up() const { return !settings_.down && failing_checks == 0 && !latest_failed_; }
+  int active() const { return active_.load(std::memory_order_relaxed); }
+
+  void begin_request();
+  void end_request() { active_.fetch_sub(1, std::memory_order_relaxed); }
+  void note_success();
+  // Whether this sets it aside.
+  bool note_failure();
+
+  std::atomic<int> failing_checks{0};
+
+ private:
+  bool has_failed_enough() const {
+    return counts_failures_ && failures_.load(std::memory_order_relaxed) >= settings_.max_fails;
+  }
+
+  const UpstreamSettings::Server& settings_;
+  const bool counts_failures_;
+  std::atomic<int> active_{0};
+  std::atomic<int> failures_{0};
+  std::atomic<bool> latest_failed_{false};
+  std::atomic<Instant> counted_since_{};
+  std::atomic<Instant> aside_until_{};
 };
 
 // What all workers share of one upstream.
 struct Upstream {
+  struct Point {
+    std::uint32_t hash;
+    std::uint32_t server;
+  };
+
   Upstream(UpstreamSettings given, Metrics& metrics);
 
   const UpstreamSettings settings;
+  std::deque<ServerState> servers;
+  std::vector<Point> ring;  // for a consistent hash
   std::shared_ptr<Counter> requests;
   std::shared_ptr<Counter> failures;
-  std::vector<std::atomic<bool>> failing;  // by server: whether its latest attempt failed
-};
-
-class UpstreamPool;
-
-struct UpstreamConnection {
-  UpstreamConnection(UpstreamPool& pool, std::size_t server_index, Stream connected, std::string address_text);
-
-  const std::size_t server;
-  const std::string address;
-  Stream stream;
-  Timer idle_timer;
-  Buffer input;
-  std::string output;
-  MessageParser parser;
-  Response reply;
-  std::uint64_t requests = 0;
-};
-
-// One worker's connections to one upstream.
-class UpstreamPool {
- public:
-  using Connection = std::unique_ptr<UpstreamConnection>;
-
-  UpstreamPool(Loop& loop, std::shared_ptr<Upstream> upstream);
-
-  Loop& loop() const { return loop_; }
-  Upstream& upstream() const { return *upstream_; }
-  std::size_t next_server() { return turn_++ % servers_.size(); }
-
-  // Null if the server has no idle connection.
-  Connection take_idle(std::size_t server);
-  Task<Dialed> dial(std::size_t server, Duration timeout) { return servers_[server].dialer.dial(timeout); }
-  // For a connection whose request and reply were both whole.
-  void keep(Connection connection);
-  void drop_idle(const UpstreamConnection& connection);
-
- private:
-  struct Server {
-    Server(Loop& loop, const HostPort& address) : dialer(loop, address) {}
-
-    Dialer dialer;
-    std::vector<Connection> idle;  // the warmest last
-  };
-
-  Loop& loop_;
-  std::shared_ptr<Upstream> upstream_;
-  std::deque<Server> servers_;
-  std::size_t turn_ = 0;
-  std::size_t idle_count_ = 0;
-};
-
-// One worker's pools for servers that a `proxy_pass` with variables names.
-class DynamicPools {
- public:
-  DynamicPools(Loop& loop, Metrics& metrics) : loop_(loop), metrics_(metrics) {}
-  std::shared_ptr<UpstreamPool> for_server(const HostPort& address);
-
- private:
-  Loop& loop_;
-  Metrics& metrics_;
-  StringMap<std::shared_ptr<UpstreamPool>> pools_;
+  std::shared_ptr<Histogram> times;
 };
 
 }  // namespace sluice::features::proxy

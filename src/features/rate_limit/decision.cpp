@@ -156,4 +156,17 @@ const Charge* Decision::tightest(bool with_shadows) const {
   return found;
 }
 
+const Decision* Decisions::of(const Exchange& exchange) {
+  const Decisions* all = exchange.find<Decisions>();
+  if (!all) return nullptr;
+  return all->later_.empty() ? &all->first_ : &all->later_.front();
+}
+
+bool Decisions::include(const Zone& zone) const {
+  const auto has_it = [&zone](const Decision& decision) {
+    return std::ranges::any_of(decision.charges(), [&zone](const Charge& charge) { return &charge.zone() == &zone; });
+  };
+  return has_it(first_) || std::ranges::any_of(later_, has_it);
+}
+
 }  // namespace sluice::features::rate_limit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <forward_list>
 #include <span>
 
 #include "features/rate_limit/zone.hpp"
@@ -53,6 +54,21 @@ class Decision {
   std::span<Charge> charges_;
   SharedLimits* shared_ = nullptr;  // a location uses one Redis
   Outcome outcome_ = Outcome::passed;
+};
+
+// A request's decisions. An internal redirect can lead to zones that it has not yet paid, which make another.
+class Decisions {
+ public:
+  // The latest; null if there is none.
+  static const Decision* of(const Exchange& exchange);
+
+  Decision& add() { return std::exchange(first_is_used_, true) ? later_.emplace_front() : first_; }
+  bool include(const Zone& zone) const;
+
+ private:
+  Decision first_;
+  bool first_is_used_ = false;
+  std::forward_list<Decision> later_;
 };
 
 }  // namespace sluice::features::rate_limit

@@ -21,7 +21,9 @@ Verdict fail_for(Exchange& exchange, Error error, const Zone& zone) {
 }  // namespace
 
 Step LimitHandler::run(Exchange& exchange) const {
-  if (exchange.find<Decision>()) return Verdict::next;  // a request that is rerouted pays once
+  const Decisions* earlier = exchange.find<Decisions>();
+  // A refused request is here only for its error page.
+  if (earlier && Decisions::of(exchange)->outcome() != Decision::Outcome::passed) return Verdict::next;
 
   static_assert(std::is_trivially_destructible_v<Charge>);
   auto* const charges =
@@ -29,6 +31,7 @@ Step LimitHandler::run(Exchange& exchange) const {
   std::size_t size = 0;
   for (const Ledger* ledger : ledgers_) {
     const Zone& zone = ledger->zone;
+    if (earlier && earlier->include(zone)) continue;
     Subject subject{zone.render_key(exchange)};
     if (subject.text.empty() && zone.on_empty == Zone::OnEmpty::address) {
       subject = {zone.grouped(exchange.client.text, exchange.arena), true};
@@ -48,7 +51,8 @@ Step LimitHandler::run(Exchange& exchange) const {
     if (charge.is_slot() && ledger->shared) charge.claim.lease = exchange.arena.keep(Leases::new_name());
   }
 
-  Decision& decision = exchange.state<Decision>();
+  if (size == 0) return Verdict::next;
+  Decision& decision = exchange.state<Decisions>().add();
   if (decision.decide_at_once({charges, size}, exchange)) return conclude(decision, exchange);
   return wait_for_redis(decision, exchange);
 }

@@ -31,14 +31,14 @@ void add_ietf_fields(const Decision& decision, Exchange& exchange) {
 template <class Read>
 Variable of_tightest(Read read) {
   return {[read](Exchange& exchange) -> Value {
-    const Decision* decision = exchange.find<Decision>();
+    const Decision* decision = Decisions::of(exchange);
     const Charge* charge = decision ? decision->tightest(true) : nullptr;
     return charge ? Value{read(*charge, exchange.arena)} : std::nullopt;
   }};
 }
 
 Value status(Exchange& exchange) {
-  const Decision* decision = exchange.find<Decision>();
+  const Decision* decision = Decisions::of(exchange);
   if (!decision || decision->charges().empty()) return std::nullopt;
   if (decision->outcome() == Decision::Outcome::rejected) return "REJECTED";
   if (decision->outcome() == Decision::Outcome::unavailable) return "UNAVAILABLE";
@@ -54,7 +54,7 @@ std::int64_t seconds_to_reset(const Charge& charge) {
 }
 
 void LimitHeaders::run(Exchange& exchange) const {
-  const Decision* decision = exchange.find<Decision>();
+  const Decision* decision = Decisions::of(exchange);
   const Charge* tightest = decision ? decision->tightest(false) : nullptr;
   if (!tightest) return;
   if (legacy_) {

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "features/rewrite/condition.hpp"
 #include "features/rewrite/rewrite_rule.hpp"
 #include "sluice/fixed_reply.hpp"
 
@@ -15,20 +16,28 @@ struct Assignment {
 
 struct Break {};
 
-using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break>;
+struct SkipUnless {
+  Condition condition;
+  std::size_t instructions = 0;
+};
 
-// A block's `set`, `rewrite`, `return` and `break`, in the file's order.
+using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, SkipUnless>;
+
+// A block's `set`, `rewrite`, `return`, `break` and `if`, in the file's order.
 class Script final : public Handler {
  public:
   explicit Script(std::vector<Instruction> instructions) : instructions_(std::move(instructions)) {}
 
   Step run(Exchange& exchange) const override {
     bool uri_changed = false;
-    for (const Instruction& instruction : instructions_) {
-      if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
+    for (std::size_t i = 0; i < instructions_.size(); ++i) {
+      const Instruction& instruction = instructions_[i];
+      if (const auto* branch = std::get_if<SkipUnless>(&instruction)) {
+        if (!branch->condition.holds(exchange)) i += branch->instructions;
+      } else if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
         assignment->variable->write(exchange, assignment->value.render(exchange));
       } else if (const auto* reply = std::get_if<FixedReply>(&instruction)) {
-        return reply->give(exchange);
+        return reply->give(exchange, exchange.type_by_extension());
       } else if (const auto* rule = std::get_if<RewriteRule>(&instruction)) {
         if (!rule->matches(exchange)) continue;
         if (const Verdict verdict = rule->apply(exchange); verdict != Verdict::next) return verdict;
@@ -51,10 +60,45 @@ class Script final : public Handler {
   std::vector<Instruction> instructions_;
 };
 
+FixedReply read_return(const Directive& directive, RouteBuilder& route) {
+  Loader& loader = route.loader();
+  const bool is_bare_url = directive.args.size() == 1 && is_url(directive[0]);
+  FixedReply reply =
+      is_bare_url ? FixedReply{directive.name, 302, loader.compile(directive[0])} : FixedReply{directive, loader};
+  // A refusal or a redirect under a condition is the usual idiom, and gives nothing away.
+  if (directive.parent->name != "if" || reply.status() < 300) route.answers_before_access(directive);
+  return reply;
+}
+
+void read_instructions(const Directive& block, RouteBuilder& route, std::vector<Instruction>& instructions) {
+  Loader& loader = route.loader();
+  for (const auto& child : block.children) {
+    const Directive& directive = *child;
+    if (directive.name == "set") {
+      instructions.emplace_back(Assignment{&loader.define_variable(directive[0]), loader.compile(directive[1])});
+    } else if (directive.name == "rewrite") {
+      instructions.emplace_back(RewriteRule{directive, loader});
+    } else if (directive.name == "return") {
+      instructions.emplace_back(read_return(directive, route));
+    } else if (directive.name == "break") {
+      instructions.emplace_back(Break{});
+    } else if (directive.name == "if") {
+      const std::size_t place = instructions.size();
+      instructions.emplace_back(SkipUnless{Condition{directive, loader}});
+      read_instructions(directive, route, instructions);
+      std::get<SkipUnless>(instructions[place]).instructions = instructions.size() - place - 1;
+    } else {
+      continue;
+    }
+    route.uses(directive);
+  }
+}
+
 class Rewrite final : public Feature {
  public:
   void declare(Registry& registry) override {
-    const std::vector<std::string_view> levels{"server", "location"};
+    const std::vector<std::string_view> levels{"server", "location", "if"};
+    registry.directive({"if", {"server", "location"}, 1, DirectiveRule::many, true, true});
     registry.directive({"set", levels, 2, 2, true});
     registry.directive({"rewrite", levels, 2, 3, true});
     registry.directive({"return", levels, 1, 2, true});
@@ -64,29 +108,12 @@ class Rewrite final : public Feature {
   void define(Loader& loader) override {
     for (const Directive* set : loader.everywhere("set")) loader.define_variable((*set)[0]);
     for (const Directive* rule : loader.everywhere("rewrite")) loader.regex((*rule)[0], false);
+    for (const Directive* branch : loader.everywhere("if")) Condition::define(*branch, loader);
   }
 
   void compile(RouteBuilder& route) override {
-    Loader& loader = route.loader();
     std::vector<Instruction> instructions;
-    for (const auto& child : route.block().children) {
-      const Directive& directive = *child;
-      if (directive.name == "set") {
-        instructions.emplace_back(Assignment{&loader.define_variable(directive[0]), loader.compile(directive[1])});
-      } else if (directive.name == "rewrite") {
-        instructions.emplace_back(RewriteRule{directive, loader});
-      } else if (directive.name == "return") {
-        const bool is_bare_url = directive.args.size() == 1 && is_url(directive[0]);
-        instructions.emplace_back(is_bare_url ? FixedReply{302, loader.compile(directive[0])}
-                                              : FixedReply{directive, loader});
-        route.answers_before_access(directive);
-      } else if (directive.name == "break") {
-        instructions.emplace_back(Break{});
-      } else {
-        continue;
-      }
-      route.uses(directive);
-    }
+    read_instructions(route.block(), route, instructions);
     if (instructions.empty()) return;
     const auto script = std::make_shared<Script>(std::move(instructions));
     if (route.block().name == "server") {

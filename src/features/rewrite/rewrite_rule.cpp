@@ -48,6 +48,7 @@ Verdict RewriteRule::apply(Exchange& exchange) const {
         exchange.arena.join({render_encoded(*query_, exchange, unsafe_in::argument), query.empty() ? "" : "&", query});
   }
   if (flag_ == Flag::redirect || flag_ == Flag::permanent) {
+    exchange.answered_by = "rewrite";
     const std::string_view path = render_encoded(path_, exchange, unsafe_in::path);
     return exchange.redirect(flag_ == Flag::permanent ? 301 : 302,
                              exchange.arena.join({path, query.empty() && !query_ ? "" : "?", query}));

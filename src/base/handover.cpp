@@ -1,0 +1,88 @@
+#include "base/handover.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "sluice/text.hpp"
+
+namespace sluice::handover {
+namespace {
+
+// Format 1: "NUMBER=NAME&" for each descriptor, the name percent-encoded. Any later release must read it.
+constexpr const char* variable = "SLUICE_HANDOVER_1";
+
+std::multimap<std::string, int> offered;
+std::map<std::string, Descriptor> received;
+std::atomic<bool> is_in_charge{true};
+
+std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (const std::string& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+Offer::Offer(std::string name, const Descriptor& descriptor) : name_(std::move(name)), descriptor_(descriptor.get()) {
+  offered.emplace(name_, descriptor_);
+}
+
+Offer::~Offer() {
+  std::erase_if(offered, [this](const auto& offer) { return offer.first == name_ && offer.second == descriptor_; });
+}
+
+pid_t start_successor(const std::string& program, const std::vector<std::string>& arguments) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  std::vector<std::string> environment{fmt::format("{}=", variable)};
+  for (const auto& [name, descriptor] : offered) {
+    // Onto itself, which clears close-on-exec in the child alone.
+    ::posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
+    environment[0] += fmt::format("{}=", descriptor);
+    append_percent_encoded(environment[0], name, unsafe_in::argument);
+    environment[0] += '&';
+  }
+  for (char** entry = environ; *entry; ++entry) {
+    // That one would tell the successor that the watchdog is another process's to feed.
+    if (!std::string_view{*entry}.starts_with("WATCHDOG_PID=")) environment.emplace_back(*entry);
+  }
+  pid_t child = 0;
+  const int error = ::posix_spawn(&child, program.c_str(), &actions, nullptr, pointers_to(arguments).data(),
+                                  pointers_to(environment).data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error{error, std::generic_category(), "cannot run \"" + program + '"'};
+  return child;
+}
+
+bool receive() {
+  const char* text = std::getenv(variable);
+  if (!text) return false;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string_view entry = take_until(rest, '&');
+    const int descriptor = parse_integer<int>(take_until(entry, '=')).value_or(-1);
+    if (::fcntl(descriptor, F_SETFD, FD_CLOEXEC) == 0) received[form_decoded(entry)] = Descriptor{descriptor};
+  }
+  ::unsetenv(variable);
+  is_in_charge = false;
+  return true;
+}
+
+Descriptor take(const std::string& name) {
+  auto entry = received.extract(name);
+  return entry ? std::move(entry.mapped()) : Descriptor{};
+}
+
+void close_untaken() { received.clear(); }
+
+bool in_charge() { return is_in_charge; }
+void set_in_charge(bool value) { is_in_charge = value; }
+
+}  // namespace sluice::handover

@@ -1,0 +1,94 @@
+#include "sluice/feature.hpp"
+
+#include <map>
+
+#include "sluice/exchange.hpp"
+
+namespace sluice::features::error_page {
+namespace {
+
+// nginx's own codes for TLS refusals, which reach the client as 400.
+int code_of(const Exchange& exchange) {
+  const std::string_view label = exchange.error ? exchange.error->label : "";
+  if (label == "bad_certificate") return 495;
+  if (label == "no_certificate") return 496;
+  return label == "plain_http" ? 497 : exchange.response.status;
+}
+
+class Pages final : public ErrorPages {
+ public:
+  Pages(Directives directives, RouteBuilder& route) {
+    for (const Directive* directive : directives) {
+      std::span<const Argument> codes{directive->args};
+      const Argument& target = codes.back();
+      Page page{route.loader().compile(target)};
+      codes = codes.first(codes.size() - 1);
+      if (codes.back().text().starts_with('=')) {
+        page.status = codes.back() == "=" ? 0 : static_cast<int>(codes.back().slice(1).integer(200, 999));
+        codes = codes.first(codes.size() - 1);
+      }
+      if (codes.empty()) directive->fail(R"("error_page" needs a status, such as 404)");
+      if (target.text().starts_with('@') && page.target.constant()) route.require_named_location(target);
+      may_replay_ = may_replay_ || target.text().starts_with('@');
+      for (const Argument& code : codes) pages_.emplace(code.integer(300, 599), page);
+    }
+  }
+
+  bool covers(int status) const override { return pages_.contains(status); }
+  bool may_replay() const override { return may_replay_; }
+
+  Verdict run(Exchange& exchange) const override {
+    const auto page = pages_.find(code_of(exchange));
+    if (page == pages_.end() || exchange.detours.in_error_page) return Verdict::next;
+    const std::string_view target = page->second.target.render(exchange);
+    const int status = page->second.status.value_or(exchange.response.status);
+    if (!target.starts_with('/') && !target.starts_with('@')) {
+      const bool is_redirect = (status >= 301 && status <= 303) || status == 307 || status == 308;
+      exchange.redirect(is_redirect ? status : 302, target);
+      return Verdict::next;
+    }
+    Request& request = exchange.request;
+    if (target.starts_with('/')) {
+      if (!request.is_head()) request.method = "GET";
+      request.body_dropped = true;
+    } else if (request.has_body() && exchange.body_is_spent()) {
+      exchange.log(Level::warn, "the error page is not used, since the request's body cannot be read again");
+      return Verdict::next;
+    }
+    exchange.response.headers.remove("Content-Type");
+    exchange.response.status = 0;
+    exchange.detours.in_error_page = true;
+    exchange.detours.status = status;
+    return exchange.redirect_internally(target);
+  }
+
+ private:
+  struct Page {
+    Template target;
+    std::optional<int> status;  // absent to keep the error's, and 0 to take the page's own
+  };
+
+  std::map<int, Page> pages_;
+  bool may_replay_ = false;
+};
+
+class ErrorPage final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    registry.directive({"error_page", any_http_level, 2, DirectiveRule::many, true});
+  }
+
+  void compile(RouteBuilder& route) override {
+    route.set_error_pages(
+        pages_.of(route, [&route](Directives listed) { return std::make_shared<Pages>(listed, route); }));
+  }
+
+ private:
+  InheritedList<Pages> pages_{"error_page"};
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<ErrorPage>(); }
+
+}  // namespace sluice::features::error_page

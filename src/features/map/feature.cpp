@@ -1,0 +1,80 @@
+#include "sluice/feature.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "features/map/table.hpp"
+
+namespace sluice::features::map {
+namespace {
+
+constexpr int deepest_chain = 100;
+
+struct Definition {
+  Value compute(Exchange& exchange) const {
+    thread_local int depth = 0;
+    struct Deeper {
+      Deeper() { ++depth; }
+      ~Deeper() { --depth; }
+    } const deeper;
+    if (depth > deepest_chain) throw std::runtime_error{"maps lead to each other more than 100 deep"};
+    const Template* result = table->find(source.render(exchange), exchange);
+    return result ? result->render(exchange) : "";
+  }
+
+  bool reads_body() const {
+    std::vector<const Template*> texts = table->results();
+    texts.push_back(&source);
+    return std::ranges::any_of(texts, [](const Template* text) {
+      return std::ranges::any_of(text->parts(),
+                                 [](const Template::Part& part) { return part.variable && part.variable->needs_body; });
+    });
+  }
+
+  const Directive* block;
+  Variable* variable = nullptr;
+  Template source;
+  std::unique_ptr<Table> table;
+};
+
+// It comes early in the table, so that other features' templates see which of its variables need the body.
+class Maps final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    for (const auto* name : {"map", "split_clients"}) registry.directive({name, {"http"}, 2, 2, true, true, true});
+  }
+
+  void define(Loader& loader) override {
+    for (const auto* name : {"map", "split_clients"}) {
+      for (const Directive* block : loader.http().all(name)) {
+        Definition& definition = definitions_.emplace_back(Definition{block});
+        definition.variable = &loader.define_computed_variable(
+            (*block)[1], [&definition](Exchange& exchange) { return definition.compute(exchange); });
+        if (block->name == "map") define_map_groups(*block, loader);
+      }
+    }
+  }
+
+  void configure(Loader& loader) override {
+    for (Definition& definition : definitions_) {
+      const Directive& block = *definition.block;
+      definition.source = loader.compile(block[0]);
+      definition.table = block.name == "map" ? read_map(block, loader) : read_split(block, loader);
+    }
+    for (bool changed = true; std::exchange(changed, false);) {
+      for (const Definition& definition : definitions_) {
+        if (!definition.variable->needs_body && definition.reads_body())
+          changed = definition.variable->needs_body = true;
+      }
+    }
+  }
+
+ private:
+  std::deque<Definition> definitions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<Maps>(); }
+
+}  // namespace sluice::features::map

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "sluice/exchange.hpp"
+#include "sluice/loader.hpp"
+
+namespace sluice::features::rewrite {
+
+// What stands between the parentheses of an `if`.
+class Condition {
+ public:
+  // Defines the variables of its pattern's named groups.
+  static void define(const Directive& directive, Loader& loader);
+  Condition(const Directive& directive, Loader& loader);
+
+  bool holds(Exchange& exchange) const { return test(exchange) != negated_; }
+
+ private:
+  enum class Kind { truth, equal, pattern, file, folder, exists, executable };
+
+  bool test(Exchange& exchange) const;
+
+  Kind kind_ = Kind::truth;
+  bool negated_ = false;
+  Template subject_;
+  Template other_;
+  std::optional<Regex> pattern_;
+  std::filesystem::path prefix_;
+};
+
+}  // namespace sluice::features::rewrite

@@ -1,0 +1,74 @@
+#include "features/static_files/conditions.hpp"
+
+#include <algorithm>
+
+#include "sluice/http_date.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::static_files {
+namespace {
+
+constexpr std::size_t most_ranges = 256;
+
+bool lists_tag(std::string_view list, std::string_view etag, bool weakly) {
+  if (list == "*") return true;
+  while (!list.empty() && !etag.empty()) {
+    std::string_view tag = trim(take_until(list, ','));
+    if (weakly && tag.starts_with("W/")) tag.remove_prefix(2);
+    if (tag == etag) return true;
+  }
+  return false;
+}
+
+// Absent if it is malformed, and of size 0 if it lies beyond the file.
+std::optional<ByteRange> parse_range(std::string_view text, std::uint64_t file_size) {
+  if (text.find('-') == std::string_view::npos) return std::nullopt;
+  const std::string_view from = trim(take_until(text, '-'));
+  const std::string_view to = trim(text);
+  const auto first = parse_integer<std::uint64_t>(from);
+  const auto last = parse_integer<std::uint64_t>(to);
+  if (from.empty()) {
+    if (!last) return std::nullopt;
+    return ByteRange{file_size - std::min(*last, file_size), std::min(*last, file_size)};
+  }
+  if (!first || (!last && !to.empty())) return std::nullopt;
+  const std::uint64_t end = std::min(last.value_or(file_size), file_size - 1) + 1;
+  return ByteRange{*first, end > *first ? end - *first : 0};
+}
+
+}  // namespace
+
+int judge_preconditions(const Headers& request, const Validators& file, ModifiedSince rule) {
+  if (const auto tags = request.find("If-Match")) {
+    if (!lists_tag(*tags, file.etag, false)) return 412;
+  } else if (const auto date = request.find("If-Unmodified-Since")) {
+    if (parse_http_date(*date).value_or(file.modified) < file.modified) return 412;
+  }
+  if (const auto tags = request.find("If-None-Match")) return lists_tag(*tags, file.etag, true) ? 304 : 200;
+  const auto date = request.find("If-Modified-Since");
+  const std::optional<std::time_t> since = date && rule != ModifiedSince::off ? parse_http_date(*date) : std::nullopt;
+  return since && (*since == file.modified || (rule == ModifiedSince::before && *since > file.modified)) ? 304 : 200;
+}
+
+bool range_applies(const Headers& request, const Validators& file) {
+  const auto validator = request.find("If-Range");
+  if (!validator) return true;
+  return validator->ends_with('"') ? *validator == file.etag : parse_http_date(*validator) == file.modified;
+}
+
+std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::uint64_t file_size) {
+  if (!equals_ignoring_case(take_until(field, '='), "bytes") || field.empty() || file_size == 0) return std::nullopt;
+  std::vector<ByteRange> ranges;
+  std::uint64_t total = 0;
+  while (!field.empty()) {
+    const std::optional<ByteRange> range = parse_range(take_until(field, ','), file_size);
+    if (!range) return std::vector<ByteRange>{};
+    if (range->size > 0) ranges.push_back(*range);
+    total += range->size;
+    // Overlapping ranges would make a small request cost many times the file.
+    if (total > file_size || ranges.size() > most_ranges) return std::nullopt;
+  }
+  return ranges;
+}
+
+}  // namespace sluice::features::static_files

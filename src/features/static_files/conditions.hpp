@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "sluice/message.hpp"
+
+// Conditional and range requests, with no I/O.
+namespace sluice::features::static_files {
+
+enum class ModifiedSince { off, exact, before };
+
+struct Validators {
+  std::string_view etag;  // empty if there is none
+  std::time_t modified;
+};
+
+// 412, 304, or 200 to go on.
+int judge_preconditions(const Headers& request, const Validators& file, ModifiedSince rule);
+bool range_applies(const Headers& request, const Validators& file);
+
+struct ByteRange {
+  std::uint64_t first;
+  std::uint64_t size;
+  bool operator==(const ByteRange&) const = default;
+};
+
+// Absent if the whole file is to be sent, and empty if no range can be satisfied.
+std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::uint64_t file_size);
+
+}  // namespace sluice::features::static_files

@@ -1,0 +1,64 @@
+#include "sluice/feature.hpp"
+
+#include <map>
+
+#include "features/static_files/handlers.hpp"
+
+namespace sluice::features::static_files {
+namespace {
+
+using Indexes = std::vector<Template>;
+
+class StaticFiles final : public Feature {
+ public:
+  void declare(Registry& registry) override {
+    for (const auto* name : {"root", "etag", "if_modified_since", "disable_symlinks"}) registry.setting(name);
+    registry.directive({"alias", {"location"}});
+    registry.directive({"index", any_http_level, 1, DirectiveRule::many, true});
+    registry.directive({"try_files", {"server", "location"}, 2, DirectiveRule::many});
+    registry.variable("document_root", {[this](Exchange& exchange) { return root_of(exchange).folder(exchange); }});
+    registry.variable(
+        "request_filename", {[this](Exchange& exchange) {
+          return exchange.arena.keep(root_of(exchange).path_of(exchange.request.uri, exchange).value_or(""));
+        }});
+  }
+
+  void compile(RouteBuilder& route) override {
+    static const auto default_indexes = std::make_shared<const Indexes>(Indexes{Template{{{"index.html"}}}});
+    for (const auto* name : {"root", "alias"}) {
+      const Directive* given = route.own(name);
+      const auto names = [given](std::string_view variable) {
+        return (*given)[0].text().find(variable) != std::string::npos;
+      };
+      if (given && (names("document_root") || names("request_filename")))
+        given->fail("a root cannot be made from itself");
+    }
+    const auto root = roots_[&route.block()] = std::make_shared<const Root>(route);
+    const auto indexes = indexes_.of(route, [&route](Directives listed) {
+      auto made = std::make_shared<Indexes>();
+      for (const Directive* directive : listed) {
+        for (const Argument& name : directive->args) made->push_back(route.loader().compile(name));
+      }
+      return made;
+    });
+    ReplySettings settings{route.flag("etag", true)};
+    if (const Directive* rule = route.inherited("if_modified_since")) {
+      settings.modified_since = static_cast<ModifiedSince>((*rule)[0].one_of({"off", "exact", "before"}));
+    }
+    if (const Directive* tries = route.own("try_files"))
+      route.before_content(std::make_shared<TryFiles>(*tries, root, route));
+    route.set_default_content(std::make_shared<ServeFile>(root, indexes ? indexes : default_indexes, settings), "file");
+  }
+
+ private:
+  const Root& root_of(const Exchange& exchange) const { return *roots_.at(&exchange.block()); }
+
+  std::map<const Directive*, std::shared_ptr<const Root>> roots_;
+  InheritedList<Indexes> indexes_{"index"};
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<StaticFiles>(); }
+
+}  // namespace sluice::features::static_files

@@ -1,0 +1,74 @@
+#include "features/static_files/handlers.hpp"
+
+#include <fmt/core.h>
+
+namespace sluice::features::static_files {
+namespace {
+
+Verdict refuse(const OpenFile& file, Exchange& exchange) {
+  if (file.error == 0 || file.is_missing()) return exchange.fail(errors::not_found);
+  const std::string cause = file.error == ELOOP ? R"(it is reached through a link; see "disable_symlinks")"
+                                                : std::generic_category().message(file.error);
+  exchange.log(Level::error, fmt::format("cannot open the file for \"{}\": {}", exchange.request.uri, cause));
+  return exchange.fail(file.error == EACCES || file.error == ELOOP ? errors::forbidden : errors::internal);
+}
+
+Verdict refuse_method(Exchange& exchange) {
+  exchange.response.headers.set("Allow", "GET, HEAD");
+  return exchange.fail(errors::method_not_allowed);
+}
+
+}  // namespace
+
+Step ServeFile::run(Exchange& exchange) const {
+  const Request& request = exchange.request;
+  if (request.uri.ends_with('/')) return serve_index(exchange);
+  OpenFile file = root_->open(request.uri, exchange);
+  if (file.is_folder()) return exchange.redirect_to_folder();
+  if (!file.is_file()) return refuse(file, exchange);
+  if (request.method != "GET" && !request.is_head()) return refuse_method(exchange);
+  return send_file(std::move(file), settings_, exchange);
+}
+
+Verdict ServeFile::serve_index(Exchange& exchange) const {
+  const Request& request = exchange.request;
+  for (const Template& index : *indexes_) {
+    const std::string_view name = index.render(exchange);
+    if (name.starts_with('/')) return exchange.redirect_internally(name, request.args);
+    const std::string_view uri = exchange.arena.join({request.uri, name});
+    const OpenFile file = root_->open(uri, exchange);
+    if (file.is_file()) return exchange.redirect_internally(uri, request.args);
+    if (file.error != 0 && !file.is_missing()) return refuse(file, exchange);
+  }
+  const OpenFile folder = root_->open(request.uri, exchange);
+  return folder.is_folder() ? exchange.fail(errors::forbidden.saying("this folder has no index"))
+                            : refuse(folder, exchange);
+}
+
+TryFiles::TryFiles(const Directive& directive, std::shared_ptr<const Root> root, RouteBuilder& route)
+    : root_(std::move(root)) {
+  for (const Argument& name : std::span{directive.args}.first(directive.args.size() - 1)) {
+    const bool is_folder = name.text().ends_with('/');
+    candidates_.push_back({route.loader().compile(name.slice(0, name.text().size() - (is_folder ? 1 : 0))), is_folder});
+  }
+  const Argument& last = directive.args.back();
+  if (last.text().starts_with('=')) fallback_status_ = static_cast<int>(last.slice(1).integer(200, 999));
+  fallback_ = route.loader().compile(last);
+  if (last.text().starts_with('@') && fallback_.constant()) route.require_named_location(last);
+}
+
+Step TryFiles::run(Exchange& exchange) const {
+  Request& request = exchange.request;
+  for (const Candidate& candidate : candidates_) {
+    std::string_view uri = candidate.name.render(exchange);
+    if (!uri.starts_with(root_->replaced())) uri = exchange.arena.join({root_->replaced(), uri});
+    const OpenFile file = root_->open(uri, exchange);
+    if (candidate.is_folder ? !file.is_folder() : !file.is_file()) continue;
+    if (!root_->is_whole_path()) request.uri = uri;
+    return Verdict::next;
+  }
+  if (fallback_status_ == 0) return exchange.redirect_internally(fallback_.render(exchange));
+  return fallback_status_ >= 400 ? exchange.fail(fallback_status_) : exchange.respond(fallback_status_, "");
+}
+
+}  // namespace sluice::features::static_files

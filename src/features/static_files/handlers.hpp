@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "features/static_files/file_reply.hpp"
+
+namespace sluice::features::static_files {
+
+// The content of a route that has no other: the file that the URI names, or a folder's index.
+class ServeFile final : public Handler {
+ public:
+  ServeFile(std::shared_ptr<const Root> root, std::shared_ptr<const std::vector<Template>> indexes,
+            ReplySettings settings)
+      : root_(std::move(root)), indexes_(std::move(indexes)), settings_(settings) {}
+
+  Step run(Exchange& exchange) const override;
+
+ private:
+  Verdict serve_index(Exchange& exchange) const;
+
+  std::shared_ptr<const Root> root_;
+  std::shared_ptr<const std::vector<Template>> indexes_;
+  ReplySettings settings_;
+};
+
+class TryFiles final : public Handler {
+ public:
+  TryFiles(const Directive& directive, std::shared_ptr<const Root> root, RouteBuilder& route);
+
+  Step run(Exchange& exchange) const override;
+
+ private:
+  struct Candidate {
+    Template name;
+    bool is_folder;
+  };
+
+  std::shared_ptr<const Root> root_;
+  std::vector<Candidate> candidates_;
+  Template fallback_;
+  int fallback_status_ = 0;
+};
+
+}  // namespace sluice::features::static_files

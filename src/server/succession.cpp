@@ -1,0 +1,60 @@
+#include "server/succession.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/handover.hpp"
+
+namespace sluice {
+namespace {
+
+constexpr const char* word_name = "ready";
+constexpr Duration longest_start{180'000};
+
+}  // namespace
+
+Invocation Invocation::of(int argc, char** argv) {
+  // The path as given, if there is one, since it may be a link that an upgrade turns to another file.
+  const std::filesystem::path given = argv[0];
+  std::error_code reported_by_the_upgrade;
+  return {given.has_parent_path() ? given : std::filesystem::read_symlink("/proc/self/exe", reported_by_the_upgrade),
+          {argv, argv + argc}};
+}
+
+Successor::Successor(Loop& loop, const Invocation& invocation, std::function<void(bool)> on_outcome) {
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
+    throw_errno("cannot make a socket");
+  word_ = Stream{loop, ends[0]};
+  const Descriptor theirs{ends[1]};
+  const handover::Offer offer{word_name, theirs};
+  pid_ = handover::start_successor(invocation.program, invocation.arguments);
+  waiting_ = wait(std::move(on_outcome));
+}
+
+Successor::~Successor() {
+  if (pending()) ::kill(pid_, SIGKILL);
+}
+
+Task<> Successor::wait(std::function<void(bool)> on_outcome) {
+  Buffer input;
+  const Io result = co_await word_.read(input, 1, longest_start);
+  if (result != Io::ok) {
+    // One that closed its end is on its way out, and is still to say why.
+    if (result == Io::timed_out) ::kill(pid_, SIGKILL);
+    ::waitpid(pid_, nullptr, 0);
+  }
+  on_outcome(result == Io::ok);
+}
+
+void relieve_predecessor() {
+  const Descriptor word = handover::take(word_name);
+  handover::close_untaken();
+  handover::set_in_charge(true);
+  if (word) ::send(word.get(), "1", 1, MSG_NOSIGNAL);
+}
+
+}  // namespace sluice
