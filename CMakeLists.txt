@@ -32,6 +32,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(packaging)
 if(SLUICE_TESTS)
   enable_testing()
   add_subdirectory(tests)

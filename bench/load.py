@@ -7,6 +7,7 @@ sends more headers, so exact statuses and bodies come from a few requests a seco
 import contextlib
 import http.client
 import json
+import ssl
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -39,13 +40,21 @@ def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple
     return reply.status, reply.read()
 
 
+def _connect(scenario: Scenario, servers: Servers) -> http.client.HTTPConnection:
+    if not scenario.tls:
+        return http.client.HTTPConnection("127.0.0.1", servers.port, timeout=GRACE_SECONDS)
+    trust = ssl.create_default_context(cafile=servers.folder / "site.pem")
+    return http.client.HTTPSConnection("127.0.0.1", servers.tls_port, timeout=GRACE_SECONDS, context=trust)
+
+
 def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load:
+    connection = _connect(scenario, servers)
+    scheme = "https" if scenario.tls else "http"
     command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
                "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
-               f"http://127.0.0.1:{servers.port}", "--", scenario.path, str(scenario.keys)]
+               f"{scheme}://127.0.0.1:{connection.port}", "--", scenario.path, str(scenario.keys)]
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
-    connection = http.client.HTTPConnection("127.0.0.1", servers.port, timeout=GRACE_SECONDS)
     with Process("wrk", command, core, servers.folder) as wrk, contextlib.closing(connection):
         while wrk.running():
             if time.monotonic() > deadline:

@@ -24,6 +24,7 @@ class Scenario:
     refusal: int | None = None  # the status of nearly every reply, where requests are meant to be refused
     zone: Zone | None = None
     keys: int = 1
+    tls: bool = False
 
     @property
     def uses_redis(self) -> bool:
@@ -35,6 +36,7 @@ TIGHT = Zone("tight", 10)
 
 SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("hello", "/hello", ("nginx",), 1.0),
+    Scenario("tls", "/hello", ("nginx",), 1.0, tls=True),
     Scenario("proxy", "/proxy", ("nginx", "HAProxy"), 1.0, body=FROM_BACKEND),
     Scenario("limit", "/limit?k={n}", ("OpenResty",), 4.5, zone=OPEN),
     Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 3.5, zone=OPEN, keys=10_000),

@@ -1,6 +1,7 @@
 """Starts a gateway with a Redis and a backend of its own, so that no round inherits another's state."""
 
 import contextlib
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ class Servers:
     gateway: Process
     redis: Process
     port: int
+    tls_port: int
     redis_port: int
     folder: Path
 
@@ -30,12 +32,19 @@ def _write_configs(folder: Path, **values: object) -> None:
         (folder / template.name).write_text(text)
 
 
+def _make_certificate(folder: Path) -> None:
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
+                    "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1",
+                    "-out", "site.pem", "-keyout", "site.key"], cwd=folder, check=True, capture_output=True)
+
+
 @contextlib.contextmanager
 def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
-        port, redis_port, backend_port = free_ports(3)
-        _write_configs(folder, DIR=folder, PORT=port, REDIS=redis_port, BACKEND=backend_port)
+        port, tls_port, redis_port, backend_port = free_ports(4)
+        _write_configs(folder, DIR=folder, PORT=port, TLS=tls_port, REDIS=redis_port, BACKEND=backend_port)
+        _make_certificate(folder)
 
         def serve(name: str, command: list[str], core: int, on_port: int) -> Process:
             process = stack.enter_context(Process(name, command, core, folder))
@@ -51,4 +60,4 @@ def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
         }
         redis = serve("Redis", ["redis-server", "./redis.conf"], cores.redis, redis_port)
         serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
-        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, redis_port, folder)
+        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, tls_port, redis_port, folder)

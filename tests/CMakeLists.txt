@@ -20,4 +20,5 @@ add_test_binary(integration_tests ${integration_sources})
 add_dependencies(integration_tests sluice)
 target_link_libraries(integration_tests PRIVATE OpenSSL::SSL)
 target_compile_definitions(integration_tests PRIVATE SLUICE_BINARY="${PROJECT_BINARY_DIR}/sluice"
+                                                     SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                      SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -184,5 +184,40 @@ TEST(Logging, AReaderThatLeavesDoesNoHarm) {
   EXPECT_EQ(gateway.stop(), 0);
 }
 
+TEST(Logging, EveryReplyOfTheGatewaysOwnHasAReason) {
+  Backend backend{replies({404})};
+  Gateway gateway{backend.upstream() + "access_log stdout json; rate_limit_zone z key=a rate=1/1h store=local;",
+                  R"(
+      location /return  { return 200; }
+      location /respond { rate_limit z; respond 200; }
+      location /rewrite { rewrite ^ /a redirect; }
+      location /denied  { deny all; error_page 403 /page; }
+      location /proxy/  { proxy_pass http://backend; })",
+                  {.files = {{"html/page", ""}}}};
+  const std::vector<std::pair<std::string, std::string>> reasons{
+      {"/return", "return"},        {"/respond", "respond"}, {"/respond", "rate_limited"}, {"/rewrite", "rewrite"},
+      {"/denied", "forbidden"},     {"/page", "file"},       {"/none\"", "not_found"},     {"/%", "bad_request"},
+      {"/proxy", "trailing_slash"}, {"/proxy/", ""}};
+  for (const auto& [target, reason] : reasons) gateway.get(target);
+  const std::vector<std::string> logged = gateway.access_lines(reasons.size());
+  for (std::size_t i = 0; i < reasons.size(); ++i) {
+    EXPECT_EQ(json_at(logged[i], "/uri"), reasons[i].first);
+    EXPECT_EQ(json_at(logged[i], "/reason"), reasons[i].second);
+  }
+}
+
+TEST(Logging, OneIdJoinsTheClientTheBackendAndBothLogs) {
+  Backend backend{[](Call& call) { call.close(); }};
+  Gateway gateway{backend.upstream() +
+                      "access_log stdout json; add_header X-Request-Id $request_id always; proxy_set_header "
+                      "X-Request-Id $request_id;",
+                  proxy_all};
+  const std::string id = gateway.get("/").header("X-Request-Id");
+  EXPECT_THAT(id, MatchesRegex("[0-9a-f]{32}"));
+  EXPECT_EQ(backend.last_request().header("X-Request-Id"), id);
+  EXPECT_EQ(json_at(gateway.access_lines(1).at(0), "/request_id"), id);
+  EXPECT_TRUE(gateway.logs_error("request_id: " + id));
+}
+
 }  // namespace
 }  // namespace sluice::test

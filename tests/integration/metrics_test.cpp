@@ -116,5 +116,26 @@ TEST(Health, ReportsRedisAndUpstreamsAndStays200WhenTheyFail) {
   EXPECT_EQ(gateway.get("/health").json("/data/status"), "ok");
 }
 
+TEST(Metrics, LatenciesAreKeptByRouteUpstreamAndRedisAndClientsAddNoSeries) {
+  const RedisServer redis;
+  Backend backend;
+  Gateway gateway{
+      redis.block() + backend.upstream() + "rate_limit_zone z key=$uri rate=9/1h;",
+      R"(server_name shop; location ~ "^/api/\w+" { rate_limit z; proxy_pass http://backend; })" + observed};
+  const auto visit = [&](int n) { gateway.get(fmt::format("/api/{}", n), {{"Host", fmt::format("h{}", n)}}); };
+  visit(0);
+  gateway.get("/metrics");
+  const std::size_t series = lines(gateway.get("/metrics").body).size();
+  for (int n = 1; n < 20; ++n) visit(n);
+  const std::string text = gateway.get("/metrics").body;
+  EXPECT_EQ(lines(text).size(), series);
+  EXPECT_EQ(gateway.metric(R"(sluice_request_duration_seconds_bucket{server="shop",route="~ ^/api/\\w+",le="+Inf"})"),
+            20);
+  EXPECT_EQ(gateway.metric(R"(sluice_upstream_duration_seconds_count{upstream="backend"})"), 20);
+  EXPECT_GT(gateway.metric(R"(sluice_redis_duration_seconds_sum{redis="main"})"), 0);
+  const Outcome checked = run({"promtool", "check", "metrics"}, {.input = text});
+  EXPECT_EQ(checked.status, 0) << checked.err;
+}
+
 }  // namespace
 }  // namespace sluice::test

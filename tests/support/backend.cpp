@@ -122,6 +122,7 @@ void Backend::accept_all() {
 void Backend::serve(Descriptor socket) {
   try {
     Connection connection{std::move(socket)};
+    if (options_.tls) connection.accept_tls(*options_.tls);
     serve_requests(connection);
   } catch (const ConnectionClosed&) {
     // A gateway may drop an upstream connection at any point.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -49,6 +50,7 @@ struct BackendOptions {
   std::string host = "127.0.0.1";
   int port = 0;            ///< 0 takes a free one.
   bool reads_body = true;  ///< If false, the script starts after the head and calls `read_body` itself.
+  std::optional<Certificate> tls;
 };
 
 /// An HTTP server inside the test, with a thread for each connection. A malformed request fails the test.

@@ -10,6 +10,9 @@ namespace sluice::test {
 struct Certificate {
   std::string file;
   std::string key;
+
+  /// As a server names it.
+  std::string directives() const { return "ssl_certificate " + file + "; ssl_certificate_key " + key + ";"; }
 };
 
 /// A certificate authority that lasts as long as this object.

@@ -8,7 +8,10 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <memory>
+
+#include <openssl/ssl.h>
 
 namespace sluice::test {
 namespace {
@@ -61,11 +64,42 @@ Connection::Connection(Descriptor accepted) : socket_{std::move(accepted)} {
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
+void Connection::start_tls(const std::string& name, const Certificate* own) { shake_hands(own, &name); }
+void Connection::accept_tls(const Certificate& own) { shake_hands(&own, nullptr); }
+
+void Connection::shake_hands(const Certificate* own, const std::string* server_name) {
+  std::signal(SIGPIPE, SIG_IGN);
+  for (const int timeout : {SO_RCVTIMEO, SO_SNDTIMEO})
+    set_option(socket_, SOL_SOCKET, timeout, timeval{.tv_sec = patience / 1s});
+  const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context{SSL_CTX_new(TLS_method()), SSL_CTX_free};
+  if (own != nullptr) {
+    SSL_CTX_use_certificate_chain_file(context.get(), own->file.c_str());
+    SSL_CTX_use_PrivateKey_file(context.get(), own->key.c_str(), SSL_FILETYPE_PEM);
+  }
+  tls_ = {SSL_new(context.get()), SSL_free};
+  SSL_set_fd(tls_.get(), socket_.get());
+  if (server_name != nullptr && !server_name->empty()) SSL_set_tlsext_host_name(tls_.get(), server_name->c_str());
+  if ((server_name != nullptr ? SSL_connect : SSL_accept)(tls_.get()) != 1)
+    throw ConnectionClosed{"the handshake failed"};
+}
+
+std::string Connection::tls_name() const {
+  if (SSL_is_server(tls_.get()) == 1) {
+    const char* name = SSL_get_servername(tls_.get(), TLSEXT_NAMETYPE_host_name);
+    return name != nullptr ? name : "";
+  }
+  std::array<char, 256> name{};
+  X509_NAME_get_text_by_NID(X509_get_subject_name(SSL_get0_peer_certificate(tls_.get())), NID_commonName, name.data(),
+                            name.size());
+  return name.data();
+}
+
 void Connection::send(std::string_view bytes) {
   if (!try_send(bytes)) throw ConnectionClosed{"the peer closed the connection during a write"};
 }
 
 bool Connection::try_send(std::string_view bytes) {
+  if (tls_) return bytes.empty() || SSL_write(tls_.get(), bytes.data(), static_cast<int>(bytes.size())) > 0;
   while (!bytes.empty()) {
     const ssize_t sent = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent >= 0) {
@@ -122,6 +156,7 @@ void Connection::reset() {
 }
 
 bool Connection::wait_for(short event, Duration timeout) {
+  if (tls_ && event == POLLIN && SSL_pending(tls_.get()) > 0) return true;
   pollfd entry{.fd = socket_.get(), .events = event};
   return ::poll(&entry, 1, static_cast<int>(timeout.count())) > 0;
 }
@@ -129,7 +164,9 @@ bool Connection::wait_for(short event, Duration timeout) {
 std::string Connection::receive(std::size_t limit) {
   if (!wait_for(POLLIN, patience)) throw TimedOut{"timed out reading, after: " + unread_.substr(0, 200)};
   std::array<char, 1 << 16> buffer;
-  const ssize_t size = ::recv(socket_.get(), buffer.data(), std::min(limit, buffer.size()), 0);
+  limit = std::min(limit, buffer.size());
+  const ssize_t size = tls_ ? SSL_read(tls_.get(), buffer.data(), static_cast<int>(limit))
+                            : ::recv(socket_.get(), buffer.data(), limit, 0);
   return {buffer.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
 

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "support/certificates.hpp"
 #include "support/descriptor.hpp"
 #include "support/wait.hpp"
+
+struct ssl_st;
 
 namespace sluice::test {
 
@@ -37,6 +41,12 @@ class Connection {
  public:
   explicit Connection(int port, const Route& route = {});
   explicit Connection(Descriptor accepted);
+
+  /// From here on, all is inside TLS. Both throw ConnectionClosed if the handshake fails. A client checks nothing.
+  void start_tls(const std::string& name, const Certificate* own = nullptr);
+  void accept_tls(const Certificate& own);
+  /// The name that the client sent, or the common name of the server's certificate.
+  std::string tls_name() const;
 
   void send(std::string_view bytes);
   /// False if the peer has gone, which a server that refuses a request early may have.
@@ -70,7 +80,10 @@ class Connection {
   std::string take(std::size_t size);
   void fill();
 
+  void shake_hands(const Certificate* own, const std::string* server_name);
+
   Descriptor socket_;
+  std::shared_ptr<ssl_st> tls_;
   std::string unread_;
 };
 
