@@ -1,7 +1,9 @@
 find_package(Boost 1.81 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libpcre2-8 libsystemd prometheus-cpp-core)
+find_package(date REQUIRED)
+find_library(csv_library csv REQUIRED)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libidn2 libmaxminddb libpng libqrencode libpcre2-8 libsystemd prometheus-cpp-core)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
@@ -13,12 +15,12 @@ string(REPLACE "@end@" ";" declarations "${declarations}")
 file(CONFIGURE OUTPUT ${generated}/features.hpp @ONLY CONTENT
      "#pragma once\n#include \"sluice/feature.hpp\"\nnamespace sluice::features {\n@declarations@\n}\n")
 
-# A Redis script is embedded as a string literal, by #include "features/NAME/FILE.lua.inc".
-file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.lua)
-foreach(script ${scripts})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
-  file(READ ${script} text)
-  file(CONFIGURE OUTPUT ${generated}/${script}.inc @ONLY CONTENT "R\"lua(@text@)lua\"\n")
+# A Redis script or a web file is embedded as a string literal, by #include "features/NAME/FILE.inc".
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.lua *.html *.css *.js *.svg)
+foreach(file ${embedded})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${generated}/${file}.inc @ONLY CONTENT "R\"embedded(@text@)embedded\"\n")
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -29,7 +31,7 @@ target_compile_definitions(sluice_core PUBLIC SLUICE_VERSION="${PROJECT_VERSION}
 target_link_libraries(
   sluice_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Boost::headers CLI11::CLI11 OpenSSL::SSL PkgConfig::libraries spdlog::spdlog)
+  PRIVATE Boost::headers CLI11::CLI11 date::date ${csv_library} OpenSSL::SSL PkgConfig::libraries spdlog::spdlog)
 target_precompile_headers(sluice_core PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional> <map> <memory>
                           <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)
 

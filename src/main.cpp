@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
       rate_limit::create,     //
       respond::create,        //
       proxy::create,          //
+      shortlink::create,      //
       metrics::create,        //
       health::create,         //
       admin::create,          //

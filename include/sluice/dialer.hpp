@@ -12,6 +12,7 @@ struct Dialed {
   Stream stream;  // empty on failure
   Endpoint endpoint;
   bool timed_out = false;
+  bool is_own_fault = false;  // this process could not even open a socket
   std::string failure;
 };
 

@@ -81,6 +81,11 @@ struct Directive {
   // From this block or else the nearest enclosing one that has any, which is how nginx inherits.
   const Directive* inherited(std::string_view child_name) const;
 
+  // This block or the nearest one around it that has the name; null if there is none.
+  const Directive* enclosing(std::string_view block_name) const {
+    return name == block_name ? this : parent ? parent->enclosing(block_name) : nullptr;
+  }
+
   Directive& add_child(std::string child_name, Position child_position);
   [[noreturn]] void fail(std::string_view message) const { position.fail(message); }
 

@@ -81,13 +81,22 @@ class Exchange {
   // Replying. Headers already added to `response` are kept.
   Verdict respond(int status, std::string_view body, std::string_view content_type = {});
   Verdict respond_data(const nlohmann::json& data, int status = 200);
+  // The same, for data that is JSON text already.
+  Verdict respond_data_text(std::string_view text, int status = 200);
   // A location that starts with "/" is made absolute, unless absolute_redirect is off.
   Verdict redirect(int status, std::string_view location);
   // From "/docs" to "/docs/", with the query.
   Verdict redirect_to_folder();
   Verdict fail(const Error& cause);
+  // 405, naming the methods that are allowed.
+  Verdict refuse_method(std::string_view allowed);
   // Fails with the status's standard phrase.
   Verdict fail(int status);
+  // Readies a 200 whose length is not known, for stream().
+  void begin_stream(std::string_view content_type) {
+    respond(200, "", content_type);
+    response.content_length.reset();
+  }
   // Sends a reply piece by piece; the first call sends `response`'s head. False once the client has gone.
   Task<bool> stream(std::string_view piece, bool last);
   bool head_sent() const { return head_sent_; }
@@ -120,6 +129,9 @@ class Exchange {
   Task<Exchange*> subrequest(std::string_view uri);
 
   const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
+
+  // The decoded value of a parameter of the query.
+  std::optional<std::string> query(std::string_view name) const;
 
   // A feature's state for this request, at most one of each type.
   template <class T>
@@ -173,7 +185,8 @@ class Exchange {
     std::string_view named_location;
     bool restarts = false;
     bool in_error_page = false;
-    int status = 0;  // replaces that of the error page's own reply
+    bool is_probe = false;  // so it has no access phase, and stops short of the content
+    int status = 0;         // replaces that of the error page's own reply
   };
   Detours detours;
 

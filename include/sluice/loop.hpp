@@ -26,6 +26,10 @@ class Loop {
   void run();
   void stop();
   void post(std::function<void()> work);
+  // Keeps a task until it ends, for last words that outlive their owner.
+  void see_through(Task<> task);
+  // After run(): turns the loop until those tasks have ended, and cancels any that outlast the timeout.
+  void finish(Duration timeout);
   Impl& impl() { return *impl_; }
 
  private:

@@ -9,7 +9,7 @@
 namespace sluice {
 
 // One worker's memory of things that Redis has said. It is bounded, drops the least recently used entry first, and
-// is emptied whenever it may have missed an invalidation.
+// answers nothing while it may have missed an invalidation.
 class NearCache {
  public:
   // Taken before asking Redis, so that an answer which an invalidation overtook is not stored.
@@ -21,6 +21,8 @@ class NearCache {
 
   // Valid until the caller next waits or changes the cache.
   virtual const std::any* find(std::string_view key) = 0;
+  // For when Redis has failed: what it last said, however old, unless that is known to have changed.
+  virtual const std::any* find_last_known(std::string_view key) = 0;
   virtual Ticket ticket() const = 0;
   // `bytes` is what the value holds on the heap; the key and the bookkeeping are added to it.
   virtual void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes = 0) = 0;
@@ -29,6 +31,8 @@ class NearCache {
   // False if Redis could not be told.
   virtual Task<bool> invalidate(std::string_view key) = 0;
   virtual Task<bool> invalidate_prefix(std::string_view prefix) = 0;
+  // On every worker of this process. Enough for an entry that is stored for less than a second.
+  virtual void invalidate_here(std::string_view key) = 0;
 };
 
 // Caches with the same Redis and topic invalidate each other, on every gateway. The size is for each worker.

@@ -10,6 +10,7 @@
 #include "sluice/directive.hpp"
 #include "sluice/handler.hpp"
 #include "sluice/loader.hpp"
+#include "sluice/route_probe.hpp"
 
 namespace sluice {
 
@@ -27,6 +28,8 @@ class RouteBuilder {
   // The path of an exact or prefix location; absent for every other block. It lasts as long as the configuration.
   virtual std::optional<std::string_view> location_path() const = 0;
 
+  // For the server that this block is in. It may be used once the configuration serves.
+  virtual RouteProbe probe() const = 0;
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
 
@@ -57,6 +60,8 @@ class RouteBuilder {
   virtual void on_reply_head(HookPtr hook) = 0;
   virtual void on_log(HookPtr hook) = 0;
 
+  // Replaces the default of client_max_body_size.
+  virtual void expects_large_bodies(std::uint64_t most_bytes) = 0;
   // Says that the rewrite phase always answers.
   virtual void answers_before_access(const Directive& source) = 0;
   // Makes "/dir" redirect to this location, if it is "/dir/".

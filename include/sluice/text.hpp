@@ -28,6 +28,7 @@ constexpr bool starts_with_ignoring_case(std::string_view text, std::string_view
 }
 
 std::string lower_case(std::string_view text);
+bool is_utf8(std::string_view text);
 std::string_view trim(std::string_view text);
 
 // Returns the text before the first separator, and leaves what follows it in `rest`.

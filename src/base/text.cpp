@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/hex.hpp>
+#include <boost/nowide/utf/utf.hpp>
 #include <nlohmann/json.hpp>
 
 namespace sluice {
@@ -27,6 +29,14 @@ std::string lower_case(std::string_view text) {
   std::string lowered{text};
   std::ranges::transform(lowered, lowered.begin(), to_lower);
   return lowered;
+}
+
+bool is_utf8(std::string_view text) {
+  for (const char* next = text.begin(); next != text.end();) {
+    if (!boost::nowide::utf::is_valid_codepoint(boost::nowide::utf::utf_traits<char>::decode(next, text.end())))
+      return false;
+  }
+  return true;
 }
 
 std::string_view trim(std::string_view text) {
@@ -84,10 +94,9 @@ std::string form_decoded(std::string_view text) {
 }
 
 std::string to_hex(std::string_view bytes) {
-  static constexpr ByteSet all = ByteSet{}.with_range(0, 255);
-  std::string hex;
-  append_escaped(hex, bytes, all, "");
-  return lower_case(hex);
+  std::string hex(2 * bytes.size(), 0);
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), hex.begin());
+  return hex;
 }
 
 }  // namespace sluice

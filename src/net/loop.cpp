@@ -14,6 +14,25 @@ void Loop::run() { impl_->context.run(); }
 void Loop::stop() { impl_->context.stop(); }
 void Loop::post(std::function<void()> work) { asio::post(impl_->context, std::move(work)); }
 
+namespace {
+
+Task<> forget_when_ended(Task<> task, Loop& loop) {
+  co_await task;
+  loop.post([&tasks = loop.impl().last_words] { tasks.remove_if([](const Task<>& kept) { return !kept.running(); }); });
+}
+
+}  // namespace
+
+void Loop::see_through(Task<> task) { impl_->last_words.push_back(forget_when_ended(std::move(task), *this)); }
+
+void Loop::finish(Duration timeout) {
+  for (const Instant deadline = Clock::now() + timeout; !impl_->last_words.empty() && Clock::now() < deadline;) {
+    impl_->context.restart();
+    impl_->context.run_one_until(deadline);
+  }
+  impl_->last_words.clear();
+}
+
 void Loop::Impl::defer(Deferred& work) {
   if (deferred.empty()) asio::post(context, [this] { run_deferred(); });
   deferred.push_back(&work);

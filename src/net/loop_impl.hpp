@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct Loop::Impl {
   // This hint drops the locks around sockets, but keeps posting from other threads and the resolver.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Poller poller{context, [this] { return !deferred.empty(); }};
+  std::list<Task<>> last_words;
 };
 
 }  // namespace sluice

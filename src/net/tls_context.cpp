@@ -67,7 +67,7 @@ void run_commands(SSL_CTX* context, const TlsServerSettings& settings) {
   SSL_CONF_CTX_set_flags(commands.get(), SSL_CONF_FLAG_FILE | SSL_CONF_FLAG_SERVER);
   SSL_CONF_CTX_set_ssl_ctx(commands.get(), context);
   for (const auto& [name, value] : settings.commands) {
-    require(SSL_CONF_cmd(commands.get(), name.c_str(), value.c_str()) > 0 ? 1 : 0, "the command " + name);
+    require(SSL_CONF_cmd(commands.get(), name.c_str(), value.c_str()) > 0 ? 1 : 0, "an ssl_conf_command");
   }
   require(SSL_CONF_CTX_finish(commands.get()), "the commands");
 }

@@ -47,8 +47,10 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
   std::set<Endpoint> taken;
   for (const Directive* listen : block.all("listen")) {
     const Argument& address = (*listen)[0];
-    const Options options{
-        *listen, 1, {"default_server", "default", "backlog=", "ipv6only=", "reuseport", "deferred", "ssl", "http2"}};
+    const Options options{*listen,
+                          1,
+                          {"default_server", "default", "backlog=", "ipv6only=", "reuseport",
+                           "so_keepalive=", "deferred", "ssl", "http2"}};
     if (options.has("http2")) loader.warn(*listen, R"("http2" has no effect: clients are served over HTTP/1.1)");
     const bool is_default = options.has("default_server") || options.has("default");
     for (const Endpoint& endpoint : endpoints_named_by(address, loader)) {

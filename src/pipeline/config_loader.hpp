@@ -15,6 +15,7 @@ class ConfigLoader final : public Registry, public Loader {
   // Reads the files against the directives declared so far.
   void read();
 
+  const VirtualServer& latest_server() const { return *configuration_.servers.back(); }
   bool needs_body(const Directive& directive) const { return need_body_.contains(&directive); }
   bool any_needs_body(const Directive& block, std::string_view name) const;
   std::vector<Feature*> features() const override;

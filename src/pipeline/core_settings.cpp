@@ -163,6 +163,7 @@ void read_server_settings(const Directive& block, VirtualServer& server) {
   if (const Directive* names = block.find("server_name")) {
     const std::string& first = (*names)[0].text();
     server.name = first.starts_with('~') ? first : lower_case(first.substr(first.starts_with('.') ? 1 : 0));
+    server.shown_name = (*names)[0].shown();
   }
   if (const Directive* time = block.inherited("client_header_timeout")) server.header_timeout = (*time)[0].duration();
   if (const Directive* buffers = block.inherited("large_client_header_buffers")) {

@@ -7,6 +7,7 @@
 
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/crypto.hpp"
+#include "sluice/json.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice {
@@ -30,7 +31,10 @@ Verdict Exchange::respond(int status, std::string_view body, std::string_view co
 }
 
 Verdict Exchange::respond_data(const nlohmann::json& data, int status) {
-  const std::string text = data.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return respond_data_text(json_text(data), status);
+}
+
+Verdict Exchange::respond_data_text(std::string_view text, int status) {
   return respond(status, arena.join({R"({"code":)", arena.keep_integer(status), R"(,"data":)", text, "}\n"}),
                  json_type);
 }
@@ -63,6 +67,11 @@ Verdict Exchange::fail(const Error& cause) {
           json_type);
   response.is_stock = true;
   return Verdict::respond;
+}
+
+Verdict Exchange::refuse_method(std::string_view allowed) {
+  response.headers.set("Allow", allowed);
+  return fail(errors::method_not_allowed);
 }
 
 Verdict Exchange::fail(int status) {
@@ -115,6 +124,11 @@ bool Exchange::has_error_page(int status) const {
 }
 
 bool Exchange::may_be_replayed() const { return route->error_pages && route->error_pages->may_replay(); }
+
+std::optional<std::string> Exchange::query(std::string_view name) const {
+  const std::optional<std::string_view> value = find_argument(request.args, name);
+  return value ? std::optional{form_decoded(*value)} : std::nullopt;
+}
 
 const Directive& Exchange::block() const { return *route->block; }
 
@@ -191,7 +205,7 @@ void Exchange::log(Level level, std::string_view message) const {
   const ErrorLog& error_log = *route->settings.error_log;
   if (!error_log.wants(level)) return;
   error_log.write(level, fmt::format(R"(*{} {}, client: {}, server: {}, request: "{}", request_id: {})",
-                                     connection->number, message, client.text, server->name, request.line, id()));
+                                     connection->number, message, client.text, server->shown_name, request.line, id()));
 }
 
 void Exchange::reset() {

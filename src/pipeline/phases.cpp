@@ -101,7 +101,10 @@ Task<Verdict> run_phases(Exchange& exchange) {
       if (verdict == Verdict::next && route.needs_body) verdict = co_await read_body_early(exchange);
       for (std::size_t cursor = 0; verdict == Verdict::next && cursor < route.handlers.size(); ++cursor) {
         // As in nginx, a subrequest has no access phase.
-        if (exchange.parent && cursor >= route.access_begin && cursor < route.content_begin) continue;
+        if ((exchange.parent || exchange.detours.is_probe) && cursor >= route.access_begin &&
+            cursor < route.content_begin)
+          continue;
+        if (exchange.detours.is_probe && cursor + 1 == route.handlers.size()) co_return Verdict::next;
         if (cursor == route.content_begin) exchange.answered_by = route.content_name;
         verdict = co_await route.handlers[cursor]->run(exchange);
       }

@@ -10,7 +10,7 @@ namespace sluice {
 // Chooses the server for a parsed head, and applies that server's rules to the path and the field names.
 std::optional<Error> admit(Exchange& exchange, const VirtualHosts& hosts);
 
-// Runs rewrite, access and content. The verdict is respond or drop.
+// Runs rewrite, access and content. The verdict is respond or drop, or next for a probe that reaches content.
 Task<Verdict> run_phases(Exchange& exchange);
 
 void run_log_phase(Exchange& exchange) noexcept;

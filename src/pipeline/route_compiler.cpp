@@ -46,6 +46,10 @@ class Builder final : public RouteBuilder {
   void set_error_pages(std::shared_ptr<const ErrorPages> pages) override { route_.error_pages = std::move(pages); }
   void on_reply_head(HookPtr hook) override { route_.reply_head.push_back(std::move(hook)); }
   void on_log(HookPtr hook) override { route_.log.push_back(std::move(hook)); }
+  RouteProbe probe() const override { return RouteProbe{loader_.latest_server()}; }
+  void expects_large_bodies(std::uint64_t most_bytes) override {
+    if (!block_.inherited("client_max_body_size")) route_.settings.max_body_size = most_bytes;
+  }
   void answers_before_access(const Directive& source) override { early_answer_ = &source; }
   void redirect_to_trailing_slash() override { route_.redirects_to_trailing_slash = true; }
 
@@ -99,8 +103,7 @@ class Builder final : public RouteBuilder {
 }  // namespace
 
 void RouteBuilder::require_named_location(const Argument& name) const {
-  const Directive* server = &block();
-  while (server && server->name != "server") server = server->parent;
+  const Directive* server = block().enclosing("server");
   if (!server) return;
   std::vector<std::string_view> names;
   for (const Directive* location : server->all("location")) {

@@ -174,7 +174,7 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
 std::optional<Error> tls_refusal(const Exchange& exchange) {
   const ConnectionInfo& connection = *exchange.connection;
   const ServerTls& wanted = exchange.server->tls;
-  if (exchange.parent) return std::nullopt;
+  if (exchange.parent || exchange.detours.is_probe) return std::nullopt;
   if (connection.lacks_tls) return Error{400, "plain_http", "a plain HTTP request was sent to an HTTPS port"};
   if (!connection.tls || wanted.verify == ServerTls::Verify::off) return std::nullopt;
   if (connection.client_check != wanted.client_check) {

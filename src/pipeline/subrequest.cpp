@@ -1,5 +1,6 @@
 #include "pipeline/phases.hpp"
 #include "pipeline/virtual_hosts.hpp"
+#include "sluice/route_probe.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice {
@@ -43,6 +44,26 @@ Task<Exchange*> Exchange::subrequest(std::string_view uri) {
   inner.parent = this;
   co_await run_phases(inner);
   co_return &inner;
+}
+
+bool RouteProbe::reaches(std::string_view host, std::string_view target, Exchange& asker,
+                         const std::function<bool(Exchange&)>& judge) const {
+  thread_local Subrequest scratch;
+  Exchange& probe = scratch.exchange;
+  probe.reset();
+  probe.request.method = "GET";
+  probe.request.host = host;
+  probe.request.target = target;
+  probe.request.uri = take_until(target, '?');
+  probe.request.args = target;
+  probe.client = asker.client;
+  probe.worker = asker.worker;
+  probe.connection = asker.connection;
+  probe.server = server_;
+  probe.route = &server_->route;
+  probe.detours.is_probe = true;
+  const Task<Verdict> run = run_phases(probe);
+  return !run.running() && run.result() == Verdict::next && judge(probe);
 }
 
 }  // namespace sluice

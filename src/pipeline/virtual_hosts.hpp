@@ -14,6 +14,7 @@ namespace sluice {
 
 struct VirtualServer {
   std::string name;
+  std::string shown_name;  // for logs
   Route route;
   Locations locations;
   ServerTls tls;

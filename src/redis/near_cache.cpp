@@ -110,15 +110,23 @@ class SubscribedCache final : public NearCache {
     return channel_->subscription.current(now) ? entries_.find(key, now) : nullptr;
   }
 
+  const std::any* find_last_known(std::string_view key) override {
+    read_mail();
+    return entries_.find(key, Instant::min());
+  }
+
   Ticket ticket() const override { return entries_.ticket(); }
 
   void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes) override {
     read_mail();
-    entries_.store(ticket, key, std::move(value), Clock::now() + lifetime, bytes);
+    const Instant now = Clock::now();
+    if (!channel_->subscription.current(now)) return entries_.drop(key);
+    entries_.store(ticket, key, std::move(value), now + lifetime, bytes);
   }
 
   Task<bool> invalidate(std::string_view key) override { return announce(fmt::format("k{}", key)); }
   Task<bool> invalidate_prefix(std::string_view prefix) override { return announce(fmt::format("p{}", prefix)); }
+  void invalidate_here(std::string_view key) override { board_->post('k' + std::string{key}); }
 
  private:
   void read_mail() {

@@ -6,10 +6,7 @@ namespace sluice::redis {
 
 const std::any* RecentEntries::find(std::string_view key, Instant now) {
   const Entry* entry = entries_.find(key);
-  if (!entry) return nullptr;
-  if (entry->expiry > now) return &entry->value;
-  entries_.erase(key);
-  return nullptr;
+  return entry && entry->expiry > now ? &entry->value : nullptr;
 }
 
 void RecentEntries::store(NearCache::Ticket ticket, std::string_view key, std::any value, Instant expiry,

@@ -29,7 +29,6 @@ Task<> Subscription::keep_subscribed() {
     if (opened.stream) co_await listen(opened.stream);
     opened.stream.close();
     current_until_ = {};
-    on_gap_();
     co_await sleep_for(loop_, pause_after_failure);
   }
 }

@@ -11,7 +11,7 @@ namespace sluice::redis {
 // Listens to one channel on a connection of its own, and knows how fresh its knowledge is.
 class Subscription {
  public:
-  // `on_gap` is called when messages may have been missed.
+  // `on_gap` is called as each subscription begins, since messages before it were missed.
   Subscription(Loop& loop, Client& client, std::string channel, std::function<void(std::string_view)> on_message,
                std::function<void()> on_gap);
 

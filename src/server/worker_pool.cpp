@@ -5,6 +5,7 @@ namespace {
 
 // Every worker that watches a listener wakes for each connection, so only a few do, and deal to the rest.
 constexpr std::size_t most_accepting_workers = 4;
+constexpr Duration time_between_looks{500};
 
 }  // namespace
 
@@ -25,13 +26,16 @@ void WorkerPool::serve(const std::shared_ptr<const Configuration>& configuration
   for (std::size_t i = 0; i < serving_.size(); ++i) {
     serving_[i]->accept_from(i < std::min(wanted, most_accepting_workers) ? listeners : Listeners{}, team);
   }
-  retire_all_but(wanted, configuration->process.shutdown_timeout, false);
+  wanted_ = wanted;
+  retire_spare_workers();
 }
 
 void WorkerPool::drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained) {
   on_drained_ = std::move(on_drained);
   stop_accepting();
-  retire_all_but(0, timeout, gateway_is_going);
+  next_look_.cancel();
+  for (auto& worker : std::exchange(serving_, {}))
+    draining_.emplace_back(std::move(worker))->drain(timeout, gateway_is_going);
 }
 
 bool WorkerPool::advances() {
@@ -44,10 +48,13 @@ void WorkerPool::stop_accepting() {
   for (const auto& worker : serving_) worker->accept_from({}, {});
 }
 
-void WorkerPool::retire_all_but(std::size_t count, Duration timeout, bool gateway_is_going) {
-  for (; serving_.size() > count; serving_.pop_back()) {
-    draining_.emplace_back(std::move(serving_.back()))->drain(timeout, gateway_is_going);
+void WorkerPool::retire_spare_workers() {
+  for (std::size_t i = serving_.size(); i-- > wanted_;) {
+    if (serving_[i]->has_connections()) continue;
+    draining_.emplace_back(std::move(serving_[i]))->drain(forever, false);
+    serving_.erase(serving_.begin() + static_cast<std::ptrdiff_t>(i));
   }
+  if (serving_.size() > wanted_) next_look_.set(time_between_looks);
 }
 
 void WorkerPool::forget(const WorkerThread* finished) {

@@ -11,10 +11,12 @@ namespace sluice {
 // The worker threads, as many as the configuration asks for. Used from the main thread.
 class WorkerPool {
  public:
-  WorkerPool(Loop& main_loop, const ServerMetrics& metrics) : main_loop_(main_loop), metrics_(metrics) {}
+  WorkerPool(Loop& main_loop, const ServerMetrics& metrics)
+      : main_loop_(main_loop), metrics_(metrics), next_look_(main_loop, [this] { retire_spare_workers(); }) {}
   ~WorkerPool();
 
-  // When it returns, every new request uses this configuration. Workers that are no longer wanted drain.
+  // When it returns, every new request uses this configuration. A worker that is no longer wanted gets no
+  // new connections, and ends when its own have.
   void serve(const std::shared_ptr<const Configuration>& configuration, const Listeners& listeners);
   void drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained);
   // Whether every worker has turned its loop since this was last asked.
@@ -22,13 +24,15 @@ class WorkerPool {
 
  private:
   void stop_accepting();
-  void retire_all_but(std::size_t count, Duration timeout, bool gateway_is_going);
+  void retire_spare_workers();
   void forget(const WorkerThread* finished);
 
   Loop& main_loop_;
   const ServerMetrics& metrics_;
   std::vector<std::unique_ptr<WorkerThread>> serving_;
   std::vector<std::unique_ptr<WorkerThread>> draining_;
+  std::size_t wanted_ = 0;
+  Timer next_look_;
   std::function<void()> on_drained_;
 };
 

@@ -10,6 +10,11 @@
 #include "server/client_connections.hpp"
 
 namespace sluice {
+namespace {
+
+constexpr Duration time_for_last_words{3000};
+
+}  // namespace
 
 class WorkerThread::State {
  public:
@@ -57,6 +62,7 @@ class WorkerThread::State {
     ++chosen->load_;
     if (chosen == &thread_) return connections_.add(std::move(socket), remote, local, generations_.back());
     chosen->loop_.post([chosen, remote, local, passed = std::make_shared<Descriptor>(std::move(socket))] {
+      if (!chosen->state_) return;
       State& state = *chosen->state_;
       state.connections_.add(std::move(*passed), remote, local, state.generations_.back());
     });
@@ -105,7 +111,9 @@ void WorkerThread::run(const ServerMetrics& metrics) {
         log(Level::alert, "a worker caught an exception: {}", exception.what());
       }
     }
+    state_ = nullptr;
   }
+  loop_.finish(time_for_last_words);
   on_finished_(*this);
 }
 

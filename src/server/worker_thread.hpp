@@ -31,6 +31,7 @@ class WorkerThread {
   void drain(Duration timeout, bool gateway_is_going);
   // Whether it has turned its loop since this was last asked. It does not wait.
   bool advances();
+  bool has_connections() const { return load_ > 0; }
 
  private:
   class State;

@@ -18,33 +18,52 @@ bool is_success(int status) {
   return std::ranges::count(successes, status) > 0;
 }
 
+struct Expiry {
+  // Throws ConfigError.
+  static std::optional<Expiry> of(const Argument& time) {
+    if (time == "off" || time == "") return std::nullopt;
+    if (time == "epoch") return Expiry{1, -1};
+    if (time == "max") return Expiry{2'145'916'555, 315'360'000};
+    const bool is_past = time.text().starts_with('-');
+    const Argument span = time.slice(is_past || time.text().starts_with('+') ? 1 : 0);
+    return Expiry{std::nullopt, std::chrono::floor<std::chrono::seconds>(span.duration()).count() * (is_past ? -1 : 1)};
+  }
+
+  std::optional<std::time_t> fixed_date;
+  std::int64_t seconds;
+};
+
 class Expires final : public Hook {
  public:
-  explicit Expires(const Argument& time) {
-    if (time == "epoch") {
-      fixed_date_ = 1;
-    } else if (time == "max") {
-      fixed_date_ = 2'145'916'555;
-      seconds_ = 315'360'000;
-    } else {
-      const bool is_past = time.text().starts_with('-');
-      const Argument span = time.slice(is_past || time.text().starts_with('+') ? 1 : 0);
-      seconds_ = std::chrono::floor<std::chrono::seconds>(span.duration()).count() * (is_past ? -1 : 1);
-    }
-    cache_control_ = seconds_ < 0 ? "no-cache" : "max-age=" + std::to_string(seconds_);
+  Expires(const Directive& directive, Loader& loader) : directive_(directive), time_(loader.compile(directive[0])) {
+    if (directive.args.size() > 1) directive.fail(R"("expires modified" is not supported; give a time from now)");
+    if (time_.constant()) constant_ = Expiry::of(directive[0]);
   }
 
   void run(Exchange& exchange) const override {
     if (!is_success(exchange.response.status)) return;
-    exchange.response.headers.set("Expires",
-                                  exchange.arena.keep(http_date(fixed_date_.value_or(std::time(nullptr) + seconds_))));
-    exchange.response.headers.set("Cache-Control", cache_control_);
+    const std::optional<Expiry> expiry = time_.constant() ? constant_ : from_variables(exchange);
+    if (!expiry) return;
+    Headers& headers = exchange.response.headers;
+    headers.set("Expires",
+                exchange.arena.keep(http_date(expiry->fixed_date.value_or(std::time(nullptr) + expiry->seconds))));
+    headers.set("Cache-Control",
+                expiry->seconds < 0 ? "no-cache" : exchange.arena.keep("max-age=" + std::to_string(expiry->seconds)));
   }
 
  private:
-  std::optional<std::time_t> fixed_date_;
-  std::int64_t seconds_ = -1;
-  std::string cache_control_;
+  std::optional<Expiry> from_variables(Exchange& exchange) const {
+    try {
+      return Expiry::of(Argument{directive_, directive_.position, std::string{time_.render(exchange)}});
+    } catch (const ConfigError&) {
+      exchange.log(Level::warn, R"(the variables of "expires" do not make a time)");
+      return std::nullopt;
+    }
+  }
+
+  const Directive& directive_;
+  Template time_;
+  std::optional<Expiry> constant_;
 };
 
 class AddedHeaders final : public Hook {
@@ -87,12 +106,12 @@ class AddHeader final : public Feature {
  public:
   void declare(Registry& registry) override {
     registry.directive({"add_header", any_http_level, 2, 3, true});
-    registry.setting("expires");
+    registry.directive({"expires", any_http_level, 1, 2});
   }
 
   void compile(RouteBuilder& route) override {
     const Directive* expires = route.inherited("expires");
-    if (expires && (*expires)[0] != "off") route.on_reply_head(std::make_shared<Expires>((*expires)[0]));
+    if (expires && (*expires)[0] != "off") route.on_reply_head(std::make_shared<Expires>(*expires, route.loader()));
     const auto make = [&route](Directives listed) { return std::make_shared<AddedHeaders>(listed, route.loader()); };
     if (const auto hook = headers_.of(route, make)) route.on_reply_head(hook);
   }

@@ -3,19 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "features/admin/api.hpp"
+#include "features/admin/console.hpp"
 #include "features/admin/token.hpp"
+#include "sluice/text.hpp"
+#include "sluice/unix_time.hpp"
 
 namespace sluice::features::admin {
 namespace {
 
 constexpr Error no_token{401, "unauthorized", "send the admin token as Authorization: Bearer TOKEN"};
-constexpr std::string_view status_operation = R"({"operationId":"getStatus","tags":["gateway"],
-    "summary":"This gateway's version, configuration, Redis and upstreams",
-    "responses":{"200":{"description":"The status"}}})";
-
-std::int64_t unix_seconds() {
-  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+constexpr std::uint64_t largest_upload = 1024 * 1024 * 1024;
 
 class Entrance final : public Handler {
  public:
@@ -25,9 +22,12 @@ class Entrance final : public Handler {
   Step run(Exchange& exchange) const override {
     std::string_view path = exchange.request.uri;
     path.remove_prefix(std::min(location_.size(), path.size()));
+    if (!exchange.request.uri.ends_with('/') && path.empty()) return exchange.redirect_to_folder();
     if (path.starts_with('/')) path.remove_prefix(1);
     exchange.response.headers.set("Cache-Control", "no-store");
-    if (take_until(path, '/') != "api") return exchange.fail(errors::not_found.saying("the admin API is under api/"));
+    exchange.response.headers.set("X-Content-Type-Options", "nosniff");
+    if (!path.starts_with("api/")) return serve_console(path, exchange);
+    path.remove_prefix(4);
     if (token_.is_in(exchange.request.headers)) return api_.serve(path, exchange);
     exchange.response.headers.set("WWW-Authenticate", R"(Bearer realm="sluice admin")");
     return exchange.fail(no_token);
@@ -39,7 +39,7 @@ class Entrance final : public Handler {
   const Api& api_;
 };
 
-class Admin final : public Feature, public AdminRoutes {
+class Admin final : public Feature, public AdminRoutes, public AdminAccess {
  public:
   void declare(Registry& registry) override {
     registry.content_directive("admin", 0, 0);
@@ -47,7 +47,7 @@ class Admin final : public Feature, public AdminRoutes {
   }
 
   void configure(Loader& loader) override {
-    static const std::int64_t process_started = unix_seconds();
+    static const std::int64_t process_started = unix_time();
     token_.configure(loader);
     sources_ = loader.providers<StatusSource>();
     const Directive& http = loader.http();
@@ -55,7 +55,7 @@ class Admin final : public Feature, public AdminRoutes {
               {"started_at", process_started},
               {"configuration",
                {{"file", http.position.file ? *http.position.file : ""},
-                {"loaded_at", unix_seconds()},
+                {"loaded_at", unix_time()},
                 {"servers", http.all("server").size()},
                 {"locations", loader.everywhere("location").size()}}}};
     std::vector<AdminRoute> routes;
@@ -73,8 +73,11 @@ class Admin final : public Feature, public AdminRoutes {
       directive->fail(R"("admin" needs a prefix location, such as "location /admin/")");
     }
     route.redirect_to_trailing_slash();
+    route.expects_large_bodies(largest_upload);
     route.set_content(std::make_shared<Entrance>(*location, token_, *api_), *directive);
   }
+
+  bool has_admin_token(const Exchange& exchange) const override { return token_.is_in(exchange.request.headers); }
 
   void start() override { token_.start(); }
 
@@ -85,7 +88,7 @@ class Admin final : public Feature, public AdminRoutes {
       for (const StatusSource* source : sources_) source->report(report, *call.exchange.worker);
       return call.exchange.respond_data(report);
     };
-    return {{"GET", "status", std::string{status_operation}, status}};
+    return {{"GET", "status", {"getStatus", "This gateway's version, configuration, Redis and upstreams"}, status}};
   }
 
  private:

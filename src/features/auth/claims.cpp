@@ -4,12 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "sluice/json.hpp"
+
 namespace sluice::features::auth {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr int deepest_nesting = 32;
 
 std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : value.dump(); }
 
@@ -24,13 +24,8 @@ std::string variable_text(const Json& value) {
 }  // namespace
 
 std::optional<Claims> Claims::parse(std::string_view payload) {
-  bool too_deep = false;
-  const auto within_depth = [&too_deep](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    too_deep = too_deep || depth > deepest_nesting;
-    return !too_deep;
-  };
-  const Json document = Json::parse(payload, within_depth, false);
-  if (too_deep || !document.is_object()) return std::nullopt;
+  const Json document = parse_json(payload);
+  if (!document.is_object()) return std::nullopt;
   Claims claims;
   for (const auto& [name, value] : document.items()) {
     if (!value.is_null()) claims.texts[name] = variable_text(value);

@@ -105,7 +105,7 @@ std::shared_ptr<JwtDirectives::Keys> read_keys(Directives listed, Loader& loader
   }
   const std::string text = loader.read_file(directive[0], KeySet::most_bytes);
   try {
-    keys->from_file = std::make_shared<KeySet>(text);
+    keys->from_file = std::make_shared<KeySet>(text, false);
   } catch (const std::runtime_error& error) {
     directive.fail("cannot use \"" + directive[0].shown() + "\": " + error.what());
   }

@@ -58,7 +58,7 @@ struct KeySet::Key {
   std::shared_ptr<cjose_jwk_t> jwk;
 };
 
-KeySet::KeySet(std::string_view json) : fingerprint_(sha256(json)) {
+KeySet::KeySet(std::string_view json, bool is_published) : fingerprint_(sha256(json)) {
   Json document = Json::parse(json, nullptr, false);
   if (!document.is_object() || !(document.contains("kty") || document["keys"].is_array())) {
     throw std::runtime_error{R"(it is not a JSON Web Key Set, such as {"keys":[{"kty":"RSA","n":"...","e":"AQAB"}]})"};
@@ -76,14 +76,17 @@ KeySet::KeySet(std::string_view json) : fingerprint_(sha256(json)) {
     const std::string text = public_part(listed[i]);
     cjose_jwk_t* imported = cjose_jwk_import(text.data(), text.size(), nullptr);
     ERR_clear_error();
+    if (!imported && is_published) continue;
     if (!imported) throw std::runtime_error{fmt::format("key {} is not a valid {} key", i + 1, algorithm)};
     const Key& key = keys_.emplace_back(Key{
         text_at(listed[i], "kid"), algorithm, cjose_jwk_get_keysize(imported, nullptr), {imported, cjose_jwk_release}});
     if (algorithm == "RS256" && key.bits < least_rsa_bits) {
-      throw std::runtime_error{fmt::format("key {} has {} bits, and RS256 needs 2048", i + 1, key.bits)};
+      if (!is_published)
+        throw std::runtime_error{fmt::format("key {} has {} bits, and RS256 needs 2048", i + 1, key.bits)};
+      keys_.pop_back();
     }
   }
-  if (keys_.empty()) throw std::runtime_error{"it has no signing key for HS256, RS256 or ES256"};
+  if (keys_.empty() && !is_published) throw std::runtime_error{"it has no signing key for HS256, RS256 or ES256"};
 }
 
 KeySet::~KeySet() = default;

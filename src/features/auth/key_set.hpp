@@ -21,7 +21,8 @@ class KeySet {
 
   // Takes a set, or one key. Passes over keys for other algorithms or for encryption. Throws std::runtime_error,
   // whose text holds nothing of the keys.
-  explicit KeySet(std::string_view json);
+  // A set that another party publishes may also hold unusable keys, or none.
+  KeySet(std::string_view json, bool is_published);
   ~KeySet();
 
   Verified verify(std::string_view token) const;

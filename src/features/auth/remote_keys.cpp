@@ -85,7 +85,7 @@ Task<> RemoteKeys::fetch_keys() {
 std::string RemoteKeys::adopt(const Fetched& fetched) {
   if (fetched.status != 200) return fetched.status == 0 ? fetched.failure : fmt::format("status {}", fetched.status);
   try {
-    keys_ = std::make_unique<KeySet>(fetched.body);
+    keys_ = std::make_unique<KeySet>(fetched.body, true);
   } catch (const std::runtime_error& error) {
     return error.what();
   }

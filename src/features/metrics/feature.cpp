@@ -4,6 +4,7 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
+#include "sluice/admin.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/metrics.hpp"
 
@@ -45,8 +46,7 @@ class TimeRequest final : public Hook {
 
 // From the configuration alone, so that clients cannot add series.
 Labels labels_of(const Directive& block) {
-  const Directive* server = &block;
-  while (server->name != "server") server = server->parent;
+  const Directive* server = block.enclosing("server");
   const Directive* name = server->find("server_name");
   if (!name) name = server->find("listen");
   std::string route;
@@ -79,27 +79,39 @@ class PrometheusText final : public Handler {
   Metrics& metrics_;
 };
 
+Verdict answer_totals(Metrics& metrics, Exchange& exchange) {
+  nlohmann::json totals;
+  for (const auto& [metric, series, histograms] : metrics.read()) {
+    if (metric.json_name.empty()) continue;
+    std::int64_t total = 0;
+    for (const auto& [labels, value] : series) {
+      total += value;
+      if (metric.json_name == "total_requests") totals["requests_" + labels[0].second] = value;
+    }
+    totals[std::string{metric.json_name}] = total;
+  }
+  return exchange.respond_data(totals);
+}
+
 class JsonTotals final : public Handler {
  public:
   explicit JsonTotals(Metrics& metrics) : metrics_(metrics) {}
-
-  Step run(Exchange& exchange) const override {
-    nlohmann::json totals;
-    for (const auto& [metric, series, histograms] : metrics_.read()) {
-      std::int64_t total = 0;
-      for (const auto& sample : series) total += sample.second;
-      if (!metric.json_name.empty()) totals[std::string{metric.json_name}] = total;
-    }
-    return exchange.respond_data(totals);
-  }
+  Step run(Exchange& exchange) const override { return answer_totals(metrics_, exchange); }
 
  private:
   Metrics& metrics_;
 };
 
-class MetricsEndpoint final : public Feature {
+class MetricsEndpoint final : public Feature, public AdminRoutes {
  public:
   void declare(Registry& registry) override { registry.content_directive("metrics", 0, 1); }
+
+  void configure(Loader& loader) override { metrics_ = &loader.metrics(); }
+
+  std::vector<AdminRoute> admin_routes() const override {
+    const auto totals = [this](AdminCall& call) { return answer_totals(*metrics_, call.exchange); };
+    return {{"GET", "metrics", {"getMetrics", "This gateway's counters"}, totals}};
+  }
 
   void compile(RouteBuilder& route) override {
     Metrics& metrics = route.loader().metrics();
@@ -111,6 +123,9 @@ class MetricsEndpoint final : public Feature {
     (*directive)[0].one_of({"json"});
     route.set_content(std::make_shared<JsonTotals>(metrics), *directive);
   }
+
+ private:
+  Metrics* metrics_ = nullptr;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ constexpr int most_interim_replies = 16;
 
 constexpr Error bad_gateway{502, "bad_gateway", "the upstream gave no valid reply", Fault::upstream};
 constexpr Error gateway_timeout{504, "gateway_timeout", "the upstream did not answer in time", Fault::upstream};
+constexpr Error overloaded{503, "overloaded", "the gateway has run out of descriptors or memory", Fault::gateway};
 
 Failure invalid(std::string_view cause) {
   return {Failure::Kind::invalid_head, fmt::format("invalid reply: {}", cause)};
@@ -22,7 +23,9 @@ Failure invalid(std::string_view cause) {
 
 }  // namespace
 
-const Error& Failure::error() const { return kind == Kind::timeout ? gateway_timeout : bad_gateway; }
+const Error& Failure::error() const {
+  return kind == Kind::own ? overloaded : kind == Kind::timeout ? gateway_timeout : bad_gateway;
+}
 
 Attempt::Attempt(const Forwarding& request, std::size_t server) : request_(request), server_(server) {
   request_.pool.upstream().servers[server_].begin_request();
@@ -49,6 +52,7 @@ bool Attempt::reuse_connection(bool must_be_open) {
 Task<MaybeFailure> Attempt::connect() {
   const ProxySettings& settings = request_.settings;
   Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout);
+  if (!dialed.stream && dialed.is_own_fault) co_return Failure{Failure::Kind::own, dialed.failure};
   if (!dialed.stream)
     co_return Failure{dialed.timed_out ? Failure::Kind::timeout : Failure::Kind::error,
                       "cannot connect: " + dialed.failure};

@@ -10,7 +10,7 @@
 namespace sluice::features::proxy {
 
 struct Failure {
-  enum class Kind { error, timeout, invalid_head };
+  enum class Kind { error, timeout, invalid_head, own };
 
   const Error& error() const;
 

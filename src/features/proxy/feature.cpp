@@ -25,8 +25,13 @@ class FixedProxy final : public Handler {
 
 class VariableProxy final : public Handler {
  public:
-  VariableProxy(ProxySettings settings, Template url, const UpstreamCatalog& catalog, PerWorker<DynamicPools> pools)
-      : settings_(std::move(settings)), url_(std::move(url)), catalog_(catalog), pools_(pools) {}
+  VariableProxy(ProxySettings settings, Template url, std::string stand_in, const UpstreamCatalog& catalog,
+                PerWorker<DynamicPools> pools)
+      : settings_(std::move(settings)),
+        url_(std::move(url)),
+        stand_in_(std::move(stand_in)),
+        catalog_(catalog),
+        pools_(pools) {}
 
   Step run(Exchange& exchange) const override { return resolve_and_forward(exchange); }
 
@@ -39,7 +44,7 @@ class VariableProxy final : public Handler {
       pool = exchange.worker->share(block->pool);
     } else if (destination) {
       const std::optional<HostPort> address = HostPort::parse(destination->authority, destination->secure ? 443 : 80);
-      if (address) pool = exchange.local(pools_).for_server(*address);
+      if (address) pool = exchange.local(pools_).for_server(*address, stand_in_);
     }
     if (!pool) {
       exchange.log(Level::error, R"(the variables of "proxy_pass" do not make an http:// or https:// URL)");
@@ -53,6 +58,7 @@ class VariableProxy final : public Handler {
 
   ProxySettings settings_;
   Template url_;
+  std::string stand_in_;
   Template no_key_;
   const UpstreamCatalog& catalog_;
   PerWorker<DynamicPools> pools_;
@@ -63,6 +69,7 @@ class Proxy final : public Feature, public StatusSource {
   void declare(Registry& registry) override {
     UpstreamCatalog::declare(registry);
     UpstreamTls::declare(registry);
+    registry.directive({"proxy_ignore_headers", any_http_level, 1, DirectiveRule::many});
     registry.directive({"proxy_next_upstream", any_http_level, 1, DirectiveRule::many});
     registry.content_directive("proxy_pass", 1, 1);
     registry.directive({"proxy_set_header", any_http_level, 2, 2, true});
@@ -115,7 +122,8 @@ class Proxy final : public Feature, public StatusSource {
       const auto pools = loader.per_worker<DynamicPools>("", [&metrics = loader.metrics()](Worker& worker) {
         return std::make_shared<DynamicPools>(worker.loop(), metrics);
       });
-      return std::make_shared<VariableProxy>(std::move(settings), std::move(compiled), catalog_, pools);
+      return std::make_shared<VariableProxy>(std::move(settings), std::move(compiled),
+                                             url.expansions().empty() ? "" : url.shown(), catalog_, pools);
     }
     if (!destination->uri.empty() && !route.location_path()) {
       url.fail(R"("proxy_pass" cannot have a URI part in a named location or one given by a regular expression)");
@@ -126,7 +134,7 @@ class Proxy final : public Feature, public StatusSource {
     Group group = catalog_.for_authority(authority, destination->secure ? 443 : 80, loader);
     if (group.hash) route.uses(*group.hash);
     for (const Directive* check : route.block().all("health_check"))
-      add_health_check(*check, group.upstream, settings.tls ? &*settings.tls : nullptr, loader);
+      add_health_check(*check, group.upstream, &url.directive(), loader);
     return std::make_shared<FixedProxy>(std::move(settings), *destination, std::move(group));
   }
 

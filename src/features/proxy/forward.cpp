@@ -70,7 +70,7 @@ class Tries {
       upstream_.times->add(now - std::exchange(started, now));
       if (failure) {
         request_.record.add_attempt(attempt.address(), failure->error().status, exchange_.arena);
-        note_failure(attempt, failure->cause, !was_stale);
+        note_failure(attempt, failure->cause, !was_stale && failure->kind != Failure::Kind::own);
         if (wants_next(*failure) && (!sent || repeatable_) && choose_next()) continue;
         co_return exchange_.fail(failure->error());
       }
@@ -78,6 +78,8 @@ class Tries {
       if (passes_over(attempt)) continue;
       if (request_.settings.intercepts_errors && exchange_.has_error_page(attempt.reply().status))
         co_return intercept(attempt.reply());
+      const std::optional<std::string_view> elsewhere = attempt.reply().headers.find("X-Accel-Redirect");
+      if (elsewhere && request_.settings.follows_redirects) co_return redirect_internally(*elsewhere, attempt.reply());
       failure = co_await attempt.relay_reply();
       co_return failure ? break_off(attempt, *failure) : Verdict::respond;
     }
@@ -86,6 +88,7 @@ class Tries {
  private:
   bool wants_next(const Failure& failure) const {
     const NextUpstream& next = request_.settings.next;
+    if (failure.kind == Failure::Kind::own) return false;
     if (failure.kind == Failure::Kind::invalid_head) return next.on_invalid_head;
     return failure.kind == Failure::Kind::timeout ? next.on_timeout : next.on_error;
   }
@@ -114,6 +117,30 @@ class Tries {
     }
     if (!passes) request_.record.keep_fields(attempt.reply().headers, exchange_.arena);
     return passes;
+  }
+
+  // The backend has checked the request, and leaves it to an internal location to answer.
+  Verdict redirect_internally(std::string_view target, const Response& reply) {
+    static const FieldNames kept{"Content-Type", "Content-Disposition", "Set-Cookie", "Cache-Control", "Expires"};
+    std::string path;
+    for (std::string_view rest = take_until(target, '?'); !rest.empty();) {
+      const std::optional<char> escaped = percent_escape_at(rest);
+      path += escaped.value_or(rest[0]);
+      rest.remove_prefix(escaped ? 3 : 1);
+    }
+    const bool is_named = path.starts_with('@');
+    if (is_named ? exchange_.body_is_spent()
+                 : !path.starts_with('/') || (path + '/').find("/../") != std::string::npos) {
+      exchange_.log(Level::error, "the upstream's X-Accel-Redirect cannot be followed");
+      return exchange_.fail(errors::not_found);
+    }
+    for (const Field& field : reply.headers) {
+      if (lists(kept, field.name)) exchange_.response.headers.add(field.name, field.value);
+    }
+    if (is_named) return exchange_.redirect_internally(exchange_.arena.keep(path));
+    if (!exchange_.request.is_head()) exchange_.request.method = "GET";
+    exchange_.request.body_dropped = true;
+    return exchange_.redirect_internally(exchange_.arena.keep(path), target);
   }
 
   Verdict intercept(const Response& reply) {

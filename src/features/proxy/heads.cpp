@@ -143,6 +143,7 @@ void adopt_reply_head(const Response& reply, Exchange& exchange, const ProxySett
   response.is_stock = false;
   exchange.answered_by = {};
   response.content_length = reply.content_length;
+  if (reply.headers.find("Content-Type")) response.headers.remove("Content-Type");
   const HopByHop hop_by_hop{reply.headers};
   for (const Field& field : reply.headers) {
     if (hop_by_hop.contains(field.name) || settings.hides(field.name)) continue;

@@ -1,9 +1,11 @@
 #include "features/proxy/health_check.hpp"
 
-#include <list>
-
+#include "features/proxy/upstream_tls.hpp"
+#include "sluice/crypto.hpp"
 #include "sluice/fetch.hpp"
 #include "sluice/log.hpp"
+#include "sluice/text.hpp"
+#include "sluice/turns.hpp"
 
 namespace sluice::features::proxy {
 namespace {
@@ -21,99 +23,59 @@ struct CheckSettings {
   std::string tls_name;
 };
 
-// What the workers share of one check.
+// What the workers share of one check of one server. It outlives a reload that changes only the rest of the upstream.
 class Check {
  public:
-  Check(CheckSettings given, std::shared_ptr<Upstream> checked)
-      : settings(std::move(given)), upstream(std::move(checked)), records_(upstream->servers.size()) {}
+  Check(std::string subject, std::shared_ptr<std::atomic<int>> failing_checks)
+      : subject_(std::move(subject)), failing_checks_(std::move(failing_checks)) {}
   Check(const Check&) = delete;
+  ~Check() { *failing_checks_ -= failing_ ? 1 : 0; }
 
-  ~Check() {
-    for (std::size_t i = 0; i < records_.size(); ++i)
-      upstream->servers[i].failing_checks -= records_[i].failing ? 1 : 0;
-  }
-
-  // Whether it falls to the caller to ask this server now.
-  bool claim(std::size_t server) {
-    const std::lock_guard lock{mutex_};
-    const Instant now = Clock::now();
-    if (now < records_[server].due) return false;
-    records_[server].due = now + settings.interval;
-    return true;
-  }
-
-  Duration time_until_due(std::size_t server) {
-    const std::lock_guard lock{mutex_};
-    return std::chrono::ceil<Duration>(records_[server].due - Clock::now());
-  }
-
-  void note(std::size_t server, const Fetched& answer) {
+  // Whether it now passes, having failed.
+  bool note(const Fetched& answer, const CheckSettings& settings) {
     const bool passed =
         settings.status != 0 ? answer.status == settings.status : answer.status >= 200 && answer.status < 400;
     const std::lock_guard lock{mutex_};
-    Record& record = records_[server];
-    record.contrary = passed == record.failing ? record.contrary + 1 : 0;
-    if (record.contrary < (passed ? settings.passes : settings.fails)) return;
-    record = {record.due, !passed};
-    upstream->servers[server].failing_checks += passed ? -1 : 1;
-    const std::string subject =
-        fmt::format("server {} of upstream \"{}\"", upstream->settings.servers[server].shown, upstream->settings.name);
-    if (passed) {
-      upstream->servers[server].note_success();
-      log(Level::notice, "{} passes its health check", subject);
-    } else {
-      log(Level::error, "{} fails its health check: {}", subject,
+    contrary_ = passed == failing_ ? contrary_ + 1 : 0;
+    if (contrary_ < (passed ? settings.passes : settings.fails)) return false;
+    contrary_ = 0;
+    failing_ = !passed;
+    *failing_checks_ += passed ? -1 : 1;
+    if (passed) log(Level::notice, "{} passes its health check", subject_);
+    if (!passed)
+      log(Level::error, "{} fails its health check: {}", subject_,
           answer.status == 0 ? answer.failure : fmt::format("status {}", answer.status));
-    }
+    return passed;
   }
 
-  const CheckSettings settings;
-  const std::shared_ptr<Upstream> upstream;
+  Turns turns;
 
  private:
-  struct Record {
-    Instant due;
-    bool failing = false;
-    std::int64_t contrary = 0;  // results in a row that disagree with `failing`
-  };
-
+  std::string subject_;
+  std::shared_ptr<std::atomic<int>> failing_checks_;
   std::mutex mutex_;
-  std::vector<Record> records_;
+  bool failing_ = false;
+  std::int64_t contrary_ = 0;  // results in a row that disagree with `failing_`
 };
 
-class Checker {
- public:
-  Checker(Loop& loop, std::shared_ptr<Check> check) : loop_(loop), check_(std::move(check)) {
-    const auto& servers = check_->upstream->settings.servers;
-    for (std::size_t i = 0; i < servers.size(); ++i) {
-      if (!servers[i].down) tasks_.push_back(keep_asking(i));
-    }
-  }
-
- private:
-  Task<> keep_asking(std::size_t server) {
-    const CheckSettings& settings = check_->settings;
-    HostPort address = check_->upstream->settings.servers[server].address;
-    if (settings.port != 0) address.port = settings.port;
-    Dialer dialer{loop_, address};
-    const Fetch request{settings.host, settings.uri, settings.tls.get(), settings.tls_name, settings.timeout};
-    while (true) {
-      if (check_->claim(server)) {
-        const Fetched answer = co_await fetch(dialer, request);
-        check_->note(server, answer);
-      }
-      co_await sleep_for(loop_, check_->time_until_due(server));
-    }
-  }
-
-  Loop& loop_;
-  std::shared_ptr<Check> check_;
-  std::list<Task<>> tasks_;
+struct Checker {
+  Task<> task;
 };
 
-CheckSettings read_settings(const Directive& directive, const Upstream& upstream) {
-  const Options options{
-      directive, 0, {"uri=", "host=", "port=", "status=", "interval=", "timeout=", "fails=", "passes="}};
+Task<> keep_asking(Loop& loop, CheckSettings settings, std::shared_ptr<Upstream> upstream, std::size_t server,
+                   std::shared_ptr<Check> check) {
+  HostPort address = upstream->settings.servers[server].address;
+  if (settings.port != 0) address.port = settings.port;
+  Dialer dialer{loop, address};
+  const Fetch request{settings.host, settings.uri, settings.tls.get(), settings.tls_name, settings.timeout};
+  while (true) {
+    co_await check->turns.wait(loop, settings.interval);
+    const Fetched answer = co_await fetch(dialer, request);
+    if (check->note(answer, settings)) upstream->servers[server].note_success();
+  }
+}
+
+CheckSettings read_settings(const Options& options, const Upstream& upstream) {
   CheckSettings settings{.host = upstream.settings.name.starts_with("unix:") ? "localhost" : upstream.settings.name};
   if (const Argument* uri = options.find("uri")) {
     if (!uri->text().starts_with('/')) uri->fail_expecting(R"(a path that starts with "/")");
@@ -134,20 +96,34 @@ CheckSettings read_settings(const Directive& directive, const Upstream& upstream
 
 }  // namespace
 
-void add_health_check(const Directive& directive, const std::shared_ptr<Upstream>& upstream, const UpstreamTls* tls,
-                      Loader& loader) {
-  CheckSettings settings = read_settings(directive, *upstream);
-  std::string identity = upstream->settings.identity();
+void add_health_check(const Directive& directive, const std::shared_ptr<Upstream>& upstream,
+                      const Directive* proxy_pass, Loader& loader) {
+  const Options options{
+      directive, 0, {"uri=", "host=", "port=", "scheme=", "status=", "interval=", "timeout=", "fails=", "passes="}};
+  CheckSettings settings = read_settings(options, *upstream);
+  std::string identity;
   for (const Argument& word : directive.args) identity += ' ' + word.text();
-  if (tls) {
-    settings.tls = tls->context;
-    settings.tls_name = name_without_port((tls->name ? tls->name->constant() : std::nullopt).value_or(settings.host));
-    identity += tls->identity + settings.tls_name;
+  const Argument* scheme = options.find("scheme");
+  if (scheme ? scheme->one_of({"http", "https"}) == 1
+             : proxy_pass && starts_with_ignoring_case((*proxy_pass)[0].text(), "https:")) {
+    const UpstreamTls tls = UpstreamTls::read(proxy_pass ? *proxy_pass->parent : loader.http(), loader);
+    settings.tls = tls.context;
+    settings.tls_name = name_without_port((tls.name ? tls.name->constant() : std::nullopt).value_or(settings.host));
+    identity += tls.identity + settings.tls_name;
   }
-  const auto check =
-      loader.shared<Check>(identity, [&] { return std::make_shared<Check>(std::move(settings), upstream); });
-  loader.per_worker<Checker>(identity,
-                             [check](Worker& worker) { return std::make_shared<Checker>(worker.loop(), check); });
+  const UpstreamSettings& group = upstream->settings;
+  const std::string group_identity = sha256(group.identity());
+  for (std::size_t i = 0; i < group.servers.size(); ++i) {
+    if (group.servers[i].down) continue;
+    const std::string key = group.name_of(i) + identity;
+    const auto check = loader.shared<Check>(key, [&] {
+      return std::make_shared<Check>(fmt::format("server {} of upstream \"{}\"", group.servers[i].shown, group.name),
+                                     upstream->servers[i].failing_checks);
+    });
+    loader.per_worker<Checker>(group_identity + key, [settings, upstream, i, check](Worker& worker) {
+      return std::make_shared<Checker>(Checker{keep_asking(worker.loop(), settings, upstream, i, check)});
+    });
+  }
 }
 
 }  // namespace sluice::features::proxy

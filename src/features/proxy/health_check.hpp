@@ -1,13 +1,13 @@
 #pragma once
 
 #include "features/proxy/upstream.hpp"
-#include "features/proxy/upstream_tls.hpp"
+#include "sluice/loader.hpp"
 
 namespace sluice::features::proxy {
 
-// Has the workers take turns at asking each of the upstream's servers what a `health_check` says. `tls` is null for
-// plain HTTP.
-void add_health_check(const Directive& directive, const std::shared_ptr<Upstream>& upstream, const UpstreamTls* tls,
-                      Loader& loader);
+// Has the workers take turns at asking each of the upstream's servers what a `health_check` says. Unless that names a
+// scheme, it is the one of `proxy_pass`, which may be null; its location gives the TLS settings.
+void add_health_check(const Directive& directive, const std::shared_ptr<Upstream>& upstream,
+                      const Directive* proxy_pass, Loader& loader);
 
 }  // namespace sluice::features::proxy

@@ -61,12 +61,14 @@ void UpstreamPool::drop_idle(const UpstreamConnection& connection) {
   idle_count_ -= std::erase_if(idle, [dropped = &connection](const Connection& kept) { return kept.get() == dropped; });
 }
 
-std::shared_ptr<UpstreamPool> DynamicPools::for_server(const HostPort& address) {
-  const std::string name = address.text();
+std::shared_ptr<UpstreamPool> DynamicPools::for_server(const HostPort& address, std::string_view stand_in) {
+  const std::string name = address.text().append(stand_in);
   if (const auto known = pools_.find(name); known != pools_.end()) return known->second;
   if (pools_.size() >= most_dynamic_pools) pools_.erase(pools_.begin());
   // They share one name, since clients may choose the address and labels must stay bounded.
-  UpstreamSettings settings{"(variable)", {{address, name}}, most_idle_in_dynamic_pool};
+  UpstreamSettings settings{"(variable)",
+                            {{address, stand_in.empty() ? name : std::string{stand_in}, !stand_in.empty()}},
+                            most_idle_in_dynamic_pool};
   return pools_[name] =
              std::make_shared<UpstreamPool>(loop_, std::make_shared<Upstream>(std::move(settings), metrics_));
 }

@@ -68,7 +68,8 @@ class UpstreamPool {
 class DynamicPools {
  public:
   DynamicPools(Loop& loop, Metrics& metrics) : loop_(loop), metrics_(metrics) {}
-  std::shared_ptr<UpstreamPool> for_server(const HostPort& address);
+  // `stand_in` is shown for an address that may hold a secret.
+  std::shared_ptr<UpstreamPool> for_server(const HostPort& address, std::string_view stand_in);
 
  private:
   Loop& loop_;

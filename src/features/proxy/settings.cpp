@@ -107,6 +107,10 @@ ProxySettings SettingsReader::read(RouteBuilder& route) {
   settings.passes_headers = route.flag("proxy_pass_request_headers", true);
   settings.ignores_client_abort = route.flag("proxy_ignore_client_abort", false);
   settings.intercepts_errors = route.flag("proxy_intercept_errors", false);
+  if (const Directive* ignored = route.inherited("proxy_ignore_headers")) {
+    settings.follows_redirects = std::ranges::none_of(
+        ignored->args, [](const Argument& name) { return equals_ignoring_case(name.text(), "X-Accel-Redirect"); });
+  }
   settings.next = read_next_upstream(route);
   settings.set_headers = set_headers_.of(route, [&](Directives listed) { return read_set_headers(listed, loader); });
   if (!settings.set_headers) settings.set_headers = no_set_headers;

@@ -57,6 +57,7 @@ struct ProxySettings {
   bool passes_headers = true;
   bool ignores_client_abort = false;
   bool intercepts_errors = false;
+  bool follows_redirects = true;  // of X-Accel-Redirect
   NextUpstream next;
   std::optional<UpstreamTls> tls;  // if the URL may be https
   std::shared_ptr<const SetHeaders> set_headers;

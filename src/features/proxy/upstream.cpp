@@ -27,7 +27,7 @@ std::string UpstreamSettings::identity() const {
 }
 
 bool ServerState::usable() const {
-  if (settings_.down || failing_checks.load(std::memory_order_relaxed) > 0) return false;
+  if (settings_.down || failing_checks->load(std::memory_order_relaxed) > 0) return false;
   if (settings_.max_conns > 0 && active() >= settings_.max_conns) return false;
   return !has_failed_enough() || Clock::now() >= aside_until_.load();
 }

@@ -29,6 +29,8 @@ struct UpstreamSettings {
 
   // Spells out every setting, so that an unchanged upstream keeps its connections across a reload.
   std::string identity() const;
+  // Stays the same while the upstream's other servers and settings change.
+  std::string name_of(std::size_t server) const { return name + ' ' + servers[server].address.text(); }
 
   std::string name;
   std::vector<Server> servers;
@@ -47,7 +49,7 @@ class ServerState {
 
   bool usable() const;
   // For reports.
-  bool up() const { return !settings_.down && failing_checks == 0 && !latest_failed_; }
+  bool up() const { return !settings_.down && *failing_checks == 0 && !latest_failed_; }
   int active() const { return active_.load(std::memory_order_relaxed); }
 
   void begin_request();
@@ -56,7 +58,7 @@ class ServerState {
   // Whether this sets it aside.
   bool note_failure();
 
-  std::atomic<int> failing_checks{0};
+  std::shared_ptr<std::atomic<int>> failing_checks = std::make_shared<std::atomic<int>>();
 
  private:
   bool has_failed_enough() const {

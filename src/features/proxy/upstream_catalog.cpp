@@ -47,14 +47,16 @@ Method read_method(const Directive& block) {
   return Method::consistent_hash;
 }
 
-// An upstream is checked over TLS, with that location's settings, if a `proxy_pass` reaches it so.
-std::optional<UpstreamTls> tls_used_for(const Directive& block, Loader& loader) {
+// The location whose way of reaching an upstream its health checks follow: one that names it, or else one whose
+// variables may. Null if there is none.
+const Directive* proxy_pass_to(const Directive& upstream, Loader& loader) {
+  const Directive* by_variable = nullptr;
   for (const Directive* pass : loader.everywhere("proxy_pass")) {
     const std::optional<Destination> destination = Destination::of((*pass)[0].text());
-    if (destination && destination->secure && block[0] == destination->authority)
-      return UpstreamTls::read(*pass->parent, loader);
+    if (destination && upstream[0] == destination->authority) return pass;
+    if (destination && !by_variable && destination->authority.starts_with('$')) by_variable = pass;
   }
-  return std::nullopt;
+  return by_variable;
 }
 
 UpstreamSettings read_block(const Directive& block, Loader& loader) {
@@ -96,8 +98,7 @@ void UpstreamCatalog::read_blocks(Loader& loader) {
     group.hash = block->find("hash");
     if (group.hash) group.hash_key = loader.compile((*group.hash)[0]);
     for (const Directive* check : block->all("health_check")) {
-      const std::optional<UpstreamTls> tls = tls_used_for(*block, loader);
-      add_health_check(*check, group.upstream, tls ? &*tls : nullptr, loader);
+      add_health_check(*check, group.upstream, proxy_pass_to(*block, loader), loader);
     }
   }
 }
@@ -115,8 +116,14 @@ Group UpstreamCatalog::for_authority(const Argument& authority, std::uint16_t de
 
 Group UpstreamCatalog::add(const UpstreamSettings& settings, Loader& loader) {
   const std::string identity = settings.identity();
-  const auto upstream =
-      loader.shared<Upstream>(identity, [&] { return std::make_shared<Upstream>(settings, loader.metrics()); });
+  const auto upstream = loader.shared<Upstream>(identity, [&] {
+    auto made = std::make_shared<Upstream>(settings, loader.metrics());
+    for (std::size_t i = 0; i < settings.servers.size(); ++i) {
+      made->servers[i].failing_checks =
+          loader.shared<std::atomic<int>>(settings.name_of(i), [] { return std::make_shared<std::atomic<int>>(); });
+    }
+    return made;
+  });
   by_name_.emplace(settings.name, upstream);
   return {upstream, loader.per_worker<UpstreamPool>(identity, [upstream](Worker& worker) {
             return std::make_shared<UpstreamPool>(worker.loop(), upstream);

@@ -21,15 +21,15 @@ void UpstreamTls::declare(Registry& registry) {
 }
 
 UpstreamTls UpstreamTls::read(const Directive& block, Loader& loader) {
-  const auto value = [&block](std::string_view name) {
-    return block.inherited(name) ? &(*block.inherited(name))[0] : nullptr;
+  const auto value = [&block](std::string_view setting) {
+    return block.inherited(setting) ? &(*block.inherited(setting))[0] : nullptr;
   };
-  std::string identity;
-  for (const char* name : single_settings) identity += sha256(value(name) ? value(name)->text() : "");
-  const auto file = [&](std::string_view name) -> std::filesystem::path {
-    if (!value(name)) return {};
-    identity += sha256(loader.read_file(*value(name), largest_file));
-    return loader.input_path(*value(name));
+  std::string digests;
+  for (const char* setting : single_settings) digests += sha256(value(setting) ? value(setting)->text() : "");
+  const auto file = [&](std::string_view setting) -> std::filesystem::path {
+    if (!value(setting)) return {};
+    digests += sha256(loader.read_file(*value(setting), largest_file));
+    return loader.input_path(*value(setting));
   };
 
   TlsSettings settings;
@@ -43,8 +43,8 @@ UpstreamTls UpstreamTls::read(const Directive& block, Loader& loader) {
   if (const auto chain = file("proxy_ssl_certificate"); !chain.empty())
     settings.certificates = {{chain, key.empty() ? chain : key}};
 
-  UpstreamTls tls{.identity = sha256(identity + (settings.allows_1_2 ? "2" : "") + (settings.allows_1_3 ? "3" : ""))};
-  if (const Argument* name = value("proxy_ssl_name")) tls.name = loader.compile(*name);
+  UpstreamTls tls{.identity = sha256(digests + (settings.allows_1_2 ? "2" : "") + (settings.allows_1_3 ? "3" : ""))};
+  if (const Argument* given = value("proxy_ssl_name")) tls.name = loader.compile(*given);
   if (const Argument* sends = value("proxy_ssl_server_name")) tls.sends_name = sends->flag();
   try {
     tls.context = loader.shared<TlsContext>(

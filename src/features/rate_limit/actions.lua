@@ -27,7 +27,8 @@ local function load(s, key, position)
     struct.unpack("<BBddddds", ARGV[1], position)
   s.algorithm, s.shadow = algorithms[s.kind], s.shadow == 1
   s.stored = s.algorithm.keeps_entries and call("HGET", key, "state") or stored[key]
-  s.used, s.at, s.ends, s.override_ends, s.override, s.a, s.b = struct.unpack(STATE, s.stored or NO_STATE)
+  s.used, s.at, s.ends, s.override_ends, s.override, s.a, s.b =
+    struct.unpack(STATE, s.stored and #s.stored == #NO_STATE and s.stored or NO_STATE)
   set_quota(s, s.override_ends > now and s.override or s.limit)
   s.algorithm.advance(s)
   return position

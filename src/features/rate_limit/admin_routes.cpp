@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rate_limit/report.hpp"
+#include "sluice/crypto.hpp"
+#include "sluice/fields.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -22,6 +24,7 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
              {"store", zone.is_local ? "local" : "redis"},
              {"limit", zone.policy.limit},
              {"shadow", zone.shadow},
+             {"keys_hidden", zone.key_is_secret},
              {"passed", totals.passed->value()},
              {"rejected", totals.rejected->value()},
              {"shadow_rejected", totals.shadow_rejected->value()},
@@ -30,10 +33,11 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
   if (zone.policy.algorithm != Algorithm::concurrency) entry["window"] = static_cast<double>(zone.policy.window) / 1000;
   if (zone.policy.algorithm == Algorithm::token_bucket) entry["burst"] = zone.policy.burst;
   if (const auto used = ledgers.find(&zone); used != ledgers.end() && used->second.front().shared) {
-    entry["gateways"] = exchange.local(*used->second.front().shared).fleet->gateways();
+    entry["gateways"] = exchange.local(*used->second.front().shared).common->fleet.gateways();
   }
   for (const auto& refused : totals.most_refused()) {
-    entry["most_refused"].push_back({{"key", refused.key}, {"refusals", refused.refusals}});
+    const std::string key = zone.key_is_secret ? "sha256:" + to_hex(sha256(refused.key)).substr(0, 16) : refused.key;
+    entry["most_refused"].push_back({{"key", key}, {"refusals", refused.refusals}});
   }
   return entry;
 }
@@ -54,27 +58,14 @@ Json describe(const Charge& charge) {
   return usage;
 }
 
-// Returns what is wrong with the body, if anything is.
-std::string read_override(std::string_view body, Claim& claim) {
-  constexpr std::size_t longest_body = 4096;
-  const Json given = body.size() > longest_body ? Json{} : Json::parse(body, nullptr, false);
-  if (!given.is_object()) return R"(the body must be a JSON object such as {"limit":100,"expires_in":3600})";
-  for (const auto& field : given.items()) {
-    if (field.key() != "limit" && field.key() != "expires_in") return fmt::format("unknown field \"{}\"", field.key());
-  }
-  const auto within = [](const Json& value, std::int64_t least, std::int64_t most) {
-    return value.is_number_integer() && value >= least && value <= most;
-  };
-  const Json limit = given.value("limit", Json{});
-  const Json seconds = given.value("expires_in", Json(default_override_seconds));
-  const std::int64_t most = largest_limit(claim.policy.algorithm);
-  if (!within(limit, 0, most)) return fmt::format("limit must be a whole number from 0 to {}", most);
-  if (!within(seconds, 1, longest_override_seconds)) {
-    return fmt::format("expires_in must be a whole number of seconds from 1 to {}", longest_override_seconds);
-  }
-  claim.cost = limit.get<std::int64_t>();
-  claim.detail = seconds.get<std::int64_t>() * 1000;
-  return "";
+void read_override(const Exchange& exchange, Claim& claim) {
+  const Json given = read_fields(exchange);
+  const Fields fields{given};
+  fields.refuse_all_but({"limit", "expires_in"});
+  const std::optional<std::int64_t> limit = fields.integer("limit", 0, largest_limit(claim.policy.algorithm));
+  if (!limit) throw BadInput{R"(limit is required, as in {"limit":100,"expires_in":3600})"};
+  claim.cost = *limit;
+  claim.detail = fields.integer("expires_in", 1, longest_override_seconds).value_or(default_override_seconds) * 1000;
 }
 
 Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
@@ -101,46 +92,21 @@ Step act(Action action, AdminCall& call, const Named<Zone>& zones, const Ledgers
   const auto used = ledgers.find(zone);
   if (used == ledgers.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
   const std::deque<Ledger>& choices = used->second;
-  const std::optional<std::string> redis = call.query("redis");
+  const std::optional<std::string> redis = exchange.query("redis");
   const auto ledger = redis ? std::ranges::find(choices, *redis, &Ledger::redis_name) : choices.begin();
   if (ledger == choices.end() || (!redis && choices.size() > 1)) {
     return exchange.fail(
         errors::bad_request.saying("the redis parameter must name a Redis in which this zone is counted"));
   }
 
-  const std::optional<std::string> key = call.query("key");
-  const std::string text = key ? *key : call.query("address").value_or("");
+  const std::optional<std::string> key = exchange.query("key");
+  const std::string text = key ? *key : exchange.query("address").value_or("");
   if (text.empty()) return exchange.fail(errors::bad_request.saying("key parameter is required"));
   const Subject subject{zone->grouped(exchange.arena.keep(text), exchange.arena), !key};
   Charge charge{&*ledger, subject, {zone->policy, ledger->storage_key(subject, exchange)}};
-  if (action == Action::set_limit) {
-    const std::string fault = read_override(exchange.whole_body().value_or(""), charge.claim);
-    if (!fault.empty()) return exchange.fail(errors::bad_request.saying(exchange.arena.keep(fault)));
-  }
+  if (action == Action::set_limit) read_override(exchange, charge.claim);
   return apply(action, charge, exchange);
 }
-
-std::string operation(std::string_view id, std::string_view summary, std::string_view more = "") {
-  return fmt::format(R"({{"operationId":"{}","summary":"{}","tags":["limits"],{}"parameters":[
-    {{"name":"zone","in":"path","required":true,"schema":{{"type":"string"}}}},
-    {{"name":"key","in":"query","description":"The key; required unless address is given","schema":{{"type":"string"}}}},
-    {{"name":"address","in":"query","description":"A client counted by address because its key was empty",
-      "schema":{{"type":"string"}}}},
-    {{"name":"redis","in":"query","description":"Which Redis, if the zone is counted in several",
-      "schema":{{"type":"string"}}}}],
-    "responses":{{"200":{{"description":"The key's limit, used, remaining, reset and override"}},
-      "400":{{"description":"A parameter or field is wrong"}},"404":{{"description":"No such zone"}},
-      "503":{{"description":"Redis is unavailable"}}}}}})",
-                     id, summary, more);
-}
-
-constexpr std::string_view override_body = R"("requestBody":{"required":true,"content":{"application/json":{"schema":{
-    "type":"object","required":["limit"],"additionalProperties":false,"properties":{
-      "limit":{"type":"integer","minimum":0},"expires_in":{"type":"integer","minimum":1,"default":86400}}}}}},)";
-
-constexpr std::string_view list_operation = R"({"operationId":"listLimits","tags":["limits"],
-    "summary":"The zones, with this gateway's totals and most refused keys",
-    "responses":{"200":{"description":"An array of zones"}}})";
 
 }  // namespace
 
@@ -153,12 +119,19 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const Ledgers& le
   const auto doing = [&zones, &ledgers](Action action) {
     return [action, &zones, &ledgers](AdminCall& call) { return act(action, call, zones, ledgers); };
   };
+  const std::vector<ApiField> whose{{"key", "string", "Required unless address is given"},
+                                    {"address", "string", "A client counted by address because its key was empty"},
+                                    {"redis", "string", "Which Redis, if the zone is counted in several"}};
+  const std::vector<ApiField> override_fields{{"limit", "integer", ""},
+                                              {"expires_in", "integer", "Seconds; a day by default"}};
   return {
-      {"GET", "limits", std::string{list_operation}, list},
-      {"GET", "limits/{zone}", operation("readLimit", "One key's usage"), doing(Action::read)},
-      {"PUT", "limits/{zone}", operation("overrideLimit", "Give one key another limit for a time", override_body),
+      {"GET", "limits", {"listLimits", "The zones, with this gateway's totals and most refused keys"}, list},
+      {"GET", "limits/{zone}", {"readLimit", "One key's usage", whose}, doing(Action::read)},
+      {"PUT",
+       "limits/{zone}",
+       {"overrideLimit", "Give one key another limit for a time", whose, override_fields},
        doing(Action::set_limit)},
-      {"DELETE", "limits/{zone}", operation("resetLimit", "Clear one key's usage and override"), doing(Action::reset)},
+      {"DELETE", "limits/{zone}", {"resetLimit", "Clear one key's usage and override", whose}, doing(Action::reset)},
   };
 }
 

@@ -69,8 +69,8 @@ end
 
 function log.reset(s) return s.used > 0 and s.at + s.window - now or 0 end
 
-function log.take(s, amount)
-  s.at, s.used, s.b = max(s.at, now), s.used + amount, s.b + 1
+function log.take(s, amount, age)
+  s.at, s.used, s.b = max(s.at, now - age), s.used + amount, s.b + 1
   call("HSET", s.key, s.b - 1, pack(s.at, amount))
   return s.b - 1
 end

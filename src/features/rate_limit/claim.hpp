@@ -27,9 +27,11 @@ struct Policy {
                                         : static_cast<std::int64_t>(std::clamp<double>(scaled, 1, largest_amount));
   }
 
-  // One gateway's part of the limit, while it cannot reach Redis.
-  Policy share(std::int64_t gateways) const {
-    return {algorithm, std::max<std::int64_t>(1, limit / gateways), std::max<std::int64_t>(1, burst / gateways),
+  // One gateway's part of the limit, while it cannot reach Redis. It has room for one request that the whole would
+  // admit.
+  Policy share(std::int64_t gateways, std::int64_t cost) const {
+    const std::int64_t room = std::max(burst / gateways, std::clamp<std::int64_t>(cost, 1, burst));
+    return {algorithm, algorithm == Algorithm::token_bucket ? std::max<std::int64_t>(1, limit / gateways) : room, room,
             window};
   }
 

@@ -53,7 +53,7 @@ void Decision::take_locally(bool for_failed_redis) {
     const bool stands_in = charge.redis_failed && charge.zone().on_error == Zone::OnError::local;
     if (for_failed_redis ? !stands_in : charge.ledger->shared.has_value()) continue;
     if (stands_in) {
-      charge.claim.policy = charge.zone().policy.share(shared_->fleet->gateways());
+      charge.claim.policy = charge.zone().policy.share(shared_->common->fleet.gateways(), charge.claim.cost);
       if (!charge.is_slot())
         shared_->write_back.watch(charge.ledger->local, {charge.zone().policy, charge.claim.policy});
     }

@@ -31,13 +31,9 @@ Task<> Fleet::keep_count(Loop& loop, Redis& redis) {
   RedisWords arguments;
   arguments.add(own_name()).add(lapses_after.count());
   while (true) {
-    const Instant now = Clock::now();
-    Instant due = next_beat_;
-    if (now >= due && next_beat_.compare_exchange_strong(due, now + beat)) {
-      const RedisResult result = co_await redis.run(presence(), keys, arguments);
-      if (result.ok()) record(result.value().integer());
-    }
-    co_await sleep_for(loop, std::chrono::ceil<Duration>(next_beat_.load() - Clock::now()));
+    co_await turns_.wait(loop, beat);
+    const RedisResult result = co_await redis.run(presence(), keys, arguments);
+    if (result.ok()) record(result.value().integer());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "sluice/redis.hpp"
+#include "sluice/turns.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -24,7 +25,7 @@ class Fleet {
 
   std::atomic<std::int64_t> gateways_{1};
   std::atomic<int> lower_counts_{0};
-  std::atomic<Instant> next_beat_{};
+  Turns turns_;
 };
 
 }  // namespace sluice::features::rate_limit

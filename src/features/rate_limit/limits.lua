@@ -6,7 +6,7 @@
 --
 -- luacheck: read globals algorithms actions
 local call, pack, read, keys, input = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
-local TAKE, FIXED_WINDOW, CLOCK_WINDOW = 1, 1, 2
+local TAKE, FIXED_WINDOW, CLOCK_WINDOW, STATE_SIZE = 1, 1, 2, 56
 
 local clock = call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -21,7 +21,7 @@ while position <= #input do
   local state, answer = stored[key], nil
 
   -- The commonest case by far is a take that fits in an open window. It needs none of the rest to be loaded.
-  if state and action == TAKE and claims == 1 and kind <= CLOCK_WINDOW and cost > 0 then
+  if state and #state == STATE_SIZE and action == TAKE and claims == 1 and kind <= CLOCK_WINDOW and cost > 0 then
     local used, at, ends, override_ends = read("<dddd", state)
     local closes = (kind == FIXED_WINDOW and at or at - at % window) + window
     local total = used + requests * cost

@@ -102,7 +102,7 @@ double Meter::take() {
   if (is_fixed() && s_.used == 0) s_.at = now_ - static_cast<double>(claim_.detail);
   s_.used += cost_;
   if (!is(Algorithm::sliding_log)) return s_.at;
-  s_.at = max(s_.at, now_);
+  s_.at = max(s_.at, now_ - static_cast<double>(claim_.detail));
   s_.log->push_back({s_.at, cost_});
   return s_.a + static_cast<double>(s_.log->size() - 1);
 }

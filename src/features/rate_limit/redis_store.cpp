@@ -4,11 +4,10 @@
 
 namespace sluice::features::rate_limit {
 
-RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name,
-                       std::shared_ptr<std::atomic<bool>> failing)
+RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_refusal)
     : redis_(std::move(redis)),
       name_(std::move(name)),
-      failing_(std::move(failing)),
+      last_refusal_(last_refusal),
       flush_(loop, [this] { flush(); }) {}
 
 RedisStore::Call& RedisStore::open_call(std::string_view key) {
@@ -65,14 +64,24 @@ Task<> RedisStore::send(Call call) {
   for (Completion<Answer>& caller : call.callers) caller.complete(answer);
 }
 
-// The client reports a Redis that does not answer. This is for one that answers with errors.
+Task<> RedisStore::finish() {
+  flush();
+  const std::list<Task<>> calls = std::exchange(in_flight_, {});
+  for (const Task<>& call : calls) co_await call;
+}
+
+// The client reports a Redis that does not answer. This is for one that answers with errors. On Cluster other nodes
+// go on counting meanwhile, so it is over only when there has been none for a while.
 void RedisStore::note_health(const RedisResult& result) {
-  const bool fails = !result.ok();
-  if (result.outcome() != RedisResult::Outcome::replied || *failing_ == fails || failing_->exchange(fails) == fails)
-    return;
-  if (fails) {
-    log(Level::error, "redis \"{}\" refuses to count rate limits, so on_error applies: {}", name_, result.failure());
-  } else {
+  constexpr Duration quiet_spell{5000};
+  if (result.outcome() != RedisResult::Outcome::replied) return;
+  if (!result.ok()) {
+    if (last_refusal_.exchange(Clock::now()) != Instant{}) return;
+    return log(Level::error, "redis \"{}\" refuses to count rate limits, so on_error applies: {}", name_,
+               result.failure());
+  }
+  Instant last = last_refusal_;
+  if (last != Instant{} && Clock::now() - last > quiet_spell && last_refusal_.compare_exchange_strong(last, {})) {
     log(Level::notice, "redis \"{}\" counts rate limits again", name_);
   }
 }

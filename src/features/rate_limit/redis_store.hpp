@@ -14,8 +14,8 @@ class RedisStore {
  public:
   enum class Result { done, not_done, unknown };
 
-  // `failing` is shared by the workers, so that the process logs a change once.
-  RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::shared_ptr<std::atomic<bool>> failing);
+  // `last_refusal` is shared by the workers, so that the process logs a change once.
+  RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_refusal);
 
   Redis& redis() const { return *redis_; }
 
@@ -23,6 +23,8 @@ class RedisStore {
   Task<Result> apply(Action action, Claims claims);
   Task<Result> apply(Action action, Claim& claim);
   void apply_unseen(Action action, Claim claim);
+  // Ends when all that has been asked for has.
+  Task<> finish();
 
  private:
   struct Answer {
@@ -41,7 +43,7 @@ class RedisStore {
 
   std::shared_ptr<Redis> redis_;
   std::string name_;
-  std::shared_ptr<std::atomic<bool>> failing_;
+  std::atomic<Instant>& last_refusal_;
   std::map<int, std::list<Call>> unsent_;  // by shard
   std::list<Task<>> in_flight_;
   Deferred flush_;

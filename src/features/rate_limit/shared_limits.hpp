@@ -10,16 +10,22 @@ namespace sluice::features::rate_limit {
 
 // All that one worker keeps for the limits in one Redis.
 struct SharedLimits {
+  // What the workers share. It goes by the Redis's name, and so outlives a change to its settings.
+  struct Common {
+    Fleet fleet;
+    WriteBack::Watched watched;
+    std::atomic<Instant> last_refusal{};
+  };
+
   static PerWorker<SharedLimits> in(const RedisHandle& redis, Loader& loader);
 
-  SharedLimits(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache,
-               std::shared_ptr<Fleet> shared_fleet, std::shared_ptr<std::atomic<bool>> failing);
+  SharedLimits(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache, std::shared_ptr<Common> shared);
 
+  std::shared_ptr<Common> common;
   RedisStore store;
   RefusalMemory refusals;
   Leases leases;
   WriteBack write_back;
-  std::shared_ptr<Fleet> fleet;
   Task<> counting_gateways;
   bool sharded;
 };

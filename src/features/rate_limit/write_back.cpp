@@ -8,8 +8,21 @@ constexpr std::size_t keys_at_once = 256;
 
 }  // namespace
 
+WriteBack::WriteBack(Loop& loop, RedisStore& redis, Watched& ever_watched)
+    : loop_(loop), redis_(redis), ever_watched_(ever_watched) {
+  const std::lock_guard lock{ever_watched_.mutex};
+  std::erase_if(ever_watched_.stores, [](const auto& entry) { return entry.first.expired(); });
+  for (const auto& [known, policies] : ever_watched_.stores) {
+    if (std::shared_ptr<LocalStore> store = known.lock()) stores_[std::move(store)] = policies;
+  }
+  task_ = run();
+}
+
 void WriteBack::watch(const std::shared_ptr<LocalStore>& store, const Policies& policies) {
-  stores_[store] = policies;
+  if (stores_.insert_or_assign(store, policies).second) {
+    const std::lock_guard lock{ever_watched_.mutex};
+    ever_watched_.stores[store] = policies;
+  }
   if (!task_.running()) task_ = run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "features/rate_limit/local_store.hpp"
 #include "features/rate_limit/redis_store.hpp"
@@ -16,7 +17,13 @@ class WriteBack {
     Policy share;  // as the local store does
   };
 
-  WriteBack(Loop& loop, RedisStore& redis) : loop_(loop), redis_(redis) {}
+  // Every store that the process has watched, so that a reload in an outage loses nothing.
+  struct Watched {
+    std::mutex mutex;
+    std::map<std::weak_ptr<LocalStore>, Policies, std::owner_less<>> stores;
+  };
+
+  WriteBack(Loop& loop, RedisStore& redis, Watched& ever_watched);
 
   // Says that a store may have something to report.
   void watch(const std::shared_ptr<LocalStore>& store, const Policies& policies);
@@ -27,6 +34,7 @@ class WriteBack {
 
   Loop& loop_;
   RedisStore& redis_;
+  Watched& ever_watched_;
   std::map<std::shared_ptr<LocalStore>, Policies> stores_;
   Task<> task_;
 };

@@ -1,5 +1,6 @@
 #include "features/rate_limit/zone.hpp"
 
+#include <boost/algorithm/string/erase.hpp>
 #include <fmt/core.h>
 
 #include "sluice/crypto.hpp"
@@ -63,6 +64,15 @@ Policy read_policy(const Options& options) {
   return policy;
 }
 
+bool may_hold_a_secret(const Argument& key) {
+  std::string text = lower_case(key.text());
+  boost::erase_all(text, "api_key_name");
+  constexpr std::string_view signs[] = {"authorization", "cookie", "key", "token", "secret", "password"};
+  return !key.expansions().empty() ||
+         (text.find('$') != std::string::npos &&
+          std::ranges::any_of(signs, [&text](std::string_view sign) { return text.find(sign) != std::string::npos; }));
+}
+
 const std::string& read_name(const Argument& name) {
   const auto allowed = [](char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '-' || c == '.'; };
   if (name.text().empty() || name.text().size() > 64 || !std::ranges::all_of(name.text(), allowed) || name == "off") {
@@ -82,6 +92,7 @@ Zone::Zone(const Directive& directive, Loader& loader)
                         {"key=", "rate=", "algorithm=", "align=", "burst=", "max=", "lease=", "cost=", "store=",
                          "size=", "on_error=", "empty=", "ipv6_prefix=", "shadow"}};
   key = loader.compile(options.required("key"));
+  key_is_secret = may_hold_a_secret(options.required("key"));
   policy = read_policy(options);
   if (const Argument* given = options.find("cost")) {
     cost = loader.compile(*given);
@@ -132,7 +143,7 @@ Ledger::Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loa
     redis_name = redis->name;
     shared = SharedLimits::in(*redis, loader);
   }
-  local = loader.shared<LocalStore>(key_start + (redis ? redis->identity : ""),
+  local = loader.shared<LocalStore>(key_start + (redis ? "@" + redis->name : ""),
                                     [&] { return std::make_shared<LocalStore>(zone.local_bytes, redis.has_value()); });
 }
 

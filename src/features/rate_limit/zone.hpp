@@ -37,6 +37,7 @@ struct Zone {
   Policy policy;
   bool is_local = false;
   bool shadow = false;
+  bool key_is_secret = false;
   OnError on_error = OnError::local;
   OnEmpty on_empty = OnEmpty::address;
   int ipv6_prefix = 64;

@@ -17,10 +17,10 @@ class StaticFiles final : public Feature {
     registry.directive({"index", any_http_level, 1, DirectiveRule::many, true});
     registry.directive({"try_files", {"server", "location"}, 2, DirectiveRule::many});
     registry.variable("document_root", {[this](Exchange& exchange) { return root_of(exchange).folder(exchange); }});
-    registry.variable(
-        "request_filename", {[this](Exchange& exchange) {
-          return exchange.arena.keep(root_of(exchange).path_of(exchange.request.uri, exchange).value_or(""));
-        }});
+    registry.variable("request_filename", {[this](Exchange& exchange) {
+                        return exchange.arena.keep(
+                            root_of(exchange).path_of(root_of(exchange).wanted_by(exchange), exchange).value_or(""));
+                      }});
   }
 
   void compile(RouteBuilder& route) override {

@@ -91,7 +91,7 @@ Task<Verdict> send_file(OpenFile file, const ReplySettings& settings, Exchange& 
     co_return exchange.fail(416);
   }
 
-  exchange.respond(status, "", exchange.type_by_extension());
+  exchange.respond(status, "", headers.find("Content-Type").value_or(exchange.type_by_extension()));
   if (is_what_was_asked) {
     exchange.detours.status = 0;
     headers.set("Last-Modified", exchange.arena.keep(http_date(validators.modified)));

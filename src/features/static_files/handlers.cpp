@@ -1,7 +1,5 @@
 #include "features/static_files/handlers.hpp"
 
-#include <fmt/core.h>
-
 namespace sluice::features::static_files {
 namespace {
 
@@ -9,13 +7,8 @@ Verdict refuse(const OpenFile& file, Exchange& exchange) {
   if (file.error == 0 || file.is_missing()) return exchange.fail(errors::not_found);
   const std::string cause = file.error == ELOOP ? R"(it is reached through a link; see "disable_symlinks")"
                                                 : std::generic_category().message(file.error);
-  exchange.log(Level::error, fmt::format("cannot open the file for \"{}\": {}", exchange.request.uri, cause));
+  exchange.log(Level::error, "cannot open the file: " + cause);
   return exchange.fail(file.error == EACCES || file.error == ELOOP ? errors::forbidden : errors::internal);
-}
-
-Verdict refuse_method(Exchange& exchange) {
-  exchange.response.headers.set("Allow", "GET, HEAD");
-  return exchange.fail(errors::method_not_allowed);
 }
 
 }  // namespace
@@ -23,10 +16,10 @@ Verdict refuse_method(Exchange& exchange) {
 Step ServeFile::run(Exchange& exchange) const {
   const Request& request = exchange.request;
   if (request.uri.ends_with('/')) return serve_index(exchange);
-  OpenFile file = root_->open(request.uri, exchange);
+  OpenFile file = root_->open(root_->wanted_by(exchange), exchange);
   if (file.is_folder()) return exchange.redirect_to_folder();
   if (!file.is_file()) return refuse(file, exchange);
-  if (request.method != "GET" && !request.is_head()) return refuse_method(exchange);
+  if (request.method != "GET" && !request.is_head()) return exchange.refuse_method("GET, HEAD");
   return send_file(std::move(file), settings_, exchange);
 }
 
@@ -36,11 +29,11 @@ Verdict ServeFile::serve_index(Exchange& exchange) const {
     const std::string_view name = index.render(exchange);
     if (name.starts_with('/')) return exchange.redirect_internally(name, request.args);
     const std::string_view uri = exchange.arena.join({request.uri, name});
-    const OpenFile file = root_->open(uri, exchange);
+    const OpenFile file = root_->open(exchange.arena.join({root_->wanted_by(exchange), name}), exchange);
     if (file.is_file()) return exchange.redirect_internally(uri, request.args);
     if (file.error != 0 && !file.is_missing()) return refuse(file, exchange);
   }
-  const OpenFile folder = root_->open(request.uri, exchange);
+  const OpenFile folder = root_->open(root_->wanted_by(exchange), exchange);
   return folder.is_folder() ? exchange.fail(errors::forbidden.saying("this folder has no index"))
                             : refuse(folder, exchange);
 }
@@ -63,8 +56,13 @@ Step TryFiles::run(Exchange& exchange) const {
     std::string_view uri = candidate.name.render(exchange);
     if (!uri.starts_with(root_->replaced())) uri = exchange.arena.join({root_->replaced(), uri});
     const OpenFile file = root_->open(uri, exchange);
+    if (file.error == ELOOP) return refuse(file, exchange);
     if (candidate.is_folder ? !file.is_folder() : !file.is_file()) continue;
-    if (!root_->is_whole_path()) request.uri = uri;
+    if (root_->is_whole_path()) {
+      exchange.state<FoundUnderAlias>() = {&exchange.block(), uri};
+    } else {
+      request.uri = uri;
+    }
     return Verdict::next;
   }
   if (fallback_status_ == 0) return exchange.redirect_internally(fallback_.render(exchange));

@@ -51,6 +51,11 @@ Root::Root(RouteBuilder& route) {
     parts.back().literal.pop_back();
     if (parts.size() == 1) fixed_start_ = parts[0].literal;
   }
+  if (parts.size() > 1 && !fixed_start_.empty()) {
+    std::error_code taken_for_a_files_start;
+    const bool is_folder = is_whole_path_ && fs::is_directory(fixed_start_, taken_for_a_files_start);
+    boundary_ = is_folder ? fixed_start_ : fixed_start_.substr(0, fixed_start_.rfind('/') + 1);
+  }
   text_ = Template{std::move(parts)};
   if (const Directive* links = route.inherited("disable_symlinks"))
     links_ = (*links)[0].flag() ? Links::none : Links::any;
@@ -59,24 +64,27 @@ Root::Root(RouteBuilder& route) {
 std::optional<std::string> Root::path_of(std::string_view uri, Exchange& exchange) const {
   std::string path{folder(exchange)};
   if (path.empty() && !text_.constant()) return std::nullopt;
-  if (!is_whole_path_) {
-    if (!uri.starts_with(replaced_)) return std::nullopt;
-    uri.remove_prefix(replaced_.size());
-    // Joined without a slash, "/img" and "-private" would name the folder's neighbour.
-    if (!uri.empty() && !uri.starts_with('/') && !path.ends_with('/')) path += '/';
-    path += uri;
-  }
+  if (!uri.starts_with(replaced_)) return std::nullopt;
+  uri.remove_prefix(replaced_.size());
+  // Joined without a slash, "/img" and "-private" would name the folder's neighbour.
+  if (!uri.empty() && !uri.starts_with('/') && !path.ends_with('/')) path += '/';
+  path += uri;
+  if (!boundary_.empty() && !is_within(path, boundary_)) return std::nullopt;
   if (!path.starts_with('/') || path.find('\0') != std::string::npos || climbs(path, fixed_start_.size()))
     return std::nullopt;
   return path;
 }
 
+std::string_view Root::wanted_by(const Exchange& exchange) const {
+  if (!is_whole_path_) return exchange.request.uri;
+  const auto* found = exchange.find<FoundUnderAlias>();
+  return found && found->location == &exchange.block() ? found->name : "";
+}
+
 // The root itself may be a link, as a release's "current" is.
 bool Root::permits(const std::string& path, const std::string& resolved, Exchange& exchange) const {
   if (links_ == Links::any || resolved == path) return true;
-  const bool names_a_file = is_whole_path_ && !text_.constant();
-  const std::string base =
-      names_a_file ? fixed_start_.substr(0, fixed_start_.rfind('/') + 1) : std::string{folder(exchange)};
+  const std::string base = boundary_.empty() ? std::string{folder(exchange)} : boundary_;
   std::error_code error;
   const std::string resolved_base = fs::canonical(base.empty() ? "/" : base, error);
   if (error || !is_within(resolved, resolved_base)) return false;

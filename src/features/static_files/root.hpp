@@ -21,6 +21,12 @@ struct OpenFile {
   int error = 0;
 };
 
+// What `try_files` found under an alias that stands for the whole URI.
+struct FoundUnderAlias {
+  const Directive* location = nullptr;
+  std::string_view name;
+};
+
 // A block's `root` or `alias`. Nothing that a request says, in its path or through a variable, leads outside the
 // folder that the directive's fixed part names.
 class Root {
@@ -31,6 +37,8 @@ class Root {
   // Absent if it would be outside.
   std::optional<std::string> path_of(std::string_view uri, Exchange& exchange) const;
   OpenFile open(std::string_view uri, Exchange& exchange) const;
+  // The part of the request's URI that follows the root or the alias.
+  std::string_view wanted_by(const Exchange& exchange) const;
   // The part of a URI that an alias stands for; empty for a root.
   std::string_view replaced() const { return replaced_; }
   bool is_whole_path() const { return is_whole_path_; }
@@ -42,6 +50,7 @@ class Root {
 
   Template text_;
   std::string fixed_start_;
+  std::string boundary_;  // if variables follow the fixed start, the folder that it names
   std::string replaced_;
   bool is_whole_path_ = false;  // an alias in a location that a pattern gives
   Links links_ = Links::inside;

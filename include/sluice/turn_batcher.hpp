@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "sluice/loop.hpp"
+
+namespace sluice {
+
+// Gathers what one turn of the loop asks for into a call for each group, in the order of asking. An item is sent even
+// if the task that asked is cancelled.
+template <class Group, class Item, class Answer>
+class TurnBatcher {
+ public:
+  // Must give an answer for each item.
+  using Send = std::function<Task<std::vector<Answer>>(const Group&, const std::vector<Item>&)>;
+
+  TurnBatcher(Loop& loop, std::size_t most_items, Send send)
+      : most_items_(most_items), send_(std::move(send)), flush_(loop, [this] { flush(); }) {}
+
+  void add(const Group& group, Item item, Pending<Answer>& answer) {
+    std::list<Call>& calls = unsent_[group];
+    if (calls.empty() || calls.back().items.size() == most_items_) calls.emplace_back();
+    calls.back().items.push_back(std::move(item));
+    calls.back().callers.emplace_back(answer);
+    flush_.schedule();
+  }
+
+ private:
+  struct Call {
+    std::vector<Item> items;
+    std::vector<Completion<Answer>> callers;
+  };
+
+  void flush() {
+    // Calls mostly end in order, and each has a timeout.
+    while (!in_flight_.empty() && !in_flight_.front().running()) in_flight_.pop_front();
+    for (auto& [group, calls] : std::exchange(unsent_, {})) {
+      for (Call& call : calls) in_flight_.push_back(carry_out(group, std::move(call)));
+    }
+  }
+
+  Task<> carry_out(Group group, Call call) {
+    std::vector<Answer> answers = co_await send_(group, call.items);
+    for (std::size_t i = 0; i < answers.size(); ++i) call.callers[i].complete(std::move(answers[i]));
+  }
+
+  std::size_t most_items_;
+  Send send_;
+  std::map<Group, std::list<Call>> unsent_;
+  std::list<Task<>> in_flight_;
+  Deferred flush_;
+};
+
+}  // namespace sluice

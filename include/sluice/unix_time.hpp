@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+template <class Unit = std::chrono::seconds>
+std::int64_t unix_time() {
+  return std::chrono::floor<Unit>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// RFC 3339 with any offset, or Unix seconds, from 1970 to 9999.
+std::optional<std::int64_t> parse_time(std::string_view text);
+// The whole text in one of the date library's formats. Without an offset it is UTC.
+std::optional<std::int64_t> parse_time(std::string_view text, const char* format);
+std::string rfc3339(std::int64_t seconds);
+
+}  // namespace sluice

@@ -1,0 +1,90 @@
+#include "features/admin/console.hpp"
+
+#include <algorithm>
+
+namespace sluice::features::admin {
+namespace {
+
+struct File {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr File files[] = {
+    {
+        "index.html",
+#include "features/admin/console/index.html.inc"
+    },
+    {
+        "console.css",
+#include "features/admin/console/console.css.inc"
+    },
+    {
+        "icon.svg",
+#include "features/admin/console/icon.svg.inc"
+    },
+    {
+        "main.js",
+#include "features/admin/console/main.js.inc"
+    },
+    {
+        "api.js",
+#include "features/admin/console/api.js.inc"
+    },
+    {
+        "dom.js",
+#include "features/admin/console/dom.js.inc"
+    },
+    {
+        "chart.js",
+#include "features/admin/console/chart.js.inc"
+    },
+    {
+        "overview.js",
+#include "features/admin/console/overview.js.inc"
+    },
+    {
+        "limits.js",
+#include "features/admin/console/limits.js.inc"
+    },
+    {
+        "links.js",
+#include "features/admin/console/links.js.inc"
+    },
+    {
+        "link.js",
+#include "features/admin/console/link.js.inc"
+    },
+    {
+        "link_form.js",
+#include "features/admin/console/link_form.js.inc"
+    },
+    {
+        "link_import.js",
+#include "features/admin/console/link_import.js.inc"
+    },
+};
+
+// Trusted Types make the browser refuse markup from a string, so a visitor's text can only ever be text.
+constexpr std::string_view policy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+std::string_view type_of(std::string_view name) {
+  if (name.ends_with(".js")) return "text/javascript; charset=utf-8";
+  if (name.ends_with(".css")) return "text/css; charset=utf-8";
+  return name.ends_with(".svg") ? "image/svg+xml" : "text/html; charset=utf-8";
+}
+
+}  // namespace
+
+Verdict serve_console(std::string_view path, Exchange& exchange) {
+  const File* file = std::ranges::find(files, path.empty() ? "index.html" : path, &File::name);
+  if (file == std::end(files)) return exchange.fail(errors::not_found);
+  if (exchange.request.method != "GET" && !exchange.request.is_head()) return exchange.refuse_method("GET, HEAD");
+  exchange.response.headers.set("Content-Security-Policy", policy);
+  exchange.response.headers.set("Referrer-Policy", "no-referrer");
+  return exchange.respond(200, file->text, type_of(file->name));
+}
+
+}  // namespace sluice::features::admin

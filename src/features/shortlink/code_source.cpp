@@ -1,0 +1,40 @@
+#include "features/shortlink/code_source.hpp"
+
+#include "sluice/crypto.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+// Scrambled codes show no gaps, so a worker reserves many at once.
+constexpr std::int64_t block_size = 1024;
+
+const RedisScript& codes_script() {
+  static const RedisScript script{
+#include "features/shortlink/codes.lua.inc"
+  };
+  return script;
+}
+
+}  // namespace
+
+Task<std::optional<std::string>> CodeSource::next(bool scrambled, std::int64_t skip) {
+  if (skip > 0) blocks_.clear();
+  if (!scrambled || blocks_.empty()) {
+    const std::int64_t count = scrambled ? block_size : 1;
+    RedisWords keys;
+    keys.add(keys_.codes());
+    RedisWords arguments;
+    arguments.add(count + skip).add(random_bytes(32));
+    const RedisResult result = co_await redis_.run(codes_script(), keys, arguments);
+    if (!result.ok()) co_return std::nullopt;
+    const std::int64_t last = result.value()[0].integer();
+    if (!scrambled) co_return sequential_code(last);
+    if (key_ != result.value()[1].text()) permutation_.emplace(key_ = result.value()[1].text());
+    blocks_.push_back({last - count + 1, last});
+  }
+  const std::int64_t number = blocks_.front().next++;
+  if (number == blocks_.front().last) blocks_.pop_front();
+  co_return permutation_->code(number);
+}
+
+}  // namespace sluice::features::shortlink

@@ -1,0 +1,56 @@
+#include "features/shortlink/csv_reader.hpp"
+
+#include <csv.h>
+
+#include <utility>
+
+namespace sluice::features::shortlink {
+
+struct CsvReader::Parser {
+  static void on_cell(void* text, std::size_t size, void* self) {
+    Parser& parser = *static_cast<Parser*>(self);
+    parser.row.emplace_back(size == 0 ? "" : static_cast<const char*>(text), size);
+    parser.row_bytes += size + 1;
+  }
+
+  // libcsv takes each half of a CRLF for the end of a row.
+  static void on_row(int ending, void* self) {
+    Parser& parser = *static_cast<Parser*>(self);
+    const bool ends_crlf = ending == '\n' && parser.after_return && parser.row.empty();
+    if (!ends_crlf) parser.rows.push_back(std::exchange(parser.row, {}));
+    parser.after_return = ending == '\r';
+    parser.row_bytes = 0;
+  }
+
+  csv_parser state{};
+  std::vector<Row> rows;
+  Row row;
+  std::size_t row_bytes = 0;
+  bool after_return = false;
+};
+
+CsvReader::CsvReader(char separator) : parser_(std::make_unique<Parser>()) {
+  csv_init(&parser_->state, CSV_REPALL_NL);
+  csv_set_delim(&parser_->state, separator);
+  csv_set_space_func(&parser_->state, [](unsigned char byte) { return byte == ' ' ? 1 : 0; });
+}
+
+CsvReader::~CsvReader() { csv_free(&parser_->state); }
+
+std::vector<CsvReader::Row> CsvReader::feed(std::string_view bytes) {
+  constexpr int inside_a_cell = 2;  // libcsv's FIELD_BEGUN
+  csv_parser& state = parser_->state;
+  if (!fault_.empty()) return {};
+  if (!bytes.empty()) {
+    csv_parse(&state, bytes.data(), bytes.size(), Parser::on_cell, Parser::on_row, parser_.get());
+    if (parser_->row_bytes + state.entry_pos > largest_row)
+      fault_ = "this row is longer than 64 KiB; is a quote left open?";
+  } else if (state.quoted != 0 && state.pstate == inside_a_cell) {
+    fault_ = "a quote that opens in this row is never closed";
+  } else {
+    csv_fini(&state, Parser::on_cell, Parser::on_row, parser_.get());
+  }
+  return std::exchange(parser_->rows, {});
+}
+
+}  // namespace sluice::features::shortlink

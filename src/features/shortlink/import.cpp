@@ -1,0 +1,200 @@
+#include <cstdio>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "features/shortlink/creation.hpp"
+#include "features/shortlink/csv_layout.hpp"
+#include "features/shortlink/transfer.hpp"
+#include "sluice/descriptor.hpp"
+#include "sluice/json.hpp"
+#include "sluice/unix_time.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::size_t piece_size = 64 * 1024;
+constexpr std::size_t links_at_once = 512;
+constexpr std::int64_t most_rows = 5'000'000;
+
+// The upload waits in a temporary file: one that breaks off then imports nothing, and a client that sends all of its
+// request before it reads cannot block the results.
+class Spool {
+ public:
+  Spool() {
+    if (!file_) throw_errno("cannot make a temporary file");
+  }
+
+  void write(std::string_view bytes) {
+    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() || std::fflush(file_.get()) != 0)
+      throw_errno("cannot keep the upload");
+  }
+  void rewind() { std::rewind(file_.get()); }
+  std::string read() {
+    std::string piece(piece_size, '\0');
+    piece.resize(std::fread(piece.data(), 1, piece.size(), file_.get()));
+    if (std::ferror(file_.get()) != 0) throw_errno("cannot read the upload back");
+    return piece;
+  }
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{std::tmpfile(), std::fclose};
+};
+
+struct Outcome {
+  enum class Kind { created, unchanged, failed };
+
+  std::int64_t row;
+  std::string code;
+  Kind kind = Kind::failed;
+  std::string_view label;
+  std::string message;
+};
+
+class Import {
+ public:
+  Import(const Site& site, Exchange& exchange)
+      : site_(site), exchange_(exchange), store_(site.service(exchange).store) {
+    const Json query{{"dry_run", exchange.query("dry_run").value_or("")}};
+    dry_run_ = Fields{query}.flag("dry_run").value_or(exchange.query("dry_run").has_value());
+    const std::string dates = lower_case(exchange.query("dates").value_or(""));
+    if (!dates.empty() && dates != "dmy" && dates != "mdy") throw BadInput{"dates must be dmy or mdy"};
+    if (!dates.empty()) order_ = dates == "dmy" ? DateOrder::day_first : DateOrder::month_first;
+    out_ = fmt::format(R"({{"code":200,"data":{{"dry_run":{},"rows":[)", dry_run_);
+  }
+
+  Task<Verdict> run(Spool& spool) {
+    std::string piece = spool.read();
+    if (piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
+    const CsvLayout layout{piece};
+    CsvReader reader{layout.separator};
+    for (bool ended = false; !ended && stopped_.empty(); piece = spool.read()) {
+      ended = piece.empty();
+      for (const CsvReader::Row& row : reader.feed(piece)) {
+        if (++row_ > most_rows) stopped_ = "a file may have at most 5,000,000 rows";
+        if (!stopped_.empty()) break;
+        if (row_ > static_cast<std::int64_t>(layout.header_row)) start_row(row, layout);
+        if (started_.size() >= links_at_once) co_await collect();
+      }
+      if (stopped_.empty() && !reader.fault().empty())
+        started_.push_back(refusal(++row_, "bad_row", stopped_ = reader.fault()));
+      co_await collect();
+      if (redis_failed_ && !exchange_.head_sent() && counts_[0] == 0)
+        co_return exchange_.fail(errors::redis_unavailable);
+      if (!exchange_.head_sent()) exchange_.begin_stream("application/json");
+      const bool delivered = co_await exchange_.stream(out_, false);
+      if (!delivered) co_return Verdict::drop;
+      out_.clear();
+      co_await sleep_for(exchange_.worker->loop(), Duration{0});  // rows that never reach Redis would hold the loop
+    }
+    const Json totals{{"created", counts_[0]},
+                      {"unchanged", counts_[1]},
+                      {"failed", counts_[2]},
+                      {"stopped", stopped_.empty() ? Json{} : Json(stopped_)}};
+    out_ = "\n]," + json_text(totals).substr(1) + "}\n";
+    const bool delivered = co_await exchange_.stream(out_, true);
+    co_return delivered ? Verdict::respond : Verdict::drop;
+  }
+
+ private:
+  static Task<Outcome> refusal(std::int64_t row, std::string_view label, std::string message) {
+    co_return Outcome{.row = row, .label = label, .message = std::move(message)};
+  }
+
+  void start_row(const CsvReader::Row& row, const CsvLayout& layout) {
+    if (std::ranges::all_of(row, [](const std::string& cell) { return trim(cell).empty(); })) return;
+    try {
+      for (Draft& draft : layout.read(row, order_)) {
+        // A date has only seconds. Within one, the file's order is kept, newest first as the export has it.
+        std::int64_t& created = draft.link.created_microseconds;
+        created = (created == 0 ? started_at_ : draft.link.created_at()) * 1'000'000 + 999'999 - row_ % 999'999;
+        started_.push_back(place(row_, std::move(draft)));
+      }
+    } catch (const BadInput& fault) {
+      started_.push_back(refusal(row_, fault.label, fault.what()));
+    }
+  }
+
+  // What an earlier row of a dry run would have done to this code: the hash of its target.
+  std::optional<std::size_t> pretend_to_store(const Link& link) {
+    const std::hash<std::string> hash;
+    const auto [place, is_new] = pretended_.try_emplace(hash(link.code), hash(link.url));
+    return is_new ? std::nullopt : std::optional{place->second};
+  }
+
+  Task<Outcome> place(std::int64_t row, Draft draft) {
+    Outcome outcome{row, draft.link.code, Outcome::Kind::created};
+    const std::size_t wanted = std::hash<std::string>{}(draft.link.url);
+    std::optional<std::size_t> existing;
+    std::optional<Error> error;
+    if (!dry_run_) {
+      Created created = co_await create_link(std::move(draft), site_, exchange_);
+      error = created.error;
+      if (!error) outcome.code = created.link.code;
+    } else if (!outcome.code.empty()) {
+      error = site_.routes(outcome.code, exchange_) ? code_taken : code_unreachable;
+      if (error->label == code_taken.label) existing = pretend_to_store(draft.link);
+    }
+    if (error && error->label == code_taken.label) {
+      const Found found = co_await store_.load(outcome.code);
+      if (found.link) existing = std::hash<std::string>{}(found.link->url);
+      if (existing == wanted) outcome.kind = Outcome::Kind::unchanged;
+      if (existing == wanted || (dry_run_ && !existing)) error.reset();
+      if (!found.available) error = errors::redis_unavailable;
+    }
+    if (!error) co_return outcome;
+    redis_failed_ = redis_failed_ || error->fault == Fault::redis;
+    co_return Outcome{row, outcome.code, Outcome::Kind::failed, error->label, std::string{error->message}};
+  }
+
+  Task<> collect() {
+    constexpr const char* kinds[] = {"created", "unchanged", "failed"};
+    for (const Task<Outcome>& task : started_) {
+      const Outcome outcome = co_await task;
+      Json result{{"row", outcome.row}, {"result", kinds[static_cast<int>(outcome.kind)]}};
+      if (!outcome.code.empty()) result["short_code"] = outcome.code;
+      if (outcome.kind == Outcome::Kind::failed) result.update({{"error", outcome.label}, {"msg", outcome.message}});
+      out_.append(counts_ == decltype(counts_){} ? "\n" : ",\n").append(json_text(result));
+      ++counts_[static_cast<int>(outcome.kind)];
+    }
+    started_.clear();
+    if (redis_failed_) stopped_ = "Redis failed; import the file again to go on";
+  }
+
+  const Site& site_;
+  Exchange& exchange_;
+  Store& store_;
+  bool dry_run_ = false;
+  DateOrder order_ = DateOrder::unknown;
+  std::int64_t started_at_ = unix_time();
+  std::int64_t row_ = 0;
+  std::array<std::int64_t, 3> counts_{};
+  bool redis_failed_ = false;
+  std::string stopped_;
+  std::string out_;
+  boost::unordered_flat_map<std::size_t, std::size_t> pretended_;
+  std::vector<Task<Outcome>> started_;
+};
+
+}  // namespace
+
+Task<Verdict> import_links(const Site& site, Exchange& exchange) {
+  if (starts_with_ignoring_case(exchange.request.headers.find("Content-Type").value_or(""), "multipart/")) {
+    throw BadInput{"send the file itself as the body, as curl --data-binary @FILE does"};
+  }
+  Import import{site, exchange};
+  Spool spool;
+  for (BodyPiece piece; !piece.last;) {
+    piece = co_await exchange.read_body();
+    if (piece.error) co_return exchange.fail(*piece.error);
+    if (!piece.data.empty()) spool.write(piece.data);
+  }
+  spool.rewind();
+  const Verdict verdict = co_await import.run(spool);
+  co_return verdict;
+}
+
+}  // namespace sluice::features::shortlink

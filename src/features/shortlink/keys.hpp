@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include <boost/crc.hpp>
+
+namespace sluice::features::shortlink {
+
+// The names of the Redis keys (format 1). Links are dealt by their code into partitions, each under one hash tag, so
+// that on Cluster they spread over the nodes, and yet a link and its indexes change in one script.
+class Keys {
+ public:
+  static constexpr std::size_t partitions = 16;
+
+  explicit Keys(const std::string& prefix) : start_(prefix + "link:1:") {
+    for (std::size_t i = 0; i < partitions; ++i) partition_starts_[i] = start_ + "{links-" + std::to_string(i) + "}:";
+  }
+
+  static std::size_t partition_of(std::string_view code) {
+    boost::crc_32_type crc;
+    crc.process_bytes(code.data(), code.size());
+    return crc.checksum() % partitions;
+  }
+
+  std::string link(std::string_view code) const { return of(partition_of(code), "l:", code); }
+  std::string statistics(std::string_view code) const { return of(partition_of(code), "s:", code); }
+  std::string visits(std::string_view code) const { return of(partition_of(code), "v:", code); }
+
+  std::string index(std::size_t partition) const { return of(partition, "index"); }
+  std::string targets(std::size_t partition) const { return of(partition, "targets"); }
+  std::string expiries(std::size_t partition) const { return of(partition, "expiries"); }
+  std::string writer(std::size_t partition, std::string_view name) const { return of(partition, "writer:", name); }
+
+  std::string codes() const { return start_ + "codes"; }
+  std::string reuse_claim(std::string_view digest) const { return start_ + "reuse:" + std::string{digest}; }
+
+ private:
+  std::string of(std::size_t partition, std::string_view kind, std::string_view name = "") const {
+    std::string key;
+    key.reserve(partition_starts_[partition].size() + kind.size() + name.size());
+    key.append(partition_starts_[partition]).append(kind).append(name);
+    return key;
+  }
+
+  std::string start_;
+  std::array<std::string, partitions> partition_starts_;
+};
+
+}  // namespace sluice::features::shortlink

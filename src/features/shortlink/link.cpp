@@ -1,0 +1,89 @@
+#include "features/shortlink/link.hpp"
+
+#include <algorithm>
+
+#include <fmt/compile.h>
+#include <nlohmann/json.hpp>
+
+#include "sluice/crypto.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+constexpr std::size_t time_digits = 18;
+constexpr std::size_t longest_code = 64;
+
+void append_text(std::string& out, std::string_view before, std::string_view text) {
+  out.append(before) += '"';
+  append_json_escaped(out, text);
+  out += '"';
+}
+
+void append_unless_zero(std::string& out, std::string_view before, std::int64_t number) {
+  if (number != 0) append_integer(out.append(before), number);
+}
+
+}  // namespace
+
+std::optional<Link> Link::decode(std::string_view code, std::string_view stored) {
+  try {
+    const auto fields = nlohmann::json::parse(stored.substr(std::min(id_size, stored.size())));
+    constexpr std::int64_t none = 0;
+    return Link{std::string{code},
+                std::string{stored.substr(0, id_size)},
+                fields.at("url"),
+                fields.value("created", none),
+                fields.value("title", ""),
+                fields.value("tags", std::vector<std::string>{}),
+                fields.value("starts_at", none),
+                fields.value("expires_at", none),
+                fields.value("max_visits", none),
+                fields.value("status", 302),
+                fields.value("forward_query", true)};
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string Link::encode() const {
+  std::string out;
+  out.reserve(url.size() + title.size() + 96);
+  append_text(out.append(id), R"({"url":)", url);
+  append_unless_zero(out, R"(,"created":)", created_microseconds);
+  if (!title.empty()) append_text(out, R"(,"title":)", title);
+  for (const std::string& tag : tags) append_text(out, &tag == tags.data() ? R"(,"tags":[)" : ",", tag);
+  if (!tags.empty()) out += ']';
+  append_unless_zero(out, R"(,"starts_at":)", starts_at);
+  append_unless_zero(out, R"(,"expires_at":)", expires_at);
+  append_unless_zero(out, R"(,"max_visits":)", max_visits);
+  append_unless_zero(out, R"(,"status":)", status == 302 ? 0 : status);
+  out += forward_query ? "}" : R"(,"forward_query":false})";
+  return out;
+}
+
+Link::State Link::state(std::int64_t now) const {
+  if (expires_at != 0 && now >= expires_at) return State::expired;
+  return now < starts_at ? State::not_started : State::active;
+}
+
+std::string Link::index_entry() const { return fmt::format(FMT_COMPILE("{:018}{}"), created_microseconds, code); }
+
+std::string Link::target_digest() const {
+  if (max_visits != 0) return "";
+  return sha256(fmt::format(FMT_COMPILE("{} {} {} {}"), status, forward_query, starts_at, url)).substr(0, 12);
+}
+
+bool is_code(std::string_view text) {
+  const auto allowed = [](char c) {
+    return is_letter(c) || is_digit(c) || c == '-' || c == '_' || c == '.' || c == '~';
+  };
+  return text.size() <= longest_code && text.find_first_not_of('.') != std::string_view::npos &&
+         std::ranges::all_of(text, allowed);
+}
+
+std::string_view code_in_index_entry(std::string_view entry) {
+  return entry.substr(std::min(time_digits, entry.size()));
+}
+
+}  // namespace sluice::features::shortlink

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace sluice::features::shortlink {
+
+// Times are Unix seconds, and 0 is none.
+struct Link {
+  enum class State { active, not_started, expired };
+  static constexpr std::size_t id_size = 16;
+
+  // As it is stored (format 1): its id, and then a JSON object.
+  static std::optional<Link> decode(std::string_view code, std::string_view stored);
+  std::string encode() const;
+
+  State state(std::int64_t now) const;
+  std::int64_t created_at() const { return created_microseconds / 1'000'000; }
+  // Sorts by time of creation.
+  std::string index_entry() const;
+  // The same for links that `reuse` may stand in for one another; empty for one that is never reused.
+  std::string target_digest() const;
+
+  std::string code;
+  std::string id;  // tells it from an earlier link with the same code
+  std::string url;
+  std::int64_t created_microseconds = 0;
+  std::string title;
+  std::vector<std::string> tags;
+  std::int64_t starts_at = 0;
+  std::int64_t expires_at = 0;
+  std::int64_t max_visits = 0;
+  int status = 302;
+  bool forward_query = true;
+};
+
+bool is_code(std::string_view text);
+std::string_view code_in_index_entry(std::string_view entry);
+
+}  // namespace sluice::features::shortlink

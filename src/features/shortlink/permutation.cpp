@@ -1,0 +1,69 @@
+#include "features/shortlink/permutation.hpp"
+
+#include <stdexcept>
+#include <utility>
+
+#include <boost/endian/conversion.hpp>
+#include <openssl/evp.h>
+
+#include "sluice/crypto.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+constexpr std::string_view digits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+constexpr std::size_t shortest = 6;
+constexpr std::size_t longest = 10;
+constexpr int rounds = 10;
+
+constexpr std::uint64_t codes_of_length(std::size_t length) {
+  return length == 0 ? 1 : digits.size() * codes_of_length(length - 1);
+}
+
+std::size_t length_for(std::uint64_t number) {
+  std::size_t length = shortest;
+  while (length < longest && number >= codes_of_length(length)) ++length;
+  return length;
+}
+
+std::string spelt(std::uint64_t number, std::size_t length) {
+  std::string code(length, '0');
+  for (; length > 0; number /= digits.size()) code[--length] = digits[number % digits.size()];
+  return code;
+}
+
+}  // namespace
+
+std::string sequential_code(std::uint64_t number) { return spelt(number, length_for(number)); }
+
+Permutation::Permutation(std::string_view key) : cipher_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+  const std::string bytes = sha256(key);
+  if (!cipher_ || EVP_EncryptInit_ex(cipher_.get(), EVP_aes_256_ecb(), nullptr,
+                                     reinterpret_cast<const unsigned char*>(bytes.data()), nullptr) != 1) {
+    throw std::runtime_error{"OpenSSL has no AES"};
+  }
+}
+
+std::uint64_t Permutation::mix(int round, std::size_t length, std::uint64_t half) const {
+  unsigned char block[16] = {static_cast<unsigned char>(round), static_cast<unsigned char>(length)};
+  boost::endian::store_little_u64(block + 8, half);
+  int size = 0;
+  EVP_EncryptUpdate(cipher_.get(), block, &size, block, sizeof block);
+  return boost::endian::load_little_u64(block) >> 1;
+}
+
+// A Feistel network over the code's two halves. Each round can be undone, so no two numbers meet.
+std::string Permutation::code(std::uint64_t number) const {
+  const std::size_t length = length_for(number);
+  std::uint64_t left_range = codes_of_length(length / 2);
+  std::uint64_t right_range = codes_of_length(length - length / 2);
+  std::uint64_t left = number / right_range;
+  std::uint64_t right = number % right_range;
+  for (int round = 0; round < rounds; ++round) {
+    left = std::exchange(right, (left + mix(round, length, right)) % left_range);
+    std::swap(left_range, right_range);
+  }
+  return spelt(left * right_range + right, length);
+}
+
+}  // namespace sluice::features::shortlink

@@ -1,0 +1,78 @@
+#include "features/shortlink/site.hpp"
+
+#include "sluice/fetch.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+constexpr Duration default_keep_expired = std::chrono::days{30};
+
+bool is_named(const Directive& server, std::string_view host) {
+  return std::ranges::any_of(server.all("server_name"), [host](const Directive* names) {
+    return std::ranges::any_of(names->args,
+                               [host](const Argument& name) { return equals_ignoring_case(name.text(), host); });
+  });
+}
+
+}  // namespace
+
+std::string path_before_code(const Directive& location) {
+  std::string_view pattern = location.args.back().text();
+  pattern = pattern.substr(0, pattern.find_first_of("([.\\$?+{|"));
+  const std::size_t first = pattern.find('/');
+  return first == std::string_view::npos ? "/" : std::string{pattern.substr(first, pattern.rfind('/') + 1 - first)};
+}
+
+Site::Site(RouteBuilder& route, const Entrances& entrances) : block_(route.block()), entrances_(entrances) {
+  const RedisHandle redis = redis_for(route.loader(), block_);
+  redis_name_ = redis.name;
+  service_ = Service::in(redis, route.duration("shortlink_keep_expired", default_keep_expired), route.loader());
+  if (const Directive* ttl = route.inherited("shortlink_ttl"); ttl && (*ttl)[0] != "never") {
+    lifetime = std::chrono::ceil<std::chrono::seconds>((*ttl)[0].duration()).count();
+  }
+  if (const Directive* codes = route.inherited("shortlink_codes"))
+    scrambles = (*codes)[0].one_of({"scrambled", "sequential"}) == 0;
+  if (const Directive* base = route.inherited("shortlink_base_url")) {
+    const std::optional<HttpUrl> url = HttpUrl::parse((*base)[0].text());
+    if (!url || url->target.find('$') != std::string::npos)
+      (*base)[0].fail_expecting("a URL such as https://s.example.com");
+    origin_ = (url->secure ? "https://" : "http://") + url->authority;
+    host_ = lower_case(url->server.host);
+    if (url->target != "/") path_ = url->target + (url->target.ends_with('/') || url->target.ends_with('=') ? "" : "/");
+  }
+}
+
+void Site::find_entrance() {
+  // The base URL's server is best, and then this location's own. Ties go by the order in the file.
+  const auto rank = [this](const Directive& location) {
+    const Directive* server = location.enclosing("server");
+    return std::tuple{!host_.empty() && is_named(*server, host_), server == block_.enclosing("server"),
+                      -location.position.line};
+  };
+  const Directive* best = nullptr;
+  for (const auto& [location, entrance] : entrances_) {
+    if (entrance.redis != redis_name_ || (best && rank(*location) <= rank(*best))) continue;
+    best = location;
+    entrance_ = &entrance;
+  }
+  if (path_.empty()) path_ = entrance_ ? entrance_->path : "/";
+}
+
+std::string Site::base_url(const Exchange& exchange) const {
+  if (!origin_.empty()) return origin_ + path_;
+  std::string url = exchange.connection->tls ? "https://" : "http://";
+  const std::optional<std::string_view> host = exchange.request.headers.find("Host");
+  return url.append(host ? *host : std::string_view{exchange.connection->local.text()}).append(path_);
+}
+
+bool Site::routes(std::string_view code, Exchange& exchange) const {
+  if (!entrance_) return true;
+  return entrance_->probe.reaches(host_.empty() ? exchange.request.host : host_, path_ + std::string{code}, exchange,
+                                  [this, &code](Exchange& probe) {
+                                    const auto reached = entrances_.find(&probe.block());
+                                    return reached != entrances_.end() && reached->second.redis == redis_name_ &&
+                                           reached->second.code.render(probe) == code;
+                                  });
+}
+
+}  // namespace sluice::features::shortlink

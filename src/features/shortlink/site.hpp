@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "features/shortlink/countries.hpp"
+#include "features/shortlink/service.hpp"
+#include "sluice/exchange.hpp"
+#include "sluice/route_builder.hpp"
+
+namespace sluice::features::shortlink {
+
+// A `shortlink_redirect`.
+struct Entrance {
+  Template code;
+  std::string redis;
+  RouteProbe probe;
+  std::string path;  // what its location has before the code, as far as the pattern shows
+};
+
+using Entrances = std::map<const Directive*, Entrance>;  // by location
+
+std::string path_before_code(const Directive& location);
+
+// The settings of one location that has to do with links.
+class Site {
+ public:
+  Site(RouteBuilder& route, const Entrances& entrances);
+  // Once every location has been compiled.
+  void find_entrance();
+
+  Service& service(const Exchange& exchange) const { return exchange.local(service_); }
+  const std::string& redis_name() const { return redis_name_; }
+  const Directive& block() const { return block_; }
+
+  // What a code follows in a short URL.
+  std::string base_url(const Exchange& exchange) const;
+  // Whether this code's short URL would reach a redirect, and be taken for this code. True where none is configured.
+  bool routes(std::string_view code, Exchange& exchange) const;
+
+  std::int64_t lifetime = 0;  // in seconds
+  bool scrambles = true;
+
+ private:
+  const Directive& block_;
+  const Entrances& entrances_;
+  const Entrance* entrance_ = nullptr;
+  std::string redis_name_;
+  PerWorker<Service> service_;
+  std::string origin_;  // empty for the request's own
+  std::string host_;
+  std::string path_;
+};
+
+}  // namespace sluice::features::shortlink

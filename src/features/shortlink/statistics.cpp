@@ -1,0 +1,96 @@
+#include "features/shortlink/statistics.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "features/shortlink/redirect.hpp"
+#include "sluice/unix_time.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+using Json = nlohmann::json;
+
+Json unless_zero(std::int64_t number) { return number == 0 ? Json{} : Json(number); }
+
+Json describe_visits(RedisValue stored, const std::string& code) {
+  Json visits = Json::array();
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    const Visit visit = Visit::decode(stored[i].text());
+    visits.push_back({{"code", code},
+                      {"ip", visit.address},
+                      {"ua", visit.user_agent},
+                      {"time", visit.time},
+                      {"country", visit.country},
+                      {"referrer", visit.referrer}});
+  }
+  return visits;
+}
+
+// Fills in the breakdowns, and returns the totals.
+Usage read_counts(RedisValue fields, Json& into) {
+  Usage usage;
+  for (const char* name : {"hourly", "regions", "referrers"}) into[name] = Json::object();
+  for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
+    const std::string_view field = fields[i].text();
+    const std::int64_t count = parse_integer(fields[i + 1].text()).value_or(0);
+    if (field == "clicks") usage.clicks = count;
+    if (field == "bots") usage.bot_clicks = count;
+    if (field == "visits") usage.visits = count;
+    if (field.size() > 2 && field[1] == ':')
+      into[field[0] == 'h'   ? "hourly"
+           : field[0] == 'c' ? "regions"
+                             : "referrers"][std::string{field.substr(2)}] = count;
+  }
+  return usage;
+}
+
+}  // namespace
+
+Json describe(const Link& link, const Usage& usage, const std::string& base_url) {
+  constexpr const char* states[] = {"active", "not_started", "expired"};
+  const Link::State state = link.state(unix_time());
+  return {
+      {"short_code", link.code},
+      {"short_url", base_url + link.code},
+      {"long_url", link.url},
+      {"title", link.title},
+      {"tags", link.tags},
+      {"created_at", link.created_at()},
+      {"starts_at", unless_zero(link.starts_at)},
+      {"expires_at", unless_zero(link.expires_at)},
+      {"max_visits", unless_zero(link.max_visits)},
+      {"status", link.status},
+      {"forward_query", link.forward_query},
+      {"state", state == Link::State::active && usage.has_used_up(link) ? "used_up" : states[static_cast<int>(state)]},
+      {"clicks", usage.clicks},
+      {"bot_clicks", usage.bot_clicks}};
+}
+
+Task<Verdict> answer_statistics(std::string code, Reader reader, std::int64_t most_visits, const Site& site,
+                                Exchange& exchange) {
+  Store& store = site.service(exchange).store;
+  const Found found = co_await store.load(code);
+  if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
+  const Link& link = *found.link;
+  RedisWords counts_command;
+  counts_command.add("HGETALL").add(store.keys().statistics(code));
+  RedisWords visits_command;
+  visits_command.add("LRANGE").add(store.keys().visits(code)).add(0).add(most_visits - 1);
+  const Task<RedisResult> reading_counts = store.redis().call(counts_command, counts_command[1]);
+  RedisResult visits{nullptr};
+  if (reader != Reader::anyone) visits = co_await store.redis().call(visits_command, visits_command[1]);
+  const RedisResult counts = co_await reading_counts;
+  if (!counts.ok() || !visits.ok()) co_return exchange.fail(errors::redis_unavailable);
+
+  Json data{{"recent_logs", describe_visits(visits.value(), code)}};
+  const Json described = describe(link, read_counts(counts.value(), data), site.base_url(exchange));
+  if (reader == Reader::admin) data.update(described);
+  for (const char* name : {"short_code", "short_url", "long_url", "created_at", "clicks", "bot_clicks"})
+    data[name] = described[name];
+  const bool target_is_guarded = link.max_visits != 0 || link.state(unix_time()) != Link::State::active;
+  if (target_is_guarded && reader != Reader::admin) data["long_url"] = nullptr;
+  exchange.response.headers.set("Cache-Control", "no-store");
+  co_return exchange.respond_data(data);
+}
+
+}  // namespace sluice::features::shortlink

@@ -1,0 +1,176 @@
+#include "features/shortlink/store.hpp"
+
+#include "sluice/log.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+constexpr std::size_t most_insertions_per_call = 128;
+constexpr int most_attempts_to_change = 16;
+constexpr Duration link_lifetime{300'000};
+// Short enough that a new link need not be announced to other gateways.
+constexpr Duration absence_lifetime{700};
+
+const RedisScript& insert_script() {
+  static const RedisScript script{
+#include "features/shortlink/insert.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& change_script() {
+  static const RedisScript script{
+#include "features/shortlink/change.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& visit_script() {
+  static const RedisScript script{
+#include "features/shortlink/visit.lua.inc"
+  };
+  return script;
+}
+
+Found found_in(const RedisResult& result, std::string_view code) {
+  if (!result.ok() || result.value().type() == RedisValue::Type::nil) return {result.ok()};
+  std::optional<Link> link = Link::decode(code, result.value().text());
+  if (!link) log(Level::error, "what Redis holds for the short code \"{}\" is not a link", code);
+  return {link.has_value(), link ? std::make_shared<const Link>(std::move(*link)) : nullptr};
+}
+
+}  // namespace
+
+Store::Store(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> cache)
+    : redis_(std::move(redis)),
+      cache_(std::move(cache)),
+      keys_(redis_->prefix()),
+      insertions_(loop, most_insertions_per_call, [this](int /*shard*/, const auto& all) { return insert_all(all); }) {}
+
+Task<RedisResult> Store::get(std::string_view code) {
+  RedisWords command;
+  command.add("GET").add(keys_.link(code));
+  RedisResult result = co_await redis_->call(command, command[1]);
+  co_return result;
+}
+
+Task<Found> Store::load(std::string_view code) {
+  if (!is_code(code)) co_return Found{true};
+  const RedisResult result = co_await get(code);
+  co_return found_in(result, code);
+}
+
+void Store::remember(NearCache::Ticket ticket, std::string_view code, const Found& found, Duration lifetime) {
+  const Link* link = found.link.get();
+  const std::size_t bytes =
+      link ? sizeof(Link) + link->url.size() + link->title.size() + 128 * (1 + link->tags.size()) : 0;
+  cache_->store(ticket, code, found, lifetime, sizeof(Found) + bytes);
+}
+
+Task<Found> Store::fetch(std::string_view code) {
+  const NearCache::Ticket ticket = cache_->ticket();
+  const Instant asked = Clock::now();
+  Found found = co_await load(code);
+  if (!found.available) {
+    const auto* known = std::any_cast<Found>(cache_->find_last_known(code));
+    co_return known && known->link ? *known : found;
+  }
+  if (is_code(code))
+    remember(ticket, code, found,
+             found.link ? link_lifetime : absence_lifetime - std::chrono::ceil<Duration>(Clock::now() - asked));
+  co_return found;
+}
+
+Task<std::optional<Usage>> Store::usage(std::string_view code) {
+  RedisWords command;
+  command.add("HMGET").add(keys_.statistics(code)).add("clicks").add("bots").add("visits");
+  const RedisResult result = co_await redis_->call(command, command[1]);
+  if (!result.ok()) co_return std::nullopt;
+  const auto count = [&result](std::size_t i) { return parse_integer(result.value()[i].text()).value_or(0); };
+  co_return Usage{count(0), count(1), count(2)};
+}
+
+Task<Store::Result> Store::insert(const Link& link, std::int64_t clicks) {
+  Pending<Result> answer;
+  insertions_.add(redis_->shard_of(keys_.index(Keys::partition_of(link.code))), {link, clicks}, answer);
+  const Result result = co_await answer;
+  co_return result;
+}
+
+Task<std::vector<Store::Result>> Store::insert_all(const std::vector<Insertion>& insertions) {
+  RedisWords keys;
+  RedisWords arguments;
+  for (const Insertion& one : insertions) keys.add(keys_.link(one.link.code));
+  std::array<std::size_t, Keys::partitions> index_places{};
+  std::string record;
+  for (const auto& [link, clicks] : insertions) {
+    const std::size_t partition = Keys::partition_of(link.code);
+    std::size_t& index = index_places[partition];
+    if (index == 0) index = keys.add(keys_.index(partition)).add(keys_.targets(partition)).size() - 1;
+    const std::size_t expiries = link.expires_at == 0 ? 0 : keys.add(keys_.expiries(partition)).size();
+    const std::size_t statistics = clicks == 0 ? 0 : keys.add(keys_.statistics(link.code)).size();
+    record.clear();
+    for (const std::size_t place : {index, index + 1, expiries, statistics})
+      record += {static_cast<char>(place), static_cast<char>(place >> 8)};
+    for (const std::string& text :
+         {std::to_string(link.expires_at), std::to_string(clicks), link.code, link.index_entry()})
+      record.append(text) += '\0';
+    const std::string digest = link.target_digest();
+    (record += static_cast<char>(digest.size())) += digest;
+    arguments.add(link.encode()).add(record);
+  }
+  const RedisResult result = co_await redis_->run(insert_script(), keys, arguments);
+  const std::string_view stored = result.ok() ? result.value().text() : "";
+  std::vector<Result> results(insertions.size(), Result::unavailable);
+  for (std::size_t i = 0; i < std::min(stored.size(), results.size()); ++i) {
+    results[i] = stored[i] == '1' ? Result::done : Result::refused;
+    if (stored[i] == '1') cache_->invalidate_here(insertions[i].link.code);
+  }
+  co_return results;
+}
+
+Task<Store::Result> Store::change(std::string_view code, const Change& change) {
+  if (!is_code(code)) co_return Result::missing;
+  const std::size_t partition = Keys::partition_of(code);
+  RedisWords keys;
+  keys.add(keys_.link(code)).add(keys_.statistics(code)).add(keys_.visits(code));
+  keys.add(keys_.index(partition)).add(keys_.targets(partition)).add(keys_.expiries(partition));
+  for (int attempt = 0; attempt < most_attempts_to_change; ++attempt) {
+    const RedisResult read = co_await get(code);
+    const Found found = found_in(read, code);
+    if (!found.available) break;
+    // Even for one that is missing, since an earlier attempt may have got no further than deleting it.
+    Result outcome = Result::missing;
+    if (found.link) {
+      Link link = *found.link;
+      RedisWords arguments;
+      arguments.add(code).add(link.index_entry()).add(read.value().text()).add(link.target_digest());
+      if (change(link)) arguments.add(link.encode()).add(link.target_digest()).add(link.expires_at);
+      const RedisResult written = co_await redis_->run(change_script(), keys, arguments);
+      if (written.ok() && written.value().integer() == 0) continue;
+      outcome = written.ok() ? Result::done : Result::unavailable;
+    }
+    const bool announced = co_await cache_->invalidate(code);
+    co_return announced ? outcome : Result::unavailable;
+  }
+  co_return Result::unavailable;
+}
+
+Task<Store::Result> Store::use_visit(std::shared_ptr<const Link> link, bool take) {
+  // The link may be a remembered one, so what is learnt of it is kept only if that is still current.
+  const Found* current = recall(link->code);
+  const bool is_current = current && current->link == link;
+  const NearCache::Ticket ticket = cache_->ticket();
+  RedisWords keys;
+  keys.add(keys_.link(link->code)).add(keys_.statistics(link->code));
+  RedisWords arguments;
+  arguments.add(link->id).add(take ? 1 : 0);
+  const RedisResult result = co_await redis_->run(visit_script(), keys, arguments);
+  if (!result.ok()) co_return Result::unavailable;
+  if (result.value().integer() != 0) co_return result.value().integer() > 0 ? Result::done : Result::missing;
+  if (is_current) remember(ticket, link->code, {true, link, true}, link_lifetime);
+  co_return Result::refused;
+}
+
+}  // namespace sluice::features::shortlink
