@@ -96,12 +96,12 @@ TEST(Admin, ABadCallSaysWhatIsWrong) {
                   "location / { rate_limit visitor; respond 200; }" + observed};
   EXPECT_THAT(gateway.admin("GET", "limits/visitr?key=a").json("/msg"), HasSubstr(R"("visitor")"));
   EXPECT_EQ(gateway.admin("GET", "limits/visitor").json("/msg"), "key parameter is required");
-  const std::vector<std::pair<std::string, std::string>> bodies{{"", "JSON object"},
+  const std::vector<std::pair<std::string, std::string>> bodies{{"", "limit is required"},
                                                                 {R"({"limit":-1})", "limit must be"},
-                                                                {R"({"limit":"9"})", "limit must be"},
+                                                                {R"({"limit":"many"})", "limit must be"},
                                                                 {R"({"limit":9,"expires_in":0})", "expires_in must be"},
                                                                 {R"({"limit":9,"ttl":5})", "ttl"},
-                                                                {repeat("[", 100'000), "JSON object"}};
+                                                                {repeat("[", 100'000), "not valid JSON"}};
   for (const auto& [body, cause] : bodies) {
     const Response response = gateway.admin("PUT", "limits/visitor?key=a", body);
     EXPECT_TRUE(is_error(response, 400));
@@ -109,6 +109,12 @@ TEST(Admin, ABadCallSaysWhatIsWrong) {
   }
   redis.kill();
   EXPECT_TRUE(is_error(gateway.admin("GET", "limits/visitor?key=a"), 503));
+}
+
+TEST(Admin, KeysThatMayBeCredentialsAreNotListed) {
+  Gateway gateway{"rate_limit_zone z key=$http_x_api_key rate=1/1h store=local;", limited};
+  for (int i = 0; i < 2; ++i) gateway.get("/", {{"X-API-Key", "hunter2"}});
+  EXPECT_THAT(gateway.admin("GET", "limits").json("/data/0/most_refused/0/key"), StartsWith("sha256:"));
 }
 
 }  // namespace

@@ -211,12 +211,12 @@ TEST(JwtKeyUrl, TheLastGoodKeysOutliveAFailureAndAWithdrawnOneDoesNot) {
   KeyServer keys;
   Gateway gateway{keys.directive("refresh=100ms"), guarded};
   EXPECT_TRUE(is_error(present(gateway, token), 503));
-  keys.publish(200, signer.jwks());
+  keys.publish(200, fmt::format(R"({{"keys":[{},{}]}})", Signer{"RS256", "weak", 1024}.jwk(), signer.jwk()));
   ASSERT_TRUE(eventually([&] { return present(gateway, token).status == 200; }));
   keys.publish(200, "<html>maintenance</html>");
   ASSERT_TRUE(keys.backend.receives(keys.backend.requests().size() + 3));
   EXPECT_EQ(present(gateway, token).status, 200);
-  keys.publish(200, Signer{"ES256", "2"}.jwks());
+  keys.publish(200, R"({"keys":[]})");
   EXPECT_TRUE(eventually([&] { return present(gateway, token).status == 401; }));
   EXPECT_EQ(occurrences(gateway.error_log(), "cannot get the keys"), 2U);
 }

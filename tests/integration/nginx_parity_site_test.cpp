@@ -207,6 +207,10 @@ TEST_F(SiteParity, TryFilesAndNamedLocations) {
       location /php/    { try_files $uri /front?path=$uri&$args; }
       location /lost/   { try_files $uri /front; }
       location /manual/ { alias @SITE@/docs/; try_files $uri $uri.txt =404; }
+      location ~ ^/ra/(.*)$ { alias @SITE@/$1; }
+      location ~ ^/rc/(.*)$ { alias @SITE@/; try_files $1 =404; }
+      location /download { proxy_pass http://backend; }
+      location /kept/   { internal; alias @SITE@/; expires $arg_e; }
       location /check   { try_files /notes =404; proxy_pass http://backend; }
       location /loop    { try_files /none /loop; }
       location = /front { internal; return 200 "$uri $args $request_uri $count"; }
@@ -227,6 +231,17 @@ TEST_F(SiteParity, TryFilesAndNamedLocations) {
                {404, "/manual/none"},
                {200, "/check?x=1"},
                {500, "/loop"},
+               {200, "/ra/docs/"},
+               {200, "/rc/notes"},
+               {404, "/rc/none"},
+               {200,
+                "/download",
+                {{"X-Reply", "X-Accel-Redirect=/kept/a%20b.txt?e=max"},
+                 {"X-Reply", "Content-Disposition=attachment"},
+                 {"X-Reply", "X-Other=1"}},
+                "POST",
+                "x"},
+               {404, "/download", {{"X-Reply", "X-Accel-Redirect=/kept/../notes"}}},
                {404, "/front"}});
 }
 

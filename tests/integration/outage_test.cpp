@@ -119,5 +119,49 @@ TEST(Outage, ARememberedRefusalIsNotTrustedOnceTheSubscriptionHasBroken) {
   EXPECT_TRUE(eventually([&] { return gateway.get("/").status == 200; }));
 }
 
+TEST(Outage, RetuningRedisInAnOutageGrantsNoSecondShareAndLosesNoCount) {
+  RedisServer redis;
+  const std::string zone = "rate_limit_zone z key=$uri rate=10/1h cost=$arg_n;";
+  Gateway first{redis.block() + zone, limited};
+  Gateway second{redis.block() + zone, limited};
+  ASSERT_TRUE(sees(first, 2));
+  redis.kill();
+  EXPECT_THAT(first.statuses("/k", 8), Contains(200).Times(5));
+  EXPECT_THAT(first.statuses("/dear?n=6", 2), ElementsAre(200, 429));
+  ASSERT_EQ(first.reload(redis.block("timeout 9s;") + zone, limited).status, 0);
+  EXPECT_THAT(first.statuses("/k", 3), Each(429));
+  redis.start();
+  EXPECT_TRUE(eventually([&] { return used(second, "/k") == "5"; }));
+}
+
+TEST(Outage, ASlotTakenBeforeRedisWasRetunedIsGivenBack) {
+  const RedisServer redis;
+  Backend backend{held};
+  const std::string rest = backend.upstream() + "rate_limit_zone z key=a algorithm=concurrency max=1 lease=1h;";
+  const std::string server = "location / { rate_limit z; proxy_pass http://backend; }" + observed;
+  Gateway gateway{redis.block() + rest, server};
+  HttpClient client = gateway.connect();
+  client.start({});
+  ASSERT_TRUE(backend.receives(1));
+  ASSERT_EQ(gateway.reload(redis.block("timeout 9s;") + rest, server).status, 0);
+  backend.release();
+  EXPECT_TRUE(eventually([&] { return used(gateway, "a") == "0"; }));
+}
+
+TEST(Outage, ADamagedKeyHarmsNoOtherAndRefusalsAreLoggedOnce) {
+  const RedisServer redis;
+  Gateway gateway{redis.block() + "rate_limit_zone z key=$uri rate=10/1h on_error=deny;", limited};
+  redis.command({"SET", "sluice:limit:1:z:fixed_window:{/k}", "junk"});
+  EXPECT_EQ(gateway.get("/k").body, "9");
+  for (int i = 0; i < 5; ++i) {
+    redis.command({"CONFIG", "SET", "maxmemory", "1"});
+    EXPECT_EQ(gateway.get("/k").status, 503);
+    redis.command({"CONFIG", "SET", "maxmemory", "0"});
+    EXPECT_EQ(gateway.get("/k").status, 200);
+  }
+  ASSERT_EQ(gateway.stop(), 0);
+  EXPECT_EQ(occurrences(gateway.error_log(), "refuses to count"), 1U);
+}
+
 }  // namespace
 }  // namespace sluice::test

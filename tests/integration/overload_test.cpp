@@ -58,5 +58,20 @@ TEST(Overload, AFullDiskCostsOnlyLogLinesAndLoggingResumes) {
   EXPECT_TRUE(eventually([&] { return contains(read_file(gateway.path("access.log")), "/after"); }));
 }
 
+TEST(Overload, RunningOutOfDescriptorsIsNotHeldAgainstTheBackends) {
+  Backend first;
+  Backend second;
+  Gateway gateway{fmt::format("upstream backend {{ server {} fail_timeout=1h; server {} fail_timeout=1h; }}",
+                              first.address(), second.address()),
+                  proxy_all,
+                  {.process = {.open_files = rlimit{64, 64}}}};
+  std::deque<HttpClient> crowd;
+  for (int i = 0; i < 80; ++i) crowd.emplace_back(gateway.port());
+  ASSERT_TRUE(gateway.logs_error("cannot accept connections"));
+  EXPECT_EQ(crowd.front().get("/").json("/error"), "overloaded");
+  crowd.clear();
+  EXPECT_TRUE(eventually([&] { return gateway.get("/").status == 200; }));
+}
+
 }  // namespace
 }  // namespace sluice::test

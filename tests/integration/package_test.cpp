@@ -18,7 +18,7 @@ std::string output_of(const std::vector<std::string>& command) {
 
 TEST(Package, TheDebRunsTheMainJobUnprivilegedAndOutsideTheCheckout) {
   const TempDir folder;
-  output_of({"cpack", "--config", SLUICE_BUILD_DIR "/CPackConfig.cmake", "-B", folder.path()});
+  output_of({"cpack", "--config", std::string{SLUICE_BUILD_DIR} + "/CPackConfig.cmake", "-B", folder.path()});
   std::string deb;
   for (const auto& entry : fs::directory_iterator{folder.path()})
     deb = entry.path().extension() == ".deb" ? entry.path().string() : deb;

@@ -23,23 +23,25 @@ TEST(StaticFiles, NoPathOrVariableLeadsOutOfTheRoot) {
       location /try      { try_files /$arg_f =404; }
       location /index/   { alias www/; index $arg_f; }
       location /variable { root www/$arg_f; try_files /secret.txt =404; }
+      location ~ ^/glued(.*)$ { alias www$1; }
       location ~ ^/capture(.*)$ { alias www/$1; })",
                   site};
   for (const char* target :
        {"/slash/page.txt", "/bare/page.txt", "/rewrite?f=page.txt", "/try?f=page.txt", "/capturepage.txt"}) {
     EXPECT_EQ(gateway.get(target).body, "public") << target;
   }
-  for (const char* target :
-       {"/../secret.txt", "/%2e%2e%2fsecret.txt", "/..%5csecret.txt", "/slash../secret.txt", "/slash%2e%2e/secret.txt",
-        "/bare-private/key.txt", "/bare../secret.txt", "/rewrite?f=../secret.txt", "/try?f=../secret.txt",
-        "/index/?f=../secret.txt", "/variable?f=..", "/capture../secret.txt", "/page.txt%00.gif"}) {
+  for (const char* target : {"/../secret.txt", "/%2e%2e%2fsecret.txt", "/..%5csecret.txt", "/slash../secret.txt",
+                             "/slash%2e%2e/secret.txt", "/bare-private/key.txt", "/bare../secret.txt",
+                             "/rewrite?f=../secret.txt", "/try?f=../secret.txt", "/index/?f=../secret.txt",
+                             "/variable?f=..", "/capture../secret.txt", "/glued-private/key.txt", "/page.txt%00.gif"}) {
     EXPECT_THAT(gateway.get(target).status, AnyOf(400, 403, 404)) << target;
   }
 }
 
 TEST(StaticFiles, ALinkIsFollowedOnlyWhileItStaysInside) {
   Gateway gateway{"",
-                  "root current; location /any/ { alias current/; disable_symlinks off; } location /none/ { alias "
+                  "root current; location /pick/ { alias www/$arg_d/; } location /any/ { alias current/; "
+                  "disable_symlinks off; } location /none/ { alias "
                   "current/; disable_symlinks on; }",
                   site};
   fs::create_symlink("www", gateway.path("current"));
@@ -48,7 +50,7 @@ TEST(StaticFiles, ALinkIsFollowedOnlyWhileItStaysInside) {
   fs::create_symlink("../www-private", gateway.path("www/folder"));
   for (const char* target : {"/page.txt", "/inside", "/any/outside", "/none/page.txt"})
     EXPECT_EQ(gateway.get(target).status, 200) << target;
-  for (const char* target : {"/outside", "/folder/key.txt", "/none/inside"})
+  for (const char* target : {"/outside", "/folder/key.txt", "/none/inside", "/pick/key.txt?d=folder"})
     EXPECT_TRUE(is_error(gateway.get(target), 403)) << target;
   EXPECT_TRUE(gateway.logs_error("disable_symlinks"));
 }

@@ -163,7 +163,7 @@ TEST_F(Tls, AnUpstreamIsShownACertificateAndCheckedOverTls) {
                                  proxy_ssl_name localhost; proxy_ssl_trusted_certificate {};
                                  proxy_ssl_certificate {}; proxy_ssl_certificate_key {};)",
                               application.port(), authority.file(), own.file, own.key),
-                  "location / { proxy_pass https://backend; }"};
+                  "location / { set $group backend; proxy_pass https://$group; }"};
   EXPECT_THAT(application.access_lines(1).at(0), HasSubstr(R"("GET /up HTTP/1.1" 200)"));
   EXPECT_EQ(gateway.get("/").body, "CN=gateway");
 }
@@ -198,8 +198,8 @@ TEST_F(Tls, ABrowserLoadsAPageAndTalksOverAWebSocket) {
   Backend backend{websocket_echo};
   Gateway gateway{file("include mime.types;" + backend.upstream() +
                        server(site, "root " + folder.path() + "; location /app/ { proxy_pass http://backend; }"))};
-  const Browser browser{fmt::format("https://localhost:{}/", gateway.port()), {"--ignore-certificate-errors"}};
-  ASSERT_TRUE(eventually([&] { return backend.requests().size() == 2; }, 4 * patience)) << browser.log();
+  const Browser browser{fmt::format("https://localhost:{}/", gateway.port())};
+  ASSERT_TRUE(eventually([&] { return backend.requests().size() == 2; }, 4 * patience));
   EXPECT_EQ(backend.last_request().body, "echo: from the browser");
 }
 

@@ -105,6 +105,16 @@ TEST(ReloadUnderLoad, ListenersComeAndGoAndARequestOnOneThatGoesFinishes) {
   EXPECT_EQ(client.read_response().status, 200);
 }
 
+TEST(ReloadUnderLoad, FewerWorkersCloseNoConnection) {
+  Gateway gateway{"", "return 200;", {.main = "worker_processes 3; worker_shutdown_timeout 100ms;"}};
+  std::vector<HttpClient> clients;
+  for (int i = 0; i < 6; ++i) ASSERT_EQ(clients.emplace_back(gateway.port()).get("/").status, 200);
+  ASSERT_EQ(gateway.reload(one_server("", "return 201;", "worker_shutdown_timeout 100ms;")).status, 0);
+  EXPECT_TRUE(throughout(
+      1500ms, [&] { return std::ranges::none_of(clients, [](HttpClient& client) { return client.readable(); }); }));
+  for (HttpClient& client : clients) EXPECT_EQ(client.get("/").status, 201);
+}
+
 TEST(Upgrade, UnderLoadRefusesNothingCutsNothingAndKeepsThePrivateRedis) {
   Backend backend{held};
   Gateway gateway{backend.upstream() + counting, counted + "listen unix:web.sock;", {.main = "worker_processes 2;"}};

@@ -134,6 +134,13 @@ TEST(Upstream, AHealthCheckTakesAServerOutAndPutsItBackWithNoRequestFailing) {
     ASSERT_TRUE(gateway.logs_error("fails its health check: status 503"));
     EXPECT_EQ(answers(gateway, 6), "bbbbbb");
     EXPECT_EQ(gateway.admin("GET", "status").json("/data/upstreams/backend/servers/0/status"), "down");
+    ASSERT_EQ(
+        gateway
+            .reload(group({server(sick), server(well, "weight=1 max_fails=9"), in_location ? "keepalive 8" : check}),
+                    fmt::format("location / {{ proxy_pass http://backend; {} }}", in_location ? check + ";" : ""))
+            .status,
+        0);
+    EXPECT_EQ(answers(gateway, 6), "bbbbbb");
     health = 200;
     EXPECT_TRUE(eventually([&] { return contains(answers(gateway, 2), "a"); }));
     EXPECT_EQ(occurrences(gateway.error_log(), "fails its health check"), 1U);

@@ -18,15 +18,16 @@ void await(const std::function<bool()>& condition, const char* what) {
 
 }  // namespace
 
-RedisCluster::RedisCluster(const std::vector<std::string>& arguments) {
-  for (int i = 0; i < 6; ++i) {
+RedisCluster::RedisCluster(const std::vector<std::string>& arguments, Shape shape) {
+  const int replicas = shape == Shape::with_replicas ? 3 : 0;
+  for (int i = 0; i < 3 + replicas; ++i) {
     const std::string bus_port = to_string(free_port());
     std::vector<std::string> words{"--cluster-enabled",
                                    "yes",
                                    "--cluster-port",
                                    bus_port,
                                    "--cluster-node-timeout",
-                                   "1500",
+                                   replicas > 0 ? "1500" : "15000",
                                    "--repl-diskless-sync-delay",
                                    "0",
                                    "--cluster-replica-validity-factor",
@@ -39,19 +40,19 @@ RedisCluster::RedisCluster(const std::vector<std::string>& arguments) {
     }
     for (int j = 0; j < i; ++j) nodes[j].command({"CLUSTER", "MEET", "127.0.0.1", to_string(node.port()), bus_port});
   }
-  for (int i = 0; i < 3; ++i) {
+  for (int i = 0; i < replicas; ++i) {
     await([&] { return nodes[i + 3].client().try_command({"CLUSTER", "REPLICATE", id(i)}).type == '+'; }, "meet");
   }
-  const auto is_ready = [](const RedisServer& node) {
+  const auto is_ready = [replicas](const RedisServer& node) {
     return contains(node.command({"CLUSTER", "INFO"}).text, "cluster_state:ok") &&
-           occurrences(node.command({"CLUSTER", "NODES"}).text, "slave") == 3;
+           occurrences(node.command({"CLUSTER", "NODES"}).text, "slave") == static_cast<std::size_t>(replicas);
   };
   await([&] { return std::ranges::all_of(nodes, is_ready); }, "form");
-  synchronise();
+  if (replicas > 0) synchronise();
 }
 
 std::string RedisCluster::block(std::string_view settings) const {
-  return fmt::format("redis main {{ cluster {} {}; {} }}\n", nodes[0].address(), nodes[4].address(), settings);
+  return fmt::format("redis main {{ cluster {} {}; {} }}\n", nodes[0].address(), nodes.back().address(), settings);
 }
 
 int RedisCluster::slot_of(const std::string& key) const {

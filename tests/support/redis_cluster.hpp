@@ -9,7 +9,9 @@ namespace sluice::test {
 /// Three primaries, which are nodes 0 to 2, and a replica of each, which are nodes 3 to 5.
 class RedisCluster {
  public:
-  explicit RedisCluster(const std::vector<std::string>& arguments = {});
+  enum class Shape { with_replicas, without_replicas };
+
+  explicit RedisCluster(const std::vector<std::string>& arguments = {}, Shape shape = Shape::with_replicas);
 
   /// Names two of the nodes.
   std::string block(std::string_view settings = "timeout 2s;") const;
