@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import time
 
 from .load import CONNECTIONS, Load
 from .scenarios import Scenario, Zone
@@ -17,13 +18,26 @@ for _, key in ipairs(redis.call("KEYS", ARGV[1])) do
 end
 return counts"""
 
+# ARGV[1] is what to count. The two sides name their keys differently.
+COUNT_LINKS = """
+local function total(pattern, read)
+  local sum = 0
+  for _, key in ipairs(redis.call("KEYS", pattern)) do sum = sum + read(key) end
+  return sum
+end
+local function clicks(key) return redis.call("HGET", key, "clicks") end
+local function one() return 1 end
+if ARGV[1] == "clicks" then return total("stats:*", clicks) + total("sluice:link:*:s:*", clicks) end
+return total("link:??????", one) + total("sluice:link:*:l:*", one)"""
+FLUSH_SECONDS = 3
+
 
 def check_replies(scenario: Scenario, servers: Servers, load: Load) -> None:
     gateway = servers.gateway
     if load.requests == 0 or load.socket_errors:
         raise gateway.failure(f"answered {load.requests} requests, with {load.socket_errors} socket errors")
     for status, body in load.samples:
-        if (status, body) != (200, scenario.body) and status != scenario.refusal:
+        if not (status == scenario.status and re.fullmatch(scenario.body, body)) and status != scenario.refusal:
             raise gateway.failure(f"answered {status} {body[:200]!r}")
     if load.refused and scenario.refusal is None:
         raise gateway.failure(f"answered {load.refused} of {load.requests} requests with an error")
@@ -31,11 +45,23 @@ def check_replies(scenario: Scenario, servers: Servers, load: Load) -> None:
         raise gateway.failure("logged an error")
 
 
+def _evaluate(script: str, argument: str, servers: Servers) -> list[str]:
+    command = ["redis-cli", "-p", str(servers.redis_port), "--raw", "EVAL", script, "0", argument]
+    return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.split()
+
+
+def _check_links(scenario: Scenario, servers: Servers, passed: int, abandoned: int) -> None:
+    deadline = time.monotonic() + FLUSH_SECONDS
+    while not passed <= (counted := int(_evaluate(COUNT_LINKS, scenario.links, servers)[0])) <= passed + abandoned:
+        if time.monotonic() > deadline:
+            raise servers.gateway.failure(f"answered {passed} requests, but Redis has {counted} {scenario.links}")
+        time.sleep(0.1)
+
+
 def _admitted_by_window(zone: Zone, servers: Servers) -> list[int]:
     ours = servers.gateway.name == SLUICE
     pattern = f"sluice:limit:*{zone.name}*" if ours else f"rate:{zone.name}:*"
-    command = ["redis-cli", "-p", str(servers.redis_port), "--raw", "EVAL", READ_COUNTS, "0", pattern]
-    words = subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.split()
+    words = _evaluate(READ_COUNTS, pattern, servers)
     if not words or not all(word.isdigit() for word in words):
         raise servers.gateway.failure(f"left no counts under {pattern} in Redis {' '.join(words[:20])}")
     # The peer counts its refusals too.
@@ -45,12 +71,16 @@ def _admitted_by_window(zone: Zone, servers: Servers) -> list[int]:
 def check_counts(scenario: Scenario, servers: Servers, loads: list[Load]) -> None:
     """`loads` is all that the servers have been sent."""
     zone, gateway = scenario.zone, servers.gateway
+    passed = sum(load.requests - load.refused + sum(n for (status, _), n in load.samples.items() if status < 400)
+                 for load in loads)
+    # wrk abandons the requests that are in flight when its time is up.
+    abandoned = CONNECTIONS * len(loads)
+    if scenario.links:
+        _check_links(scenario, servers, passed, abandoned)
     if zone is None:
         return
     windows = _admitted_by_window(zone, servers)
-    passed = sum(load.requests - load.refused + load.samples[200, scenario.body] for load in loads)
-    # wrk abandons the requests that are in flight when its time is up.
-    if not passed <= sum(windows) <= passed + CONNECTIONS * len(loads):
+    if not passed <= sum(windows) <= passed + abandoned:
         raise gateway.failure(f"admitted {passed} requests, but Redis counts {sum(windows)}")
     if scenario.refusal is not None and max(windows) != zone.limit:
         raise gateway.failure(f"admitted {max(windows)} requests in a window whose limit is {zone.limit}")

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .process import Process
-from .scenarios import Scenario
+from .scenarios import LINK, TARGET, Scenario
 from .servers import Servers
 
 CONNECTIONS = 64
@@ -35,9 +35,20 @@ class Load:
 
 
 def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple[int, bytes]:
-    connection.request("GET", scenario.path.replace("{n}", "1"), headers={"User-Agent": USER_AGENT})
+    connection.request("POST" if scenario.form else "GET", scenario.path.replace("{n}", "1"), scenario.form or None,
+                       {"User-Agent": USER_AGENT})
     reply = connection.getresponse()
-    return reply.status, reply.read()
+    body = reply.read()
+    return reply.status, reply.getheader("Location", "").encode() or body
+
+
+def prepare(scenario: Scenario, servers: Servers) -> None:
+    if scenario.links != "clicks":
+        return
+    with contextlib.closing(_connect(scenario, servers)) as connection:
+        connection.request("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
+        if connection.getresponse().status != 200:
+            raise servers.gateway.failure("did not create the link")
 
 
 def _connect(scenario: Scenario, servers: Servers) -> http.client.HTTPConnection:
@@ -52,7 +63,7 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     scheme = "https" if scenario.tls else "http"
     command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
                "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
-               f"{scheme}://127.0.0.1:{connection.port}", "--", scenario.path, str(scenario.keys)]
+               f"{scheme}://127.0.0.1:{connection.port}", "--", scenario.path, str(scenario.keys), scenario.form]
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
     with Process("wrk", command, core, servers.folder) as wrk, contextlib.closing(connection):

@@ -69,6 +69,7 @@ def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds:
     for number in range(1, rounds + 1):
         for side in sides:
             with servers.start(side, sluice, cores) as running:
+                load.prepare(scenario, running)
                 _, warm_up = _measure(scenario, running, cores.load, WARM_UP_SECONDS)
                 result, sent = _measure(scenario, running, cores.load, seconds)
                 check_counts(scenario, running, [warm_up, sent])
@@ -81,6 +82,7 @@ def hold(scenario: Scenario, layout: str, sluice: Path, seconds: int) -> None:
     """Keeps Sluice alone under load, with its pid on standard output for a profiler."""
     cores = choose_cores(layout)
     with servers.start(SLUICE, sluice, cores) as running:
+        load.prepare(scenario, running)
         _measure(scenario, running, cores.load, WARM_UP_SECONDS)
         print(running.gateway.pid, flush=True)
         result, _ = _measure(scenario, running, cores.load, seconds)

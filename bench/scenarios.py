@@ -1,8 +1,11 @@
 """What is measured. A scenario is an entry here, and a location in config/ for Sluice and for each of its peers."""
 
+import re
 from dataclasses import dataclass
 
 HELLO = b"hello, world\n"
+TARGET = "https://example.com/a/page?with=a-query"
+LINK = "hot123"
 FROM_BACKEND = b"hello from the backend\n"
 
 
@@ -20,15 +23,18 @@ class Scenario:
     path: str  # {n} stands for each number from 1 to `keys` in turn
     peers: tuple[str, ...]  # the best of them is the one to beat
     target: float  # the peer's CPU time per request over Sluice's
-    body: bytes = HELLO  # of an admitted request
+    status: int = 200  # of an admitted request
+    body: bytes = re.escape(HELLO)  # a pattern for its body, or for a redirect its Location
+    form: str = ""  # makes it a POST
     refusal: int | None = None  # the status of nearly every reply, where requests are meant to be refused
     zone: Zone | None = None
     keys: int = 1
     tls: bool = False
+    links: str = ""  # what Redis must count: "clicks" or "created"
 
     @property
     def uses_redis(self) -> bool:
-        return self.zone is not None
+        return self.zone is not None or bool(self.links)
 
 
 OPEN = Zone("open", 1_000_000_000)
@@ -42,4 +48,7 @@ SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 3.5, zone=OPEN, keys=10_000),
     Scenario("flood", "/flood?k={n}", ("OpenResty",), 5.0, zone=TIGHT, refusal=429),
     Scenario("limit-proxy", "/limitproxy?k={n}", ("OpenResty",), 3.0, zone=OPEN, body=FROM_BACKEND),
+    Scenario("redirect", f"/{LINK}", ("OpenResty",), 5.0, status=302, body=re.escape(TARGET.encode()), links="clicks"),
+    Scenario("create", "/api/create", ("OpenResty",), 3.0, body=rb'.*"short_code":"\w{6}".*\s*', links="created",
+             form=f"url={TARGET}"),
 )}

@@ -1,7 +1,15 @@
--- Arguments: a path, and how many numbers to put in turn for its {n}.
+-- Arguments: a path, how many numbers to put in turn for its {n}, and a form to post, with a new target each time.
 
 function init(args)
   local path, keys = args[1], tonumber(args[2])
+  if args[3] ~= "" then
+    local template, posted = wrk.format("POST", path, nil, args[3] .. "0000000000"):sub(1, -11), os.time() % 1000 * 1e7
+    function request()
+      posted = posted + 1
+      return template .. string.format("%010d", posted)
+    end
+    return
+  end
   -- wrk stays out of Lua altogether unless `request` is defined.
   if keys == 1 then
     wrk.path = path:gsub("{n}", 1)

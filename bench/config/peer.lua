@@ -36,4 +36,31 @@ function peer.limit(zone, most)
   if run(LIMIT, 1, key) > most then return answer(429) end
 end
 
+function peer.create()
+  ngx.req.read_body()
+  local args = ngx.req.get_post_args()
+  local client = open()
+  local code = args.custom_code or string.format("%06x", assert(client:incr("link:id")))
+  assert(client:set("link:" .. code, cjson.encode { url = args.url, created_at = ngx.time() }, "NX"))
+  client:set_keepalive(10000)
+  return answer(200, { short_code = code, short_url = "http://localhost/" .. code, long_url = args.url })
+end
+
+function peer.redirect(code)
+  local client = open()
+  local url = ngx.shared.links:get(code)
+  if not url then
+    url = cjson.decode(assert(client:get("link:" .. code))).url
+    ngx.shared.links:set(code, url, 300)
+  end
+  local visit = { code = code, ip = ngx.var.remote_addr, ua = ngx.var.http_user_agent, time = ngx.time() }
+  client:init_pipeline()
+  client:hincrby("stats:" .. code, "clicks", 1)
+  client:lpush("visits:" .. code, cjson.encode(visit))
+  client:ltrim("visits:" .. code, 0, 999)
+  assert(client:commit_pipeline())
+  client:set_keepalive(10000)
+  return ngx.redirect(url, 302)
+end
+
 return peer

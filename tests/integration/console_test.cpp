@@ -142,7 +142,7 @@ TEST_F(Console, AFileIsCheckedAndThenImported) {
   browser->press("Import");
   browser->fill("File", gateway.path("links.csv"));
   browser->press("Check first");
-  ASSERT_TRUE(browser->shows("To be created\n3,000"));
+  ASSERT_TRUE(browser->shows("To be created\n3,000")) << browser->text();
   EXPECT_TRUE(browser->shows("invalid url format"));
   EXPECT_EQ(visit(gateway, "link7").status, 404);
   browser->photograph("import");
