@@ -13,7 +13,7 @@ export function el(spec, ...children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith('on')) node.addEventListener(name.slice(2), value);
     else if (name === 'style') Object.assign(node.style, value);
-    else if (value || value === 0) node.setAttribute(name, value === true ? '' : value);
+    else if (value || value === 0 || value === '') node.setAttribute(name, value === true ? '' : value);
   }
   return fill(node, children);
 }
