@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -8,7 +9,11 @@ namespace sluice {
 // Raw bytes; see to_hex().
 std::string sha1(std::string_view data);
 std::string sha256(std::string_view data);
+std::string hmac_sha256(std::string_view key, std::string_view data);
 std::string random_bytes(std::size_t count);
+
+std::string to_base64(std::string_view bytes);
+std::optional<std::string> from_base64(std::string_view text);
 
 // Takes a time that tells nothing of where the two differ.
 bool secrets_equal(std::string_view a, std::string_view b);

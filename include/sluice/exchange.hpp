@@ -23,6 +23,7 @@ struct ssl_st;
 namespace sluice {
 
 class Buffer;
+class ReplyTap;
 class Stream;
 struct Directive;
 struct Route;
@@ -121,8 +122,10 @@ class Exchange {
   // Whether a second reader would miss some of it.
   bool body_is_spent() const { return body_is_spent_; }
 
-  // From here on, a client that closes its connection cancels the handler's task.
-  void cancel_if_client_leaves() { transport_.cancel_if_client_leaves(); }
+  // From here on, a client that closes its connection cancels the handler's task, unless `is_seen_through`.
+  void cancel_if_client_leaves() {
+    if (!is_seen_through) transport_.cancel_if_client_leaves();
+  }
 
   // Runs a bodiless GET through rewrite and content, with this request's headers and variables, and drops the
   // reply's body. The result lasts as long as this request, and is null if subrequests nest too deeply.
@@ -178,6 +181,9 @@ class Exchange {
   std::uint64_t bytes_sent = 0;
   std::uint64_t body_bytes_sent = 0;
   bool may_enter_internal_locations = false;
+  bool is_authenticated = false;
+  bool is_seen_through = false;  // something besides the client depends on the outcome
+  bool was_forwarded = false;    // so an upstream may have acted on it, even if it failed
   std::string_view answered_by;  // the directive that made the reply; empty if an upstream did
 
   // Where the request has been sent, for the phase cursor.
@@ -197,6 +203,10 @@ class Exchange {
   Exchange* parent = nullptr;  // of a subrequest
 
  private:
+  friend class ReplyTap;
+
+  Task<bool> send(std::string_view piece, bool last);
+
   struct Attachment {
     const void* type;
     void* object;
@@ -210,7 +220,9 @@ class Exchange {
   std::vector<std::pair<const Variable*, std::string_view>> assignments_;
   std::optional<std::string> whole_body_;
   mutable std::string id_;
-  bool head_sent_ = false;
+  ReplyTap* tap_ = nullptr;
+  bool head_sent_ = false;  // as the handler sees it, though a tap may hold it back
+  bool head_written_ = false;
   bool body_is_spent_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "sluice/dialer.hpp"
+#include "sluice/message.hpp"
 #include "sluice/tls.hpp"
 
 // For the few requests that the gateway makes for itself, each on a connection of its own.
@@ -27,6 +28,8 @@ struct Fetch {
   std::string tls_name;
   Duration timeout{5000};           // for all of it
   std::size_t most_body_bytes = 0;  // with 0, the body is not read
+  std::vector<Field> fields;
+  std::optional<std::string_view> body;
 };
 
 struct Fetched {
@@ -35,7 +38,7 @@ struct Fetched {
   std::string failure;
 };
 
-// A GET. Redirects are not followed.
+// A GET, or with a body a POST. Redirects are not followed.
 Task<Fetched> fetch(Dialer& dialer, const Fetch& request);
 
 }  // namespace sluice

@@ -33,6 +33,8 @@ class NearCache {
   virtual Task<bool> invalidate_prefix(std::string_view prefix) = 0;
   // On every worker of this process. Enough for an entry that is stored for less than a second.
   virtual void invalidate_here(std::string_view key) = 0;
+  // The channel and the message with which a script can PUBLISH an invalidation together with its change.
+  virtual RedisWords announcement(std::string_view key) const = 0;
 };
 
 // Caches with the same Redis and topic invalidate each other, on every gateway. The size is for each worker.

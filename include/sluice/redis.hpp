@@ -107,7 +107,13 @@ class Redis {
   virtual Task<RedisResult> call(const RedisWords& command, std::string_view key) = 0;
   // By EVALSHA, loading the script if Redis has lost it. All the keys must be of one shard.
   virtual Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) = 0;
+  // Runs a script that writes, and waits until that many replicas have all that was written up to then. If too few
+  // have it in time, the outcome is unknown. Each call in flight holds a connection of its own.
+  virtual Task<RedisResult> run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                           std::int64_t replicas) = 0;
 
+  // For each primary, a key by which call() finds it. Empty while they are not all known.
+  virtual std::vector<std::string> keys_to_every_server() const = 0;
   // Keys can be used in one call if this gives the same number for each: the slot on Cluster, otherwise 0.
   virtual int shard_of(std::string_view key) const = 0;
   // False while calls on this key would fail at once.

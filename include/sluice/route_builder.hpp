@@ -56,6 +56,8 @@ class RouteBuilder {
   virtual void set_content(HandlerPtr handler, const Directive& source) = 0;
   // For a route that no directive gives any content. `name` is what the log says of its replies.
   virtual void set_default_content(HandlerPtr handler, std::string_view name) = 0;
+  // Puts a handler in the content's place, which is given the content to run.
+  virtual void wrap_content(std::function<HandlerPtr(HandlerPtr content)> wrap) = 0;
   virtual void set_error_pages(std::shared_ptr<const ErrorPages> pages) = 0;
   virtual void on_reply_head(HookPtr hook) = 0;
   virtual void on_log(HookPtr hook) = 0;

@@ -18,6 +18,7 @@ struct Variable {
   VariableReader read;
   std::function<void(Exchange&, std::string_view)> write;  // empty unless it can be assigned
   bool needs_body = false;
+  bool names_user = false;  // no other user can give it the same value
 };
 
 // Text with variables in it, compiled by Loader::compile().

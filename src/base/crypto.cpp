@@ -4,12 +4,14 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/rand.h>
 
 namespace sluice {
 namespace {
 
 unsigned char* bytes_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
 std::string digest(const EVP_MD* algorithm, std::string_view data) {
   std::string result(EVP_MD_get_size(algorithm), '\0');
@@ -27,6 +29,30 @@ std::string sha256(std::string_view data) {
   // Fetched once, since an implicit fetch takes a lock for every digest.
   static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   return digest(algorithm, data);
+}
+
+std::string hmac_sha256(std::string_view key, std::string_view data) {
+  std::string mac(32, '\0');
+  if (!HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(data), data.size(), bytes_of(mac),
+            nullptr)) {
+    throw std::runtime_error("OpenSSL could not sign");
+  }
+  return mac;
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  text.resize(EVP_EncodeBlock(bytes_of(text), bytes_of(bytes), static_cast<int>(bytes.size())));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const int size = EVP_DecodeBlock(bytes_of(bytes), bytes_of(text), static_cast<int>(text.size()));
+  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
+  if (size < padding) return std::nullopt;
+  bytes.resize(size - padding);
+  return bytes;
 }
 
 std::string random_bytes(std::size_t count) {

@@ -61,14 +61,16 @@ Task<Fetched> fetch(Dialer& dialer, const Fetch& request) {
   if (!dialed.stream) co_return Fetched{.failure = "cannot connect: " + dialed.failure};
   Stream& stream = dialed.stream;
 
-  std::string head = "GET ";
+  std::string head = request.body ? "POST " : "GET ";
   append_percent_encoded(head, request.target, unsafe_in::target);
   head += " HTTP/1.1\r\n";
   append_field(head, "Host", request.host);
+  for (const Field& field : request.fields) append_field(head, field.name, field.value);
+  if (request.body) append_field(head, "Content-Length", std::to_string(request.body->size()));
   head += "User-Agent: sluice\r\nAccept: */*\r\nConnection: close\r\n\r\n";
   Io result = Io::ok;
   if (request.tls) result = co_await stream.start_tls(*request.tls, request.tls_name, time_left());
-  if (result == Io::ok) result = co_await stream.write(head, {}, time_left());
+  if (result == Io::ok) result = co_await stream.write(head, request.body.value_or(""), time_left());
 
   ReplyCollector collector{request.most_body_bytes};
   Buffer input;

@@ -8,6 +8,7 @@
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/json.hpp"
+#include "sluice/reply_tap.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice {
@@ -82,13 +83,19 @@ Verdict Exchange::fail(int status) {
 }
 
 Task<bool> Exchange::stream(std::string_view piece, bool last) {
-  if (!head_sent_) {
+  if (!tap_) return send(piece, last);
+  head_sent_ = true;
+  return tap_->write(piece, last);
+}
+
+Task<bool> Exchange::send(std::string_view piece, bool last) {
+  if (!head_written_) {
     if (detours.status != 0 && !response.is_stock) {
       response.status = detours.status;
       response.reason = {};
     }
     for (const auto& hook : route->reply_head) hook->run(*this);
-    head_sent_ = true;
+    head_sent_ = head_written_ = true;
   }
   return transport_.write(piece, last);
 }
@@ -219,7 +226,8 @@ void Exchange::reset() {
   captures = {};
   error.reset();
   bytes_received = bytes_sent = body_bytes_sent = 0;
-  head_sent_ = may_enter_internal_locations = body_is_spent_ = false;
+  head_sent_ = head_written_ = body_is_spent_ = false;
+  may_enter_internal_locations = is_authenticated = is_seen_through = was_forwarded = false;
   answered_by = {};
   detours = {};
   id_.clear();

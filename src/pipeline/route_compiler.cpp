@@ -43,6 +43,7 @@ class Builder final : public RouteBuilder {
     content_ = std::move(handler);
     route_.content_name = name;
   }
+  void wrap_content(std::function<HandlerPtr(HandlerPtr)> wrap) override { wraps_.push_back(std::move(wrap)); }
   void set_error_pages(std::shared_ptr<const ErrorPages> pages) override { route_.error_pages = std::move(pages); }
   void on_reply_head(HookPtr hook) override { route_.reply_head.push_back(std::move(hook)); }
   void on_log(HookPtr hook) override { route_.log.push_back(std::move(hook)); }
@@ -71,7 +72,10 @@ class Builder final : public RouteBuilder {
     route_.handlers.insert(route_.handlers.end(), access_.begin(), access_.end());
     route_.content_begin = route_.handlers.size();
     route_.handlers.insert(route_.handlers.end(), before_content_.begin(), before_content_.end());
-    if (content_) route_.handlers.push_back(content_);
+    if (content_) {
+      for (const auto& wrap : wraps_) content_ = wrap(content_);
+      route_.handlers.push_back(content_);
+    }
     warn_of_skipped_guards();
     return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
   }
@@ -93,6 +97,7 @@ class Builder final : public RouteBuilder {
   Route::Handlers access_;
   Route::Handlers before_content_;
   HandlerPtr content_;
+  std::vector<std::function<HandlerPtr(HandlerPtr)>> wraps_;
   const Directive* content_source_ = nullptr;
   const Directive* early_answer_ = nullptr;
   std::vector<const Directive*> guards_;

@@ -100,7 +100,10 @@ void declare_request(Registry& registry) {
     return Variable{[name = std::string{name}](Exchange& x) { return cookie(x.request.headers, name); }};
   });
   registry.variable_family("http_", [](std::string_view name) {
-    return Variable{[name = std::string{name}](Exchange& x) { return joined_field(x.request.headers, name, x.arena); }};
+    const auto read = [name = std::string{name}](Exchange& x) {
+      return joined_field(x.request.headers, name, x.arena);
+    };
+    return Variable{.read = read, .names_user = name == "authorization"};
   });
 }
 

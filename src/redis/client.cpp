@@ -11,6 +11,8 @@ constexpr Metric failures_metric{"sluice_redis_failures_total", "redis_failures"
                                  "Calls to Redis that got an error or no reply."};
 constexpr Metric times_metric{"sluice_redis_duration_seconds", "", "Time that calls which were sent to Redis took."};
 
+constexpr std::size_t most_waits = 64;
+
 RedisWords script_call(std::string_view command, std::string_view script, const RedisWords& keys,
                        const RedisWords& args) {
   RedisWords words{command, script};
@@ -50,6 +52,40 @@ Task<RedisResult> Client::run(const RedisScript& script, const RedisWords& keys,
   // EVAL also loads the script, on whichever server runs it.
   command = script_call("EVAL", script.source(), keys, args);
   result = co_await call(command, key);
+  co_return result;
+}
+
+// WAIT blocks its connection, and speaks only of what that connection has seen.
+Task<RedisResult> Client::run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                         std::int64_t replicas) {
+  using Outcome = RedisResult::Outcome;
+  const std::shared_ptr<bool> counted = waits_;
+  if (static_cast<std::size_t>(counted.use_count()) > most_waits + 1 || !available(keys[0])) {
+    co_return RedisResult{Outcome::not_sent, "no connection is free to wait for replicas"};
+  }
+  deployment_->calls->add();
+  const int shard = shard_of(keys[0]);
+  Stream stream;
+  if (auto spare = spare_for_waits_.extract(shard); spare && spare.mapped().peek() == Io::would_block) {
+    stream = std::move(spare.mapped());
+  } else {
+    Opened opened = co_await open_apart(keys[0]);
+    if (!opened.stream) co_return RedisResult{Outcome::not_sent, opened.failure};
+    stream = std::move(opened.stream);
+  }
+  const RedisWords command = script_call("EVAL", script.source(), keys, args);
+  RedisResult result = co_await ask(stream, command, settings().timeout);
+  if (!result.ok()) co_return result;
+  RedisWords wait{"WAIT"};
+  wait.add(replicas).add(settings().timeout.count());
+  const RedisResult reached = co_await ask(stream, wait, 2 * settings().timeout);
+  if (!reached.ok() || reached.value().integer() < replicas) {
+    // The connection goes, since its server may be one that has been replaced.
+    deployment_->failures->add();
+    co_return RedisResult{Outcome::unknown, "too few replicas answered in time"};
+  }
+  if (spare_for_waits_.size() == most_waits) spare_for_waits_.erase(spare_for_waits_.begin());
+  spare_for_waits_.emplace(shard, std::move(stream));
   co_return result;
 }
 

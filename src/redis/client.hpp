@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include <nlohmann/json_fwd.hpp>
@@ -30,13 +31,15 @@ class Client : public Redis {
 
   Task<RedisResult> call(const RedisWords& command, std::string_view key) final;
   Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) final;
+  Task<RedisResult> run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                   std::int64_t replicas) final;
   const std::string& prefix() const final { return settings().prefix; }
 
   const Deployment& deployment() const { return *deployment_; }
   const Settings& settings() const { return deployment_->settings; }
 
-  // A connection of the caller's own, to a server that hears what the deployment publishes.
-  virtual Task<Opened> open_apart() = 0;
+  // A connection of the caller's own, to the key's server. Any server hears what the deployment publishes.
+  virtual Task<Opened> open_apart(std::optional<std::string_view> key) = 0;
   virtual void report(nlohmann::json& status) const = 0;
 
  protected:
@@ -50,6 +53,8 @@ class Client : public Redis {
 
   Loop& loop_;
   std::shared_ptr<const Deployment> deployment_;
+  std::multimap<int, Stream> spare_for_waits_;              // by shard
+  std::shared_ptr<bool> waits_ = std::make_shared<bool>();  // each wait in flight holds a copy
 };
 
 }  // namespace sluice::redis

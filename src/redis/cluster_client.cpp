@@ -1,5 +1,7 @@
 #include "redis/cluster_client.hpp"
 
+#include <set>
+
 #include <nlohmann/json.hpp>
 
 namespace sluice::redis {
@@ -56,8 +58,20 @@ bool ClusterClient::available(std::string_view key) const {
   return std::ranges::any_of(nodes_, [](const auto& entry) { return entry.second->pool.available(); });
 }
 
-Task<Opened> ClusterClient::open_apart() {
-  const std::shared_ptr<Node> node = any_node();
+std::vector<std::string> ClusterClient::keys_to_every_server() const {
+  std::set<const Node*> wanted{owners_.begin(), owners_.end()};
+  std::vector<std::string> keys;
+  if (wanted.contains(nullptr)) return keys;
+  for (int number = 0; !wanted.empty(); ++number) {
+    std::string key = std::to_string(number);
+    if (wanted.erase(owners_[slot_of(key)]) > 0) keys.push_back(std::move(key));
+  }
+  return keys;
+}
+
+Task<Opened> ClusterClient::open_apart(std::optional<std::string_view> key) {
+  Node* owner = key ? owners_[slot_of(*key)] : nullptr;
+  const std::shared_ptr<Node> node = owner ? owner->shared_from_this() : any_node();
   Opened opened = co_await open_connection(node->dialer, settings(), settings().login);
   co_return opened;
 }

@@ -14,9 +14,10 @@ class ClusterClient final : public Client {
  public:
   ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
 
+  std::vector<std::string> keys_to_every_server() const override;
   int shard_of(std::string_view key) const override { return slot_of(key); }
   bool available(std::string_view key) const override;
-  Task<Opened> open_apart() override;
+  Task<Opened> open_apart(std::optional<std::string_view> key) override;
   void report(nlohmann::json& status) const override;
 
  private:

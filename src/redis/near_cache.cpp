@@ -127,6 +127,9 @@ class SubscribedCache final : public NearCache {
   Task<bool> invalidate(std::string_view key) override { return announce(fmt::format("k{}", key)); }
   Task<bool> invalidate_prefix(std::string_view prefix) override { return announce(fmt::format("p{}", prefix)); }
   void invalidate_here(std::string_view key) override { board_->post('k' + std::string{key}); }
+  RedisWords announcement(std::string_view key) const override {
+    return {channel_->name, fmt::format("{} k{}", topic_, key)};
+  }
 
  private:
   void read_mail() {

@@ -15,7 +15,7 @@ PrimaryClient::PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>
       dialer_(loop, settings().addresses.front().server),
       sentinels_(make_sentinels()),
       pool_(
-          loop, settings(), [this] { return PrimaryClient::open_apart(); }, deployment->outages,
+          loop, settings(), [this] { return PrimaryClient::open_apart({}); }, deployment->outages,
           deployment->subject()) {}
 
 std::unique_ptr<Sentinels> PrimaryClient::make_sentinels() {
@@ -23,7 +23,7 @@ std::unique_ptr<Sentinels> PrimaryClient::make_sentinels() {
   return std::make_unique<Sentinels>(loop(), deployment(), [this] { pool_.reconnect(); });
 }
 
-Task<Opened> PrimaryClient::open_apart() {
+Task<Opened> PrimaryClient::open_apart(std::optional<std::string_view> /*key*/) {
   return sentinels_ ? sentinels_->open_primary() : open_connection(dialer_, settings(), settings().login);
 }
 

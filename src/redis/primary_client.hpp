@@ -11,9 +11,10 @@ class PrimaryClient final : public Client {
  public:
   PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
 
+  std::vector<std::string> keys_to_every_server() const override { return {""}; }
   int shard_of(std::string_view /*key*/) const override { return 0; }
   bool available(std::string_view /*key*/) const override { return pool_.available(); }
-  Task<Opened> open_apart() override;
+  Task<Opened> open_apart(std::optional<std::string_view> key) override;
   void report(nlohmann::json& status) const override;
 
  private:

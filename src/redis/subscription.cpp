@@ -25,7 +25,7 @@ Subscription::Subscription(Loop& loop, Client& client, std::string channel,
 
 Task<> Subscription::keep_subscribed() {
   while (true) {
-    Opened opened = co_await client_.open_apart();
+    Opened opened = co_await client_.open_apart({});
     if (opened.stream) co_await listen(opened.stream);
     opened.stream.close();
     current_until_ = {};

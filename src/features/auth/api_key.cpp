@@ -29,6 +29,7 @@ class ApiKeyGuard final : public Handler {
     const auto holder = names_.find(to_hex(sha256(key)));
     if (holder != names_.end()) {
       exchange.state<KeyHolder>().name = holder->second;
+      exchange.is_authenticated = true;
       return Verdict::next;
     }
     exchange.response.headers.set("WWW-Authenticate", challenge_);
@@ -60,10 +61,11 @@ std::shared_ptr<Handler> read_guard(const Directive& directive, Loader& loader) 
 
 void ApiKeyDirectives::declare(Registry& registry) {
   registry.directive({"auth_key", any_http_level, 1, 2});
-  registry.variable("api_key_name", {[](Exchange& exchange) -> Value {
-                      const KeyHolder* holder = exchange.outermost().find<KeyHolder>();
-                      return holder ? Value{holder->name} : std::nullopt;
-                    }});
+  const auto name = [](Exchange& exchange) -> Value {
+    const KeyHolder* holder = exchange.outermost().find<KeyHolder>();
+    return holder ? Value{holder->name} : std::nullopt;
+  };
+  registry.variable("api_key_name", {.read = name, .names_user = true});
 }
 
 void ApiKeyDirectives::compile(RouteBuilder& route) {

@@ -26,7 +26,10 @@ class SubrequestGuard final : public Handler {
     if (whole && assignments_) {
       for (const auto& [variable, value] : *assignments_) variable->write(exchange, value.render(*answer));
     }
-    if (status >= 200 && status < 300) co_return Verdict::next;
+    if (status >= 200 && status < 300) {
+      exchange.is_authenticated = true;
+      co_return Verdict::next;
+    }
     if (status != 401 && status != 403) {
       exchange.log(Level::error, fmt::format("auth request unexpected status: {}", status));
       co_return exchange.fail(undecided);

@@ -83,6 +83,7 @@ class JwtGuard final : public Handler {
     const std::size_t bytes = token.size() + bytes_per_claim * (claims->texts.size() + claims->audiences.size());
     if (!cached) cache.store(cache_key, claims, bytes);
     exchange.state<Accepted>().push_back(std::move(claims));
+    exchange.is_authenticated = true;
     return Verdict::next;
   }
 
@@ -139,7 +140,11 @@ void JwtDirectives::declare(Registry& registry) {
   registry.directive({"auth_jwt_issuer", any_http_level, 1, DirectiveRule::many});
   registry.directive({"auth_jwt_audience", any_http_level, 1, DirectiveRule::many});
   registry.setting("auth_jwt_leeway");
-  registry.variable_family("jwt_claim_", claim_variable);
+  registry.variable_family("jwt_claim_", [](std::string_view name) {
+    Variable variable = claim_variable(name);
+    variable.names_user = name == "sub";
+    return variable;
+  });
 }
 
 void JwtDirectives::compile(RouteBuilder& route) {

@@ -58,6 +58,7 @@ class Tries {
       std::optional<Failure> failure;
       if (!reused) failure = co_await attempt.connect();
       const bool sent = !failure;
+      exchange_.was_forwarded |= sent;
       request_.record.connected = reused ? started : Clock::now();
       if (sent) failure = co_await attempt.exchange_heads();
       if (attempt.client_error() && failure) co_return exchange_.fail(*attempt.client_error());
