@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
       access::create,         //
       auth::create,           //
       rate_limit::create,     //
+      seckill::create,  //
       respond::create,        //
       proxy::create,          //
       shortlink::create,      //

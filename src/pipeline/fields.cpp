@@ -77,6 +77,7 @@ std::optional<std::string> Fields::text(const char* name, std::size_t most_bytes
   std::string text = scalar_text(*value);
   if (text.size() > most_bytes) throw BadInput{fmt::format("{} is longer than {} bytes", name, most_bytes)};
   if (!is_utf8(text)) throw BadInput{fmt::format("{} is not UTF-8", name)};
+  if (text.find('\0') != std::string::npos) throw BadInput{fmt::format("{} holds a zero byte", name)};
   return text;
 }
 

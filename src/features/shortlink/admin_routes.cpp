@@ -29,7 +29,7 @@ struct Filter {
       return lower_case(field).find(text) != std::string::npos;
     };
     if (!tag.empty() && std::ranges::count(link.tags, tag) == 0) return false;
-    return text.empty() || has_text(link.code) || has_text(link.url) || has_text(link.title) ||
+    return text.empty() || has_text(link.code) || has_text(link.url) || has_text(form_decoded(link.url)) || has_text(link.title) ||
            std::ranges::any_of(link.tags, has_text);
   }
 
@@ -192,7 +192,7 @@ std::vector<AdminRoute> link_routes(const std::function<const Site*(const Exchan
        "link-import",
        {"importLinks",
         "Import the CSV file that is the body",
-        {{"dry_run", "boolean", "Change nothing"}, {"dates", "string", "dmy or mdy"}}},
+        {{"dry_run", "boolean", "Change nothing"}, {"dates", "string", "dmy, mdy or ymd"}}},
        on_site([](const Site& site, AdminCall& call) { return import_links(site, call.exchange); }),
        true},
       {"GET", "link-export", {"exportLinks", "Every link, as CSV"}, on_site([](const Site& site, AdminCall& call) {

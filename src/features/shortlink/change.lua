@@ -1,10 +1,10 @@
 #!lua flags=allow-oom
 -- Replaces a link, or with no new value deletes it, if it is still as it was read. Returns 1 if so.
 local link, statistics, visits, index, targets, expiries = unpack(KEYS)
-local code, entry, old_value, old_digest, value, digest, expires_at = unpack(ARGV)
+local code, entry, old_value, old_target, value, target, expires_at = unpack(ARGV)
 if redis.call("GET", link) ~= old_value then return 0 end
 
-if redis.call("HGET", targets, old_digest) == code then redis.call("HDEL", targets, old_digest) end
+redis.call("ZREM", targets, old_target)
 redis.call("ZREM", expiries, code)
 if not value then
   redis.call("UNLINK", link, statistics, visits)
@@ -12,6 +12,6 @@ if not value then
   return 1
 end
 redis.call("SET", link, value)
-if digest ~= "" then redis.call("HSET", targets, digest, code) end
+if target ~= "" then redis.call("ZADD", targets, 0, target) end
 if expires_at ~= "0" then redis.call("ZADD", expiries, expires_at, code) end
 return 1

@@ -75,8 +75,10 @@ class Creation {
   }
 
  private:
+  bool takes_any_expiry() const { return !expiry_was_chosen_ && site_.lifetime > 0; }
+
   bool can_stand_in(const Link& other) const {
-    const bool same_expiry = other.expires_at == link_.expires_at || (!expiry_was_chosen_ && site_.lifetime > 0);
+    const bool same_expiry = other.expires_at == link_.expires_at || takes_any_expiry();
     return other.url == link_.url && other.target_digest() == link_.target_digest() && same_expiry &&
            other.state(unix_time()) != Link::State::expired;
   }
@@ -106,15 +108,19 @@ class Creation {
   Task<std::optional<Created>> find_twin() {
     std::array<RedisWords, Keys::partitions> commands;
     std::array<Task<RedisResult>, Keys::partitions> lookups;
-    const std::string digest = link_.target_digest();
+    // It has no code yet, so this is what a twin's entry starts with.
+    const std::string entry = link_.target_entry();
+    const std::string start = takes_any_expiry() ? link_.target_digest() : entry;
     for (std::size_t i = 0; i < commands.size(); ++i) {
-      commands[i].add("HGET").add(service_.store.keys().targets(i)).add(digest);
+      commands[i].add("ZREVRANGEBYLEX").add(service_.store.keys().targets(i)).add('(' + start + '\xFF').add('[' + start);
+      commands[i].add("LIMIT").add(0).add(1);
       lookups[i] = service_.store.redis().call(commands[i], commands[i][1]);
     }
     for (const Task<RedisResult>& lookup : lookups) {
-      const RedisResult code = co_await lookup;
-      if (!code.ok()) co_return Created{errors::redis_unavailable};
-      std::optional<Created> twin = co_await reuse(code.value().text());
+      const RedisResult found = co_await lookup;
+      if (!found.ok()) co_return Created{errors::redis_unavailable};
+      if (found.value()[0].text().size() <= entry.size()) continue;
+      std::optional<Created> twin = co_await reuse(found.value()[0].text().substr(entry.size()));
       if (twin) co_return twin;
     }
     co_return std::nullopt;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <vector>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/core.h>
 
 #include "sluice/fields.hpp"
@@ -23,8 +25,14 @@ constexpr double serial_of_2100 = 73'051;
 // One blank between words, no commas, and no name for UTC.
 std::string tidied(std::string_view text) {
   std::string plain;
-  for (std::string_view rest = text; !rest.empty();) {
+  const std::string spaced = with_plain_blanks(text);
+  for (std::string_view rest = spaced; !rest.empty();) {
     std::string_view word = take_until(rest, ' ');
+    if (word == "Sept") word = "Sep";
+    const std::size_t fraction = word.rfind('.');
+    if (word.find(':') < fraction && fraction != std::string_view::npos && parse_integer(word.substr(fraction + 1))) {
+      word = word.substr(0, fraction);
+    }
     if (word.ends_with(',')) word.remove_suffix(1);
     if (!word.empty() && word != "at" && word != "UTC" && word != "GMT" && word != "Z")
       plain.append(plain.empty() ? "" : " ").append(word);
@@ -42,19 +50,28 @@ Time in_any_of(const std::string& text, const std::vector<std::string>& dates) {
   return std::nullopt;
 }
 
-Time from_number(std::string_view text) {
+Time from_number(std::string digits) {
+  std::ranges::replace(digits, ',', '.');
+  std::string_view text = digits;
   double number = 0;
   if (std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr != text.end())
     return std::nullopt;
   if (number >= serial_of_1970 && number < serial_of_2100) return std::llround((number - serial_of_1970) * 86'400);
   if (text.size() == 8) return parse_time(text, "%4Y%2m%2d");
+  if (text.size() == 12) return parse_time(text, "%4Y%2m%2d%2H%2M");
   if (text.size() == 13 && text.find('.') == std::string_view::npos) text.remove_suffix(3);  // milliseconds
   return number < 1e8 ? std::nullopt : parse_time(text);
 }
 
 }  // namespace
 
-std::int64_t read_date(std::string_view text, DateOrder order) {
+std::string with_plain_blanks(std::string_view text) {
+  std::string plain{text};
+  for (const char* blank : {"\u00A0", "\u202F"}) boost::replace_all(plain, blank, " ");
+  return plain;
+}
+
+std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t latest) {
   const std::string plain = tidied(text.substr(0, longest_date + 1));
   const std::size_t digits = std::min(plain.find_first_not_of("0123456789"), plain.size());
   const char mark = digits < plain.size() ? plain[digits] : '/';
@@ -71,20 +88,26 @@ std::int64_t read_date(std::string_view text, DateOrder order) {
   } else if (digits > 0 && digits + 1 < plain.size() && is_digit(plain[digits + 1]) && mark != '%') {
     // With dots, the day comes first wherever they are used.
     if (mark == '.' && order == DateOrder::unknown) order = DateOrder::day_first;
-    const Time day_first = order == DateOrder::month_first ? std::nullopt : in_any_of(plain, with_years("%d", "%m"));
-    const Time month_first = order == DateOrder::day_first ? std::nullopt : in_any_of(plain, with_years("%m", "%d"));
-    if (day_first && month_first && day_first != month_first) {
-      throw BadInput{
-          fmt::format(R"(the date "{}" is ambiguous: say which comes first, with dates=dmy or dates=mdy)", text),
+    std::set<std::int64_t> readings;
+    const auto read_as = [&](DateOrder wanted, const std::vector<std::string>& dates) {
+      const Time reading = order == wanted || order == DateOrder::unknown ? in_any_of(plain, dates) : std::nullopt;
+      if (reading) readings.insert(*reading);
+    };
+    read_as(DateOrder::day_first, with_years("%d", "%m"));
+    read_as(DateOrder::month_first, with_years("%m", "%d"));
+    if (digits == 2) read_as(DateOrder::year_first, {fmt::format("%y{0}%m{0}%d", mark)});
+    if (readings.size() > 1 && *std::next(readings.begin()) <= latest) {
+      throw BadInput{fmt::format(R"(the date "{}" is ambiguous: say what comes first, with dates=dmy, mdy or ymd)", text),
           "ambiguous_date"};
     }
-    time = day_first ? day_first : month_first;
+    if (!readings.empty()) time = *readings.begin();
   } else {
-    time = in_any_of(plain, {"%b %d %Y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%a %b %d %Y"});
+    time = in_any_of(plain, {"%b %d %Y", "%d %b %y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%a %b %d %Y"});
   }
   if (!time)
     throw BadInput{fmt::format(R"(the date "{:.64}" cannot be read; write it as 2024-01-31 09:30)", text),
                    "invalid_date"};
+  if (*time > latest) throw BadInput{fmt::format(R"(the date "{}" is in the future)", text), "invalid_date"};
   return *time;
 }
 

@@ -7,6 +7,7 @@
 
 #include "sluice/csv.hpp"
 #include "sluice/text.hpp"
+#include "sluice/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -16,15 +17,15 @@ constexpr std::size_t most_rows_above_header = 50;
 // In order of preference, without case, blanks or punctuation.
 constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"url", "longurl destinationurl originalurl targeturl longlink destination target url"},
-    {"code", "shortcode customcode keyword code slug alias source key"},
-    {"link", "shorturl shortlink bitlink link"},
+    {"code", "shortcode customcode keyword code slug alias backhalf source key"},
+    {"link", "shorturl shortlink bitlink link short"},
     {"other_links", "customlink customlinks custombitlinks"},
     {"title", "title"},
     {"tags", "tags"},
-    {"created", "createdat datecreated creationdate created timestamp date"},
-    {"clicks", "visits clicks hits engagements"},
+    {"created", "createdat datecreated creationdate createdon created timestamp date"},
+    {"clicks", "visits clicks totalclicks totalvisits clickcount visitscount hits engagements"},
     {"starts_at", "startsat validsince"},
-    {"expires_at", "expiresat validuntil"},
+    {"expires_at", "expiresat validuntil expires expiry expirationdate"},
     {"max_visits", "maxvisits"},
     {"status", "redirectstatus"},
     {"forward_query", "forwardquery"}};
@@ -43,11 +44,15 @@ std::string path_of(std::string_view link, bool has_host) {
   }
   link = link.substr(0, has_host ? link.find_first_of("?#") : link.size());
   while (link.ends_with('/')) link.remove_suffix(1);
-  return std::string{link.substr(has_host ? link.rfind('/') + 1 : link.starts_with('/') ? 1 : 0)};
+  return std::string{link.substr(has_host ? link.find('/') + 1 : link.starts_with('/') ? 1 : 0)};
 }
 
-std::int64_t read_clicks(std::string_view text) {
-  if (text.ends_with(".0") || text.ends_with(",0")) text.remove_suffix(2);
+std::int64_t read_clicks(std::string_view cell) {
+  const std::string plain = with_plain_blanks(cell);
+  std::string_view text = plain;
+  for (const std::string_view fraction : {".0", ",0", ".00", ",00"}) {
+    if (text.ends_with(fraction)) text.remove_suffix(fraction.size());
+  }
   std::string digits;
   for (std::size_t i = text.size(); i > 0;) {
     const bool parts_thousands = digits.size() % 3 == 0 && !digits.empty() &&
@@ -87,6 +92,7 @@ CsvLayout::CsvLayout(std::string_view start) {
 }
 
 bool CsvLayout::adopt(const CsvReader::Row& header) {
+  if (std::ranges::any_of(header, [](const std::string& name) { return name.find("://") != std::string::npos; })) return false;
   std::vector<std::string> names;
   std::ranges::transform(header, std::back_inserter(names), simplified);
   columns_.clear();
@@ -96,6 +102,11 @@ bool CsvLayout::adopt(const CsvReader::Row& header) {
       const auto place = std::ranges::find(names, take_until(spellings, ' '));
       if (place != names.end()) columns_.emplace(field, place - names.begin());
     }
+  }
+  ignored_columns.clear();
+  for (std::size_t i = 0; i < header.size(); ++i) {
+    const bool is_used = std::ranges::any_of(columns_, [i](const auto& column) { return column.second == i; });
+    if (!is_used && !trim(header[i]).empty()) ignored_columns.emplace_back(trim(header[i]));
   }
   return columns_.contains("url");
 }
@@ -108,11 +119,17 @@ std::string_view CsvLayout::cell(const CsvReader::Row& row, std::string_view fie
 
 std::vector<std::string> CsvLayout::codes_in(const CsvReader::Row& row) const {
   const std::string_view code = cell(row, "code");
-  // A spreadsheet turns a code such as 000012 or 12e345 into another number, but leaves the short URL alone.
-  const bool may_be_mangled =
-      code.find_first_not_of("0123456789.,E+-") == std::string_view::npos && !cell(row, "link").empty();
+  const std::string link_path = path_of(cell(row, "link"), true);
   std::vector<std::string> codes;
-  if (!code.empty() && !may_be_mangled) codes.push_back(path_of(code, false));
+  if (!code.empty()) codes.push_back(path_of(code, false));
+  if (!code.empty() && !link_path.empty() && !('/' + link_path).ends_with('/' + codes[0]) &&
+      !cell(row, "link").ends_with('=' + codes[0])) {
+    // A spreadsheet turns a code such as 000012 or 12e345 into another number, but leaves the short URL alone.
+    if (code.find_first_not_of("0123456789.,E+-") != std::string_view::npos) {
+      throw BadInput{fmt::format(R"(the code "{:.64}" is not the one in the short URL, "{:.64}")", code, link_path), "code_mismatch"};
+    }
+    codes[0] = link_path.substr(link_path.rfind('/') + 1);
+  }
   std::string links = fmt::format("{} {}", codes.empty() ? cell(row, "link") : "", cell(row, "other_links"));
   std::ranges::replace_if(
       links, [](char c) { return c == ',' || c == '|' || c == ';' || c == '\n' || c == '\r'; }, ' ');
@@ -122,6 +139,10 @@ std::vector<std::string> CsvLayout::codes_in(const CsvReader::Row& row) const {
     if (codes.size() > 16) throw BadInput{"a row may hold at most 16 short links"};
   }
   return codes;
+}
+
+std::string CsvLayout::code_as_written(const CsvReader::Row& row) const {
+  return (cell(row, "code").empty() ? path_of(cell(row, "link"), true) : std::string{cell(row, "code")}).substr(0, 256);
 }
 
 std::vector<Draft> CsvLayout::read(const CsvReader::Row& row, DateOrder order) const {
@@ -138,12 +159,13 @@ std::vector<Draft> CsvLayout::read(const CsvReader::Row& row, DateOrder order) c
   }
   std::vector<std::string> codes = codes_in(row);
   if (codes.empty()) codes.emplace_back();
+  const std::int64_t tomorrow = unix_time() + 86'400;
   std::vector<Draft> drafts;
   for (const std::string& code : codes) {
     fields["custom_code"] = code;
     Draft& draft = drafts.emplace_back(read_draft(Fields{fields}));
     if (!cell(row, "created").empty())
-      draft.link.created_microseconds = read_date(cell(row, "created"), order) * 1'000'000 + 1;
+      draft.link.created_microseconds = read_date(cell(row, "created"), order, tomorrow) * 1'000'000 + 1;
   }
   drafts[0].clicks = read_clicks(cell(row, "clicks"));
   return drafts;

@@ -16,9 +16,11 @@ class CsvLayout {
 
   // A draft for each of the row's short links, or one without a code. Throws BadInput.
   std::vector<Draft> read(const CsvReader::Row& row, DateOrder order) const;
+  std::string code_as_written(const CsvReader::Row& row) const;
 
   char separator = ',';
   std::size_t header_row = 0;  // from 1
+  std::vector<std::string> ignored_columns;
 
  private:
   bool adopt(const CsvReader::Row& header);

@@ -32,9 +32,9 @@ std::string read_target(const Fields& fields) {
 
 // A list, or text with commas or bars between them.
 std::vector<std::string> read_tags(const Json& given) {
-  const bool is_list_in_a_form = given.is_string() && given.get_ref<const std::string&>().starts_with("[\"");
-  const Json list = is_list_in_a_form ? parse_json(given.get_ref<const std::string&>()) : given;
-  if (list.is_discarded() || list.is_object()) throw BadInput{"tags must be a list of texts"};
+  const Json in_a_form = given.is_string() ? parse_json(given.get_ref<const std::string&>()) : Json{};
+  const Json& list = in_a_form.is_array() && !in_a_form.empty() && in_a_form[0].is_string() ? in_a_form : given;
+  if (list.is_object()) throw BadInput{"tags must be a list of texts"};
   std::vector<std::string> tags;
   for (const Json& item : list) {
     if (!item.is_string()) throw BadInput{"tags must be a list of texts"};
@@ -43,6 +43,7 @@ std::vector<std::string> read_tags(const Json& given) {
     for (std::string_view rest = joined; !rest.empty();) {
       const std::string_view tag = trim(take_until(rest, ','));
       if (tag.size() > longest_tag || !is_utf8(tag)) throw BadInput{"a tag must be UTF-8 of at most 128 bytes"};
+      if (tag.find('\0') != std::string_view::npos) throw BadInput{"a tag holds a zero byte"};
       if (!tag.empty() && std::ranges::count(tags, tag) == 0) tags.emplace_back(tag);
       if (tags.size() > most_tags) throw BadInput{"a link may have at most 32 tags"};
     }
@@ -58,7 +59,10 @@ void edit(Link& link, const Fields& fields) {
   if (fields.mentions("tags"))
     link.tags = fields.find("tags") ? read_tags(*fields.find("tags")) : std::vector<std::string>{};
   if (fields.mentions("starts_at")) link.starts_at = fields.time("starts_at").value_or(0);
-  if (fields.mentions("expires_at")) link.expires_at = fields.time("expires_at").value_or(0);
+  if (fields.mentions("expires_at")) {
+    const std::optional<std::int64_t> expiry = fields.time("expires_at");
+    link.expires_at = expiry ? std::max<std::int64_t>(*expiry, 1) : 0;  // 0 is kept for "never"
+  }
   if (fields.mentions("max_visits")) link.max_visits = fields.integer("max_visits", 1, largest_cap).value_or(0);
   if (fields.mentions("forward_query")) link.forward_query = fields.flag("forward_query").value_or(true);
   if (fields.mentions("status")) {

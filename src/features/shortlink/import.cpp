@@ -61,8 +61,9 @@ class Import {
     const Json query{{"dry_run", exchange.query("dry_run").value_or("")}};
     dry_run_ = Fields{query}.flag("dry_run").value_or(exchange.query("dry_run").has_value());
     const std::string dates = lower_case(exchange.query("dates").value_or(""));
-    if (!dates.empty() && dates != "dmy" && dates != "mdy") throw BadInput{"dates must be dmy or mdy"};
-    if (!dates.empty()) order_ = dates == "dmy" ? DateOrder::day_first : DateOrder::month_first;
+    const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown}, {"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}};
+    if (!orders.contains(dates)) throw BadInput{"dates must be dmy, mdy or ymd"};
+    order_ = orders.at(dates);
     out_ = fmt::format(R"({{"code":200,"data":{{"dry_run":{},"rows":[)", dry_run_);
   }
 
@@ -93,6 +94,7 @@ class Import {
     const Json totals{{"created", counts_[0]},
                       {"unchanged", counts_[1]},
                       {"failed", counts_[2]},
+{"ignored_columns", layout.ignored_columns},
                       {"stopped", stopped_.empty() ? Json{} : Json(stopped_)}};
     out_ = "\n]," + json_text(totals).substr(1) + "}\n";
     const bool delivered = co_await exchange_.stream(out_, true);
@@ -100,8 +102,8 @@ class Import {
   }
 
  private:
-  static Task<Outcome> refusal(std::int64_t row, std::string_view label, std::string message) {
-    co_return Outcome{.row = row, .label = label, .message = std::move(message)};
+  static Task<Outcome> refusal(std::int64_t row, std::string_view label, std::string message, std::string code = "") {
+    co_return Outcome{.row = row, .code = std::move(code), .label = label, .message = std::move(message)};
   }
 
   void start_row(const CsvReader::Row& row, const CsvLayout& layout) {
@@ -114,7 +116,7 @@ class Import {
         started_.push_back(place(row_, std::move(draft)));
       }
     } catch (const BadInput& fault) {
-      started_.push_back(refusal(row_, fault.label, fault.what()));
+      started_.push_back(refusal(row_, fault.label, fault.what(), layout.code_as_written(row)));
     }
   }
 

@@ -74,6 +74,12 @@ std::string Link::target_digest() const {
   return sha256(fmt::format(FMT_COMPILE("{} {} {} {}"), status, forward_query, starts_at, url)).substr(0, 12);
 }
 
+std::string Link::target_entry() const {
+  constexpr std::int64_t never = 999'999'999'999;
+  if (max_visits != 0) return "";
+  return fmt::format(FMT_COMPILE("{}{:012}{}"), target_digest(), expires_at == 0 ? never : expires_at, code);
+}
+
 bool is_code(std::string_view text) {
   const auto allowed = [](char c) {
     return is_letter(c) || is_digit(c) || c == '-' || c == '_' || c == '.' || c == '~';

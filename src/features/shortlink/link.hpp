@@ -23,6 +23,8 @@ struct Link {
   std::string index_entry() const;
   // The same for links that `reuse` may stand in for one another; empty for one that is never reused.
   std::string target_digest() const;
+  // Its place among the links by target: the digest, the expiry and the code. Empty if it has no digest.
+  std::string target_entry() const;
 
   std::string code;
   std::string id;  // tells it from an earlier link with the same code

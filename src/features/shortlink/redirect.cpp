@@ -18,6 +18,10 @@ std::string_view user_agent_of(const Exchange& exchange) {
   return exchange.request.headers.find("User-Agent").value_or("");
 }
 
+bool is_prefetch(const Headers& headers) {
+  return headers.find("Sec-Purpose").value_or(headers.find("Purpose").value_or("")).starts_with("prefetch");
+}
+
 }  // namespace
 
 Step Redirect::run(Exchange& exchange) const {
@@ -44,13 +48,13 @@ Step Redirect::answer(const Found& found, Exchange& exchange) const {
 
 // A chat's preview would otherwise use a one-time link up, or learn where it leads.
 Task<Verdict> Redirect::answer_capped(std::shared_ptr<const Link> link, Exchange& exchange) const {
-  const bool is_person = !exchange.request.is_head() && !is_bot(user_agent_of(exchange));
+  const bool is_person = !exchange.request.is_head() && !is_prefetch(exchange.request.headers) && !is_bot(user_agent_of(exchange));
   const Store::Result result = co_await site_.service(exchange).store.use_visit(link, is_person);
   if (result == Store::Result::unavailable) co_return exchange.fail(errors::redis_unavailable);
   if (result != Store::Result::done)
     co_return exchange.fail(result == Store::Result::refused ? used_up : link_not_found);
   if (is_person) co_return send_on(*link, exchange);
-  record(*link, exchange);
+  if (!is_prefetch(exchange.request.headers)) record(*link, exchange);
   co_return exchange.fail(people_only);
 }
 

@@ -116,8 +116,8 @@ Task<std::vector<Store::Result>> Store::insert_all(const std::vector<Insertion>&
     for (const std::string& text :
          {std::to_string(link.expires_at), std::to_string(clicks), link.code, link.index_entry()})
       record.append(text) += '\0';
-    const std::string digest = link.target_digest();
-    (record += static_cast<char>(digest.size())) += digest;
+    const std::string by_target = link.target_entry();
+    (record += static_cast<char>(by_target.size())) += by_target;
     arguments.add(link.encode()).add(record);
   }
   const RedisResult result = co_await redis_->run(insert_script(), keys, arguments);
@@ -145,8 +145,8 @@ Task<Store::Result> Store::change(std::string_view code, const Change& change) {
     if (found.link) {
       Link link = *found.link;
       RedisWords arguments;
-      arguments.add(code).add(link.index_entry()).add(read.value().text()).add(link.target_digest());
-      if (change(link)) arguments.add(link.encode()).add(link.target_digest()).add(link.expires_at);
+      arguments.add(code).add(link.index_entry()).add(read.value().text()).add(link.target_entry());
+      if (change(link)) arguments.add(link.encode()).add(link.target_entry()).add(link.expires_at);
       const RedisResult written = co_await redis_->run(change_script(), keys, arguments);
       if (written.ok() && written.value().integer() == 0) continue;
       outcome = written.ok() ? Result::done : Result::unavailable;

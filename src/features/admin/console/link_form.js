@@ -39,7 +39,10 @@ export function bodyOf(values) {
 
 export function editLink(link, onSaved) {
   dialog(`Edit ${link.short_code}`, (close) => form(async (values) => {
-    await call(pathOf(link), {method: 'PATCH', body: bodyOf(values)});
+    const body = bodyOf(values);
+    // A field cannot hold a title's line breaks.
+    if (body.title === (link.title || '').replace(/[\r\n]/g, '')) delete body.title;
+    await call(pathOf(link), {method: 'PATCH', body});
     close();
     await onSaved();
   }, urlField(link.long_url), el('div.fields', optionFields(link)),

@@ -2,7 +2,7 @@ import {upload} from './api.js';
 import {card, choice, count, el, field, fill, form, heading, table, tile} from './dom.js';
 
 const SHOWN_FAILURES = 200;
-const dateOrders = [['', 'Report them'], ['dmy', 'Day first'], ['mdy', 'Month first']];
+const dateOrders = [['', 'Report them'], ['dmy', 'Day first'], ['mdy', 'Month first'], ['ymd', 'Year first']];
 
 /** Counts the lines of a text that only grows. */
 function lineCounter() {
@@ -20,6 +20,7 @@ function report(result) {
     result.stopped && el('p.problem', `It stopped early: ${result.stopped}`),
     el('div.tiles', tile(result.dry_run ? 'To be created' : 'Created', count(result.created)),
         tile('Already there', count(result.unchanged)), tile('Failed', count(result.failed))),
+    result.ignored_columns.length > 0 && el('p.quiet', `Columns that were not used: ${result.ignored_columns.join(', ')}`),
     failures.length > 0 && card('Rows that failed', table([
       ['Row', ({row}) => row], ['Code', (row) => row.short_code], ['Why', ({msg}) => el('span.wrap', msg), '.wide'],
     ], failures.slice(0, SHOWN_FAILURES)),

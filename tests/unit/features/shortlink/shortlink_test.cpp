@@ -113,13 +113,17 @@ TEST(Dates, EverySpellingOfOneMomentIsThatMoment) {
        {"1711362600", "1711362600000", "45376.4375", "2024-03-25T10:30:00Z", "2024-03-25 12:30:00.5+02:00",
         "2024-03-25T10:30", "2024/3/25 10:30:00", "25/03/2024 10:30", "03/25/24 10:30 AM", "25.3.2024, 10:30:00",
         "March 25, 2024 at 10:30 am", "25 Mar 2024 10:30", "25-Mar-24 10:30", "Mon, 25 Mar 2024 10:30:00 GMT",
-        "2024-03-25 05:30:00 -0500"}) {
+        "2024-03-25 05:30:00 -0500", "2024-03-25 10:30:00.123", "3/25/2024 10:30:00\u202FAM", "45376,4375", "25 Mar 24 10:30", "202403251030"}) {
     EXPECT_NO_THROW(EXPECT_EQ(read_date(text, DateOrder::unknown), 1'711'362'600) << text) << text;
   }
+  constexpr std::int64_t today = 1'750'000'000;
+  EXPECT_EQ(read_date("24/01/31", DateOrder::unknown, today), read_date("31/01/24", DateOrder::unknown, today));
+  EXPECT_EQ(read_date("24/01/15", DateOrder::year_first), read_date("2024-01-15", DateOrder::unknown));
+  EXPECT_THROW(read_date("2031-01-24", DateOrder::unknown, today), BadInput);
   EXPECT_EQ(read_date("03/03/2024", DateOrder::unknown), read_date("20240303", DateOrder::unknown));
   EXPECT_EQ(read_date("03/04/2024", DateOrder::month_first), read_date("04.03.2024", DateOrder::unknown));
   for (const char* text :
-       {"03/04/2024", "3-4-24", "31/02/2024", "2024-13-01", "yesterday", "7", "2024-03-25 10:30 CET"}) {
+       {"03/04/2024", "3-4-24", "24/01/15", "31/02/2024", "2024-13-01", "yesterday", "7", "2024-03-25 10:30 CET"}) {
     EXPECT_THROW(read_date(text, DateOrder::unknown), BadInput) << text;
   }
 }

@@ -1,0 +1,115 @@
+#include "features/seckill/check.hpp"
+
+#include "features/seckill/parameter.hpp"
+#include "features/seckill/refusals.hpp"
+#include "features/seckill/replies.hpp"
+#include "sluice/crypto.hpp"
+#include "sluice/reply_tap.hpp"
+
+namespace sluice::features::seckill {
+namespace {
+
+constexpr Duration usual_order_timeout{120'000};
+
+// One request's use of a token, which ends before its reply's head goes out.
+class Use final : public ReplyTap {
+ public:
+  Use(Exchange& exchange, Shop& shop, std::string_view sale, Wish wish)
+      : ReplyTap(exchange), shop_(shop), sale_(sale), wish_(std::move(wish)), lapse_(Clock::now() + Duration{wish_.amount}) {}
+  ~Use() override {
+    if (!ended_) shop_.insist(sale_, ending(exchange().was_forwarded ? "assume" : "release"), lapse_);
+  }
+
+  Task<bool> write(std::string_view piece, bool last) override {
+    if (!std::exchange(ended_, true)) {
+      const Wish wish = ending(outcome());
+      Pending<Answer> pending;
+      shop_.ask(sale_, wish, pending);
+      const Answer answer = co_await pending;
+      if (answer.refusal && answer.refusal->fault == Fault::redis) shop_.insist(sale_, wish, lapse_);
+    }
+    const bool delivered = co_await pass_on(piece, last);
+    co_return delivered;
+  }
+
+ private:
+  Wish ending(std::string_view action) const { return {action, wish_.user, wish_.token, wish_.key}; }
+
+  std::string_view outcome() const {
+    const Exchange& order = exchange();
+    if (order.error && order.error->fault == Fault::upstream && order.was_forwarded) return "assume";
+    const bool succeeded = order.response.status / 100 == 2 && !order.error && !order.detours.in_error_page;
+    return succeeded ? "confirm" : "release";
+  }
+
+  Shop& shop_;
+  std::string_view sale_;
+  Wish wish_;
+  Instant lapse_;
+  bool ended_ = false;
+};
+
+struct Checked {
+  std::string token;
+  std::int64_t quantity = 0;
+  std::optional<Use> use;
+};
+
+class Check final : public Handler {
+ public:
+  Check(const Options& options, PerWorker<Shop> shop, Duration order_timeout, Loader& loader)
+      : shop_(shop), sale_(options, "sale", longest_sale_id, loader), user_(options, "user", longest_user, loader),
+        token_(options, "token", longest_token, loader), confirms_(options.has("confirm")), order_timeout_(order_timeout) {}
+
+  Step run(Exchange& exchange) const override {
+    std::optional<Error> fault;
+    const std::string_view sale = sale_.read(exchange, fault);
+    Wish wish{"check", std::string{user_.read(exchange, fault)}, std::string{token_.read(exchange, fault)}};
+    if (fault) return exchange.fail(*fault);
+    // After an internal redirect, this request may be the one that is using it.
+    const Checked* earlier = exchange.find<Checked>();
+    if (earlier && earlier->use && earlier->token == wish.token) return Verdict::next;
+    if (earlier && earlier->use) return exchange.fail(refusal_named("bad_token"));
+    return check(sale, std::move(wish), exchange);
+  }
+
+ private:
+  Task<Verdict> check(std::string_view sale, Wish wish, Exchange& exchange) const {
+    Shop& shop = exchange.local(shop_);
+    if (confirms_) wish = {"use", wish.user, wish.token, to_hex(random_bytes(8)), order_timeout_.count()};
+    Pending<Answer> pending;
+    shop.ask(sale, wish, pending);
+    const Answer answer = co_await pending;
+    if (answer.refusal == &outcome_unknown) shop.insist(sale, {"release", wish.user, wish.token, wish.key}, Clock::now() + order_timeout_);
+    if (answer.refusal) co_return refuse(*answer.refusal, answer.standing, Format::usual, exchange);
+    Checked& checked = exchange.state<Checked>();
+    checked.token = wish.token;
+    checked.quantity = answer.quantity;
+    if (confirms_) {
+      checked.use.emplace(exchange, shop, sale, std::move(wish));
+      exchange.is_seen_through = true;
+    }
+    co_return Verdict::next;
+  }
+
+  PerWorker<Shop> shop_;
+  Parameter sale_;
+  Parameter user_;
+  Parameter token_;
+  bool confirms_;
+  Duration order_timeout_;
+};
+
+}  // namespace
+
+RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<Shop> shop, RouteBuilder& route) {
+  const Options options{directive, 0, {"sale=", "user=", "token=", "confirm"}};
+  return std::make_shared<Check>(options, shop, route.duration("seckill_order_timeout", usual_order_timeout), route.loader());
+}
+
+Value checked_quantity(Exchange& exchange) {
+  const Checked* checked = exchange.outermost().find<Checked>();
+  return checked ? Value{exchange.arena.keep_integer(checked->quantity)} : std::nullopt;
+}
+
+}  // namespace sluice::features::seckill

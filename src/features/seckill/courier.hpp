@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "features/seckill/books.hpp"
+#include "sluice/fetch.hpp"
+#include "sluice/log.hpp"
+#include "sluice/metrics.hpp"
+#include "sluice/text.hpp"
+#include "sluice/turns.hpp"
+
+namespace sluice::features::seckill {
+
+// The key that signs a sale's orders: what follows "whsec_" in Base64, or else the text itself.
+std::optional<std::string> signing_key(std::string_view secret);
+
+// Tends the sales whose turn it is: expires their holds, and delivers their orders. Any gateway may tend any sale.
+class Courier {
+ public:
+  // What the workers share.
+  struct Common {
+    explicit Common(Metrics& metrics);
+
+    const std::shared_ptr<Counter> delivered;
+    const std::shared_ptr<Counter> failures;
+    Turns turns;
+  };
+
+  Courier(Loop& loop, Books& books, std::shared_ptr<Common> common)
+      : loop_(loop), books_(books), common_(std::move(common)), rounds_(make_rounds()) {}
+
+  // Without waiting for its turn, if there is room.
+  void tend_now(std::string_view sale);
+
+ private:
+  struct Visit {
+    bool is_wanted_again = false;
+    Task<> task;
+  };
+
+  Task<> make_rounds();
+  std::size_t room();
+  Task<> tend(std::string sale, Visit& visit);
+  // Returns the arguments that report them to deliver.lua.
+  Task<RedisWords> deliver_all(const std::string& sale, RedisValue orders, RedisValue settings);
+  // Returns why it failed, or nothing.
+  Task<std::string> deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer, const std::string& key);
+
+  Loop& loop_;
+  Books& books_;
+  std::shared_ptr<Common> common_;
+  std::optional<TlsContext> tls_;
+  LogThrottle complaints_;
+  StringMap<Visit> visits_;
+  Task<> rounds_;
+};
+
+}  // namespace sluice::features::seckill

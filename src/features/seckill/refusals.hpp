@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+
+#include "sluice/error.hpp"
+
+namespace sluice::features::seckill {
+
+inline constexpr Error outcome_unknown{503, "outcome_unknown", "the outcome is unknown, retry with the same key", Fault::redis};
+
+// By the label that a script gives.
+inline const Error& refusal_named(std::string_view label) {
+  static constexpr Error refusals[] = {
+      {404, "sale_not_found", "there is no such sale"},
+      {403, "not_started", "the sale has not started"},
+      {403, "ended", "the sale has ended"},
+      {403, "paused", "the sale is paused"},
+      {403, "bad_token", "this user has no such token"},
+      {409, "already_claimed", "this would be more than one user may claim"},
+      {409, "already_confirmed", "this token has been confirmed"},
+      {409, "order_in_progress", "an order with this token is on its way to the backend"},
+      {409, "cancelled", "this token has been cancelled"},
+      {410, "sold_out", "not enough stock is left"},
+      {410, "all_held", "what is left is held by others, and may come back"},
+      {410, "hold_expired", "this token's hold has expired"},
+      {400, "total_required", "total is required for a new sale"},
+      {400, "bad_window", "ends_at must be after starts_at"},
+      {409, "total_too_low", "total is below what is held and confirmed"},
+      {409, "orders_undelivered", "some orders have not reached notify_url; add ?force=1 to delete them too"}};
+  const Error* found = std::ranges::find(refusals, label, &Error::label);
+  return found == std::end(refusals) ? errors::internal : *found;
+}
+
+}  // namespace sluice::features::seckill
