@@ -13,7 +13,10 @@ int main(int argc, char** argv) {
       access::create,         //
       auth::create,           //
       rate_limit::create,     //
-      seckill::create,  //
+      redis_call::create,     //
+      seckill::create,        //
+      cache::create,          //
+      mysql::create,          //
       respond::create,        //
       proxy::create,          //
       shortlink::create,      //

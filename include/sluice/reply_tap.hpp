@@ -35,4 +35,10 @@ class ReplyTap {
   bool head_passed_;
 };
 
+// Whether the request failed in a way that leaves open whether it was carried out.
+inline bool outcome_is_unknown(const Exchange& exchange) {
+  const Fault fault = exchange.error ? exchange.error->fault : Fault::client;
+  return exchange.was_forwarded && (fault == Fault::upstream || fault == Fault::redis);
+}
+
 }  // namespace sluice

@@ -25,12 +25,22 @@ Json unless_empty(RedisValue text) { return text.text().empty() ? Json{} : Json(
 // From a reply of manage.lua.
 Json describe(std::string_view sale, RedisValue reply) {
   const Standing standing = Standing::of(reply[0]);
-  return {{"id", sale}, {"state", standing.state}, {"total", standing.total}, {"available", standing.available()},
-          {"held", standing.held}, {"confirmed", standing.confirmed}, {"per_user", standing.per_user},
-          {"hold_seconds", standing.hold_seconds}, {"starts_at", unless_zero(standing.starts_at)},
-          {"ends_at", unless_zero(standing.ends_at)}, {"paused", standing.paused}, {"min_replicas", standing.min_replicas},
-          {"orders", reply[2].integer()}, {"undelivered", standing.notifies ? reply[3].integer() : 0},
-          {"notify_url", unless_empty(reply[4][0])}, {"notify_error", standing.notifies ? unless_empty(reply[4][2]) : Json{}}};
+  return {{"id", sale},
+          {"state", standing.state},
+          {"total", standing.total},
+          {"available", standing.available()},
+          {"held", standing.held},
+          {"confirmed", standing.confirmed},
+          {"per_user", standing.per_user},
+          {"hold_seconds", standing.hold_seconds},
+          {"starts_at", unless_zero(standing.starts_at)},
+          {"ends_at", unless_zero(standing.ends_at)},
+          {"paused", standing.paused},
+          {"min_replicas", standing.min_replicas},
+          {"orders", reply[2].integer()},
+          {"undelivered", standing.notifies ? reply[3].integer() : 0},
+          {"notify_url", unless_empty(reply[4][0])},
+          {"notify_error", standing.notifies ? unless_empty(reply[4][2]) : Json{}}};
 }
 
 std::optional<Error> fault_in(const RedisResult& result) {
@@ -47,8 +57,10 @@ RedisWords read_settings(const Fields& fields) {
     const char* name;
     std::int64_t least, most, usual;
   };
-  constexpr Number numbers[] = {{"per_user", 1, largest_total, 1}, {"hold_seconds", 0, 30 * 86'400, 300}, {"min_replicas", 0, 16, 0}};
-  fields.refuse_all_but({"total", "per_user", "hold_seconds", "starts_at", "ends_at", "paused", "min_replicas", "notify_url", "notify_secret"});
+  constexpr Number numbers[] = {
+      {"per_user", 1, largest_total, 1}, {"hold_seconds", 0, 30 * 86'400, 300}, {"min_replicas", 0, 16, 0}};
+  fields.refuse_all_but({"total", "per_user", "hold_seconds", "starts_at", "ends_at", "paused", "min_replicas",
+                         "notify_url", "notify_secret"});
   RedisWords words;
   if (const auto total = fields.integer("total", 0, largest_total)) words.add("total").add(*total);
   for (const auto& [name, least, most, usual] : numbers) {
@@ -60,11 +72,13 @@ RedisWords read_settings(const Fields& fields) {
   if (fields.mentions("paused")) words.add("paused").add(fields.flag("paused").value_or(false) ? 1 : 0);
   if (fields.mentions("notify_url")) {
     const std::string url = fields.text("notify_url", 2048).value_or("");
-    if (!url.empty() && !HttpUrl::parse(url)) throw BadInput{"notify_url must be an http:// or https:// URL, without a user"};
+    if (!url.empty() && !HttpUrl::parse(url))
+      throw BadInput{"notify_url must be an http:// or https:// URL, without a user"};
     words.add("notify_url").add(url).add("notifies").add(url.empty() ? 0 : 1);
   }
   if (const auto secret = fields.text("notify_secret", 256)) {
-    if (signing_key(*secret).value_or("").size() < 16) throw BadInput{"notify_secret must be at least 16 bytes, as text or as whsec_ and Base64"};
+    if (signing_key(*secret).value_or("").size() < 16)
+      throw BadInput{"notify_secret must be at least 16 bytes, as text or as whsec_ and Base64"};
     words.add("notify_secret").add(*secret);
   }
   return words;
@@ -78,26 +92,30 @@ Task<Verdict> list(Shop& shop, AdminCall& call) {
   const RedisValue ids = listed.value();
   const std::size_t count = std::min(ids.size(), static_cast<std::size_t>(limit));
   std::vector<Task<RedisResult>> readings;
-  for (std::size_t i = 0; i < count; ++i) readings.push_back(shop.books.run(Books::Script::manage, ids[i].text(), reading));
+  for (std::size_t i = 0; i < count; ++i)
+    readings.push_back(shop.books.run(Books::Script::manage, ids[i].text(), reading));
   Json sales = Json::array();
   for (std::size_t i = 0; i < count; ++i) {
     const RedisResult result = co_await readings[i];
     if (!result.ok()) co_return call.exchange.fail(errors::redis_unavailable);
     if (!fault_in(result)) sales.push_back(describe(ids[i].text(), result.value()));
   }
-  co_return call.exchange.respond_data({{"sales", sales}, {"next_cursor", ids.size() > count ? Json(ids[count - 1].text()) : Json{}}});
+  co_return call.exchange.respond_data(
+      {{"sales", sales}, {"next_cursor", ids.size() > count ? Json(ids[count - 1].text()) : Json{}}});
 }
 
 Task<Verdict> read(Shop& shop, AdminCall& call) {
   const RedisResult result = co_await shop.books.run(Books::Script::manage, call.parameters[0], reading);
   const std::optional<Error> fault = fault_in(result);
-  co_return fault ? call.exchange.fail(*fault) : call.exchange.respond_data(describe(call.parameters[0], result.value()));
+  co_return fault ? call.exchange.fail(*fault)
+                  : call.exchange.respond_data(describe(call.parameters[0], result.value()));
 }
 
 Task<Verdict> read_secret(Shop& shop, AdminCall& call) {
   const RedisResult result = co_await shop.books.run(Books::Script::manage, call.parameters[0], reading);
   const std::optional<Error> fault = fault_in(result);
-  co_return fault ? call.exchange.fail(*fault) : call.exchange.respond_data({{"notify_secret", result.value()[4][1].text()}});
+  co_return fault ? call.exchange.fail(*fault)
+                  : call.exchange.respond_data({{"notify_secret", result.value()[4][1].text()}});
 }
 
 Task<Verdict> put(Shop& shop, AdminCall& call) {
@@ -105,11 +123,15 @@ Task<Verdict> put(Shop& shop, AdminCall& call) {
   if (sale.size() > longest_sale_id || !is_utf8(sale)) throw BadInput{"a sale's id must be UTF-8 of at most 128 bytes"};
   const Json given = read_fields(call.exchange);
   RedisWords arguments;
-  arguments.add("put").add(to_hex(random_bytes(8))).add("whsec_" + to_base64(random_bytes(32))).add_all(read_settings(Fields{given}));
+  arguments.add("put")
+      .add(to_hex(random_bytes(8)))
+      .add("whsec_" + to_base64(random_bytes(32)))
+      .add_all(read_settings(Fields{given}));
   if (Fields{given}.find("total")) {
     // First, so that no sale exists which nobody tends.
     const RedisResult listed = co_await shop.books.change_catalog("add", sale, most_sales);
-    if (!listed.ok() || listed.value().integer() == 0) co_return call.exchange.fail(listed.ok() ? too_many_sales : errors::redis_unavailable);
+    if (!listed.ok() || listed.value().integer() == 0)
+      co_return call.exchange.fail(listed.ok() ? too_many_sales : errors::redis_unavailable);
   }
   const RedisResult result = co_await shop.books.run(Books::Script::manage, sale, arguments);
   if (const std::optional<Error> fault = fault_in(result)) co_return call.exchange.fail(*fault);
@@ -135,7 +157,8 @@ Task<Verdict> send_orders_as_csv(Shop& shop, std::string_view sale, std::string 
     if (!page.ok()) co_return exchange.fail(errors::redis_unavailable);
     for (std::size_t i = 0; i < page.value().size(); ++i) {
       const Order order = Order::of(page.value()[i]);
-      append_csv_row(piece, {order.token, sale, order.user, std::to_string(order.quantity), rfc3339(order.confirmed_at), order.uncertain ? "true" : "false"});
+      append_csv_row(piece, {order.token, sale, order.user, std::to_string(order.quantity), rfc3339(order.confirmed_at),
+                             order.uncertain ? "true" : "false"});
       cursor = order.place;
     }
     if (!exchange.head_sent()) {
@@ -158,7 +181,8 @@ Task<Verdict> list_orders(Shop& shop, AdminCall& call) {
   const std::int64_t limit = query_integer(exchange, "limit", 1, largest_page, 100);
   std::string cursor = exchange.query("cursor").value_or("");
   std::string_view sequence = cursor;
-  if (!cursor.empty() && !(parse_integer<std::uint64_t>(take_until(sequence, '-')) && parse_integer<std::uint32_t>(sequence)))
+  if (!cursor.empty() &&
+      !(parse_integer<std::uint64_t>(take_until(sequence, '-')) && parse_integer<std::uint32_t>(sequence)))
     throw BadInput{"cursor must be an earlier page's next_cursor"};
 
   const RedisResult about = co_await shop.books.run(Books::Script::manage, sale, reading);
@@ -177,7 +201,9 @@ Task<Verdict> list_orders(Shop& shop, AdminCall& call) {
     orders.push_back(order.describe(sale));
     cursor = order.place;
   }
-  co_return exchange.respond_data({{"orders", orders}, {"total", total}, {"next_cursor", page.value().size() > orders.size() ? Json(cursor) : Json{}}});
+  co_return exchange.respond_data({{"orders", orders},
+                                   {"total", total},
+                                   {"next_cursor", page.value().size() > orders.size() ? Json(cursor) : Json{}}});
 }
 
 }  // namespace
@@ -203,9 +229,22 @@ std::vector<AdminRoute> sale_routes(const std::function<Shop*(const Exchange&)>&
   return {
       {"GET", "sales", {"listSales", "A page of sales, by id", {limit, cursor}}, in_shop(list)},
       {"GET", "sales/{id}", {"readSale", "A sale and its ledger"}, in_shop(read)},
-      {"PUT", "sales/{id}", {"putSale", "Create a sale, or change the fields that are given", {}, settings}, in_shop(put)},
-      {"DELETE", "sales/{id}", {"deleteSale", "Delete a sale with its holds and orders", {{"force", "boolean", "Even if some are undelivered"}}}, in_shop(remove)},
-      {"GET", "sales/{id}/orders", {"listOrders", "Confirmed orders, the oldest first", {limit, cursor, {"format", "string", "json, or csv for all of them"}}}, in_shop(list_orders)},
+      {"PUT",
+       "sales/{id}",
+       {"putSale", "Create a sale, or change the fields that are given", {}, settings},
+       in_shop(put)},
+      {"DELETE",
+       "sales/{id}",
+       {"deleteSale",
+        "Delete a sale with its holds and orders",
+        {{"force", "boolean", "Even if some are undelivered"}}},
+       in_shop(remove)},
+      {"GET",
+       "sales/{id}/orders",
+       {"listOrders",
+        "Confirmed orders, the oldest first",
+        {limit, cursor, {"format", "string", "json, or csv for all of them"}}},
+       in_shop(list_orders)},
       {"GET", "sales/{id}/notify-secret", {"readNotifySecret", "What signs the sale's orders"}, in_shop(read_secret)},
   };
 }

@@ -14,26 +14,26 @@ RedisScript with_ledger(std::string_view script, std::string_view flags = " flag
   constexpr std::string_view ledger =
 #include "features/seckill/ledger.lua.inc"
       ;
-  return RedisScript{fmt::format("#!lua{}\nreturn (function(...)\n{}end)((function()\n{}end)())", flags, script, ledger)};
+  return RedisScript{
+      fmt::format("#!lua{}\nreturn (function(...)\n{}end)((function()\n{}end)())", flags, script, ledger)};
 }
 
 const RedisScript& script_for(Books::Script script) {
-  static const RedisScript scripts[] = {
-      with_ledger(
+  static const RedisScript scripts[] = {with_ledger(
 #include "features/seckill/claim.lua.inc"
-          , ""),
-      with_ledger(
+                                            , ""),
+                                        with_ledger(
 #include "features/seckill/settle.lua.inc"
-          ),
-      with_ledger(
+                                            ),
+                                        with_ledger(
 #include "features/seckill/winners.lua.inc"
-          ),
-      with_ledger(
+                                            ),
+                                        with_ledger(
 #include "features/seckill/manage.lua.inc"
-          ),
-      with_ledger(
+                                            ),
+                                        with_ledger(
 #include "features/seckill/deliver.lua.inc"
-          )};
+                                            )};
   return scripts[static_cast<int>(script)];
 }
 
@@ -58,7 +58,8 @@ std::string start_after(std::string_view cursor) { return cursor.empty() ? "-" :
 Standing Standing::of(RedisValue value) {
   const auto at = [value](std::size_t index) { return value[index].integer(); };
   const std::string_view state = value[0].text() == "open" ? "open" : refusal_named(value[0].text()).label;
-  return {state, at(1), at(2) == 1, at(3), at(4), at(5), at(6), at(7), at(8), at(9), at(10), at(11) == 1, at(12), at(13) == 1, at(14)};
+  return {state, at(1), at(2) == 1, at(3),       at(4),  at(5),       at(6), at(7),
+          at(8), at(9), at(10),     at(11) == 1, at(12), at(13) == 1, at(14)};
 }
 
 Duration Standing::lasts() const {
@@ -81,8 +82,9 @@ Order Order::of(RedisValue entry) {
 }
 
 nlohmann::json Order::describe(std::string_view sale) const {
-  return {{"id", token}, {"sale", sale}, {"user", user}, {"token", token}, {"quantity", quantity},
-          {"confirmed_at", confirmed_at}, {"uncertain", uncertain}};
+  return {{"id", token},           {"sale", sale},         {"user", user},
+          {"token", token},        {"quantity", quantity}, {"confirmed_at", confirmed_at},
+          {"uncertain", uncertain}};
 }
 
 RedisWords Books::keys_of(std::string_view sale) const {

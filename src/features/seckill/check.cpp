@@ -15,7 +15,11 @@ constexpr Duration usual_order_timeout{120'000};
 class Use final : public ReplyTap {
  public:
   Use(Exchange& exchange, Shop& shop, std::string_view sale, Wish wish)
-      : ReplyTap(exchange), shop_(shop), sale_(sale), wish_(std::move(wish)), lapse_(Clock::now() + Duration{wish_.amount}) {}
+      : ReplyTap(exchange),
+        shop_(shop),
+        sale_(sale),
+        wish_(std::move(wish)),
+        lapse_(Clock::now() + Duration{wish_.amount}) {}
   ~Use() override {
     if (!ended_) shop_.insist(sale_, ending(exchange().was_forwarded ? "assume" : "release"), lapse_);
   }
@@ -37,15 +41,17 @@ class Use final : public ReplyTap {
 
   std::string_view outcome() const {
     const Exchange& order = exchange();
-    if (order.error && order.error->fault == Fault::upstream && order.was_forwarded) return "assume";
-    const bool succeeded = order.response.status / 100 == 2 && !order.error && !order.detours.in_error_page;
-    return succeeded ? "confirm" : "release";
+    // An error page may answer 200, which says nothing of the order.
+    const bool is_own_answer = order.detours.in_error_page == began_in_error_page_;
+    if (order.response.status / 100 == 2 && is_own_answer) return "confirm";
+    return outcome_is_unknown(order) ? "assume" : "release";
   }
 
   Shop& shop_;
   std::string_view sale_;
   Wish wish_;
   Instant lapse_;
+  bool began_in_error_page_ = exchange().detours.in_error_page;
   bool ended_ = false;
 };
 
@@ -58,8 +64,12 @@ struct Checked {
 class Check final : public Handler {
  public:
   Check(const Options& options, PerWorker<Shop> shop, Duration order_timeout, Loader& loader)
-      : shop_(shop), sale_(options, "sale", longest_sale_id, loader), user_(options, "user", longest_user, loader),
-        token_(options, "token", longest_token, loader), confirms_(options.has("confirm")), order_timeout_(order_timeout) {}
+      : shop_(shop),
+        sale_(options, "sale", longest_sale_id, loader),
+        user_(options, "user", longest_user, loader),
+        token_(options, "token", longest_token, loader),
+        confirms_(options.has("confirm")),
+        order_timeout_(order_timeout) {}
 
   Step run(Exchange& exchange) const override {
     std::optional<Error> fault;
@@ -80,7 +90,8 @@ class Check final : public Handler {
     Pending<Answer> pending;
     shop.ask(sale, wish, pending);
     const Answer answer = co_await pending;
-    if (answer.refusal == &outcome_unknown) shop.insist(sale, {"release", wish.user, wish.token, wish.key}, Clock::now() + order_timeout_);
+    if (answer.refusal == &outcome_unknown)
+      shop.insist(sale, {"release", wish.user, wish.token, wish.key}, Clock::now() + order_timeout_);
     if (answer.refusal) co_return refuse(*answer.refusal, answer.standing, Format::usual, exchange);
     Checked& checked = exchange.state<Checked>();
     checked.token = wish.token;
@@ -104,7 +115,8 @@ class Check final : public Handler {
 
 RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<Shop> shop, RouteBuilder& route) {
   const Options options{directive, 0, {"sale=", "user=", "token=", "confirm"}};
-  return std::make_shared<Check>(options, shop, route.duration("seckill_order_timeout", usual_order_timeout), route.loader());
+  return std::make_shared<Check>(options, shop, route.duration("seckill_order_timeout", usual_order_timeout),
+                                 route.loader());
 }
 
 Value checked_quantity(Exchange& exchange) {

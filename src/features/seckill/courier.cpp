@@ -15,8 +15,10 @@ constexpr Duration longest_pause{60'000};
 constexpr std::size_t most_visits = 32;
 constexpr std::int64_t orders_at_once = 16;
 
-constexpr Metric delivered_metric{"sluice_seckill_orders_delivered_total", "orders_delivered", "Orders that a notify_url accepted."};
-constexpr Metric failures_metric{"sluice_seckill_delivery_failures_total", "order_delivery_failures", "Attempts to deliver an order that failed."};
+constexpr Metric delivered_metric{"sluice_seckill_orders_delivered_total", "orders_delivered",
+                                  "Orders that a notify_url accepted."};
+constexpr Metric failures_metric{"sluice_seckill_delivery_failures_total", "order_delivery_failures",
+                                 "Attempts to deliver an order that failed."};
 
 // Orders can appear only while stock is held or on sale. The gateway that confirms one tends its sale at once, so
 // these times matter when that gateway has died.
@@ -32,7 +34,8 @@ std::optional<std::string> signing_key(std::string_view secret) {
   return secret.starts_with(mark) ? from_base64(secret.substr(mark.size())) : std::string{secret};
 }
 
-Courier::Common::Common(Metrics& metrics) : delivered(metrics.series(delivered_metric)), failures(metrics.series(failures_metric)) {}
+Courier::Common::Common(Metrics& metrics)
+    : delivered(metrics.series(delivered_metric)), failures(metrics.series(failures_metric)) {}
 
 std::size_t Courier::room() {
   std::erase_if(visits_, [](const auto& entry) { return !entry.second.task.running(); });
@@ -86,7 +89,8 @@ Task<RedisWords> Courier::deliver_all(const std::string& sale, RedisValue orders
     const std::string key = signing_key(settings[1].text()).value_or("");
     Dialer dialer{loop_, url->server};
     std::vector<Task<std::string>> deliveries;
-    for (std::size_t i = 0; i < orders.size(); ++i) deliveries.push_back(deliver(sale, Order::of(orders[i][0]), *url, dialer, key));
+    for (std::size_t i = 0; i < orders.size(); ++i)
+      deliveries.push_back(deliver(sale, Order::of(orders[i][0]), *url, dialer, key));
     for (std::size_t i = 0; i < orders.size(); ++i) {
       const std::string failure = co_await deliveries[i];
       const std::int64_t tries = std::clamp<std::int64_t>(orders[i][1].integer(), 1, 16);
@@ -97,19 +101,28 @@ Task<RedisWords> Courier::deliver_all(const std::string& sale, RedisValue orders
     }
   }
   if (!last_failure.empty() && complaints_.allows()) {
-    log(Level::error, "an order of sale \"{}\" did not reach its notify_url, and will be sent again: {}", sale, last_failure);
+    log(Level::error, "an order of sale \"{}\" did not reach its notify_url, and will be sent again: {}", sale,
+        last_failure);
   }
   co_return report.add(last_failure).add_all(outcomes);
 }
 
 // Signed as the Standard Webhooks specification says, so that a backend can check it with a library.
-Task<std::string> Courier::deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer, const std::string& key) {
+Task<std::string> Courier::deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer,
+                                   const std::string& key) {
   const std::string body = json_text(order.describe(sale));
   const std::string time = std::to_string(unix_time());
   const std::string signature = "v1," + to_base64(hmac_sha256(key, order.token + '.' + time + '.' + body));
-  Fetch request{.host = url.authority, .target = url.target, .tls = url.secure ? &*tls_ : nullptr, .tls_name = url.server.host, .body = body};
-  request.fields = {{"Content-Type", "application/json"}, {"Webhook-Id", order.token}, {"Webhook-Timestamp", time},
-                    {"Webhook-Signature", signature}, {"Idempotency-Key", order.token}};
+  Fetch request{.host = url.authority,
+                .target = url.target,
+                .tls = url.secure ? &*tls_ : nullptr,
+                .tls_name = url.server.host,
+                .body = body};
+  request.fields = {{"Content-Type", "application/json"},
+                    {"Webhook-Id", order.token},
+                    {"Webhook-Timestamp", time},
+                    {"Webhook-Signature", signature},
+                    {"Idempotency-Key", order.token}};
   const Fetched reply = co_await fetch(dialer, request);
   if (reply.status >= 200 && reply.status < 300) co_return "";
   co_return reply.status == 0 ? reply.failure : fmt::format("status {}", reply.status);

@@ -44,7 +44,8 @@ class Courier {
   // Returns the arguments that report them to deliver.lua.
   Task<RedisWords> deliver_all(const std::string& sale, RedisValue orders, RedisValue settings);
   // Returns why it failed, or nothing.
-  Task<std::string> deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer, const std::string& key);
+  Task<std::string> deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer,
+                            const std::string& key);
 
   Loop& loop_;
   Books& books_;

@@ -20,7 +20,9 @@ std::uint32_t hash_of_user(std::string_view user) {
   return crc.checksum();
 }
 
-bool Crowd::Winners::may_include(std::string_view user) const { return std::ranges::binary_search(sorted, hash_of_user(user)); }
+bool Crowd::Winners::may_include(std::string_view user) const {
+  return std::ranges::binary_search(sorted, hash_of_user(user));
+}
 
 void Crowd::Winners::add(std::string_view bytes) {
   const auto known = static_cast<std::ptrdiff_t>(sorted.size());
@@ -62,7 +64,8 @@ Task<> Crowd::learn(std::string sale) {
     winners_.store(sale, winners, winners->bytes());
     if (winners->bytes() + 4 <= length) continue;
     const Standing standing = Standing::of(reply[0]);
-    const Duration lifetime = std::min(standing.lasts(), longest_memory) - std::chrono::ceil<Duration>(Clock::now() - asked);
+    const Duration lifetime =
+        std::min(standing.lasts(), longest_memory) - std::chrono::ceil<Duration>(Clock::now() - asked);
     books_.cache().store(ticket, sale, Closed{standing, asked, winners}, lifetime, sizeof(Closed) + winners->bytes());
     co_return;
   }

@@ -19,10 +19,14 @@ class FlashSales final : public Feature, public AdminRoutes {
 
   void compile(RouteBuilder& route) override {
     Loader& loader = route.loader();
-    if (const Directive* directive = route.own("seckill_token")) route.set_content(make_claim(*directive, shop_of(route), loader), *directive);
-    if (const Directive* directive = route.own("seckill_status")) route.set_content(make_status(*directive, shop_of(route), loader), *directive);
-    if (const Directive* directive = route.own("seckill_confirm")) route.set_content(make_settlement("confirm", *directive, shop_of(route), loader), *directive);
-    if (const Directive* directive = route.own("seckill_cancel")) route.set_content(make_settlement("cancel", *directive, shop_of(route), loader), *directive);
+    if (const Directive* directive = route.own("seckill_token"))
+      route.set_content(make_claim(*directive, shop_of(route), loader), *directive);
+    if (const Directive* directive = route.own("seckill_status"))
+      route.set_content(make_status(*directive, shop_of(route), loader), *directive);
+    if (const Directive* directive = route.own("seckill_confirm"))
+      route.set_content(make_settlement("confirm", *directive, shop_of(route), loader), *directive);
+    if (const Directive* directive = route.own("seckill_cancel"))
+      route.set_content(make_settlement("cancel", *directive, shop_of(route), loader), *directive);
     if (const Directive* directive = route.inherited("seckill_check"); directive && (*directive)[0] != "off")
       route.guard(make_check(*directive, shop_of(route), route), *directive);
   }
@@ -41,7 +45,8 @@ class FlashSales final : public Feature, public AdminRoutes {
   };
 
   PerWorker<Shop> shop_of(RouteBuilder& route) {
-    shops_.push_back({route.block().enclosing("server"), Shop::in(redis_for(route.loader(), route.block()), route.loader())});
+    shops_.push_back(
+        {route.block().enclosing("server"), Shop::in(redis_for(route.loader(), route.block()), route.loader())});
     return shops_.back().shop;
   }
 

@@ -21,7 +21,8 @@ Task<Verdict> ask_and_reply(Shop& shop, std::string_view sale, Wish wish, Format
   Pending<Answer> pending;
   shop.ask(sale, std::move(wish), pending);
   const Answer answer = co_await pending;
-  co_return wants_status && !answer.refusal ? reply_with_status(answer.standing, exchange) : reply(answer, format, exchange);
+  co_return wants_status && !answer.refusal ? reply_with_status(answer.standing, exchange)
+                                            : reply(answer, format, exchange);
 }
 
 class Claim final : public Handler {
@@ -29,7 +30,8 @@ class Claim final : public Handler {
   Claim(const Options& options, PerWorker<Shop> shop, Loader& loader)
       : shop_(shop), sale_(options, "sale", longest_sale_id, loader), user_(options, "user", longest_user, loader) {
     if (options.has("quantity")) quantity_.emplace(options, "quantity", 64, loader);
-    if (const Argument* format = options.find("format")) format_ = static_cast<Format>(format->one_of({"json", "resp"}));
+    if (const Argument* format = options.find("format"))
+      format_ = static_cast<Format>(format->one_of({"json", "resp"}));
   }
 
   Step run(Exchange& exchange) const override {
@@ -39,7 +41,8 @@ class Claim final : public Handler {
     const std::string_view sale = sale_.read(exchange, fault);
     const std::string_view user = user_.read(exchange, fault);
     const std::int64_t quantity = quantity_ ? parse_integer(quantity_->read(exchange, fault)).value_or(0) : 1;
-    if (!fault && (quantity < 1 || quantity > largest_quantity)) fault = quantity_->bad("must be a whole number from 1 to 1000000", exchange);
+    if (!fault && (quantity < 1 || quantity > largest_quantity))
+      fault = quantity_->bad("must be a whole number from 1 to 1000000", exchange);
     const std::string_view key = exchange.request.headers.find("Idempotency-Key").value_or("");
     if (key.size() > longest_key) fault = errors::bad_request.saying("Idempotency-Key is longer than 1024 bytes");
     if (fault) return refuse(*fault, {}, format_, exchange);
@@ -62,7 +65,8 @@ class Claim final : public Handler {
 
 class Status final : public Handler {
  public:
-  Status(const Options& options, PerWorker<Shop> shop, Loader& loader) : shop_(shop), sale_(options, "sale", longest_sale_id, loader) {}
+  Status(const Options& options, PerWorker<Shop> shop, Loader& loader)
+      : shop_(shop), sale_(options, "sale", longest_sale_id, loader) {}
 
   Step run(Exchange& exchange) const override {
     if (exchange.request.method != "GET" && !exchange.request.is_head()) return exchange.refuse_method("GET, HEAD");
@@ -83,8 +87,11 @@ class Status final : public Handler {
 class Settlement final : public Handler {
  public:
   Settlement(std::string_view action, const Options& options, PerWorker<Shop> shop, Loader& loader)
-      : action_(action), shop_(shop), sale_(options, "sale", longest_sale_id, loader),
-        user_(options, "user", longest_user, loader), token_(options, "token", longest_token, loader) {}
+      : action_(action),
+        shop_(shop),
+        sale_(options, "sale", longest_sale_id, loader),
+        user_(options, "user", longest_user, loader),
+        token_(options, "token", longest_token, loader) {}
 
   Step run(Exchange& exchange) const override {
     if (exchange.request.method != "POST") return exchange.refuse_method("POST");
@@ -113,7 +120,8 @@ RouteBuilder::HandlerPtr make_status(const Directive& directive, PerWorker<Shop>
   return std::make_shared<Status>(Options{directive, 0, {"sale="}}, shop, loader);
 }
 
-RouteBuilder::HandlerPtr make_settlement(std::string_view action, const Directive& directive, PerWorker<Shop> shop, Loader& loader) {
+RouteBuilder::HandlerPtr make_settlement(std::string_view action, const Directive& directive, PerWorker<Shop> shop,
+                                         Loader& loader) {
   return std::make_shared<Settlement>(action, Options{directive, 0, {"sale=", "user=", "token="}}, shop, loader);
 }
 

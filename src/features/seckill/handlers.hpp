@@ -12,6 +12,7 @@ inline constexpr std::size_t longest_token = 1024;
 RouteBuilder::HandlerPtr make_claim(const Directive& directive, PerWorker<Shop> shop, Loader& loader);
 RouteBuilder::HandlerPtr make_status(const Directive& directive, PerWorker<Shop> shop, Loader& loader);
 // The action is "confirm" or "cancel".
-RouteBuilder::HandlerPtr make_settlement(std::string_view action, const Directive& directive, PerWorker<Shop> shop, Loader& loader);
+RouteBuilder::HandlerPtr make_settlement(std::string_view action, const Directive& directive, PerWorker<Shop> shop,
+                                         Loader& loader);
 
 }  // namespace sluice::features::seckill

@@ -12,11 +12,12 @@ namespace {
 // `user ("userId" in the JSON body)`
 std::string name_for_clients(std::string_view name, std::string written) {
   constexpr std::pair<std::string_view, std::string_view> places[] = {
-      {"$json_", "in the JSON body"}, {"$form_", "in the form"}, {"$arg_", "in the query"},
+      {"$json_", "in the JSON body"},  {"$form_", "in the form"},         {"$arg_", "in the query"},
       {"$http_", "among the headers"}, {"$cookie_", "among the cookies"}, {"$jwt_claim_", "in the token"}};
   std::erase_if(written, [](char c) { return c == '{' || c == '}'; });
   for (const auto& [start, place] : places) {
-    if (written.starts_with(start) && written.rfind('$') == 0) return fmt::format(R"({} ("{}" {}))", name, written.substr(start.size()), place);
+    if (written.starts_with(start) && written.rfind('$') == 0)
+      return fmt::format(R"({} ("{}" {}))", name, written.substr(start.size()), place);
   }
   return std::string{name};
 }
@@ -49,7 +50,8 @@ Error Parameter::bad(std::string_view how, Exchange& exchange) const {
 
 Error Parameter::missing(Exchange& exchange) const {
   const std::string_view body = exchange.whole_body().value_or("");
-  if (is_from_json_ && !body.empty() && !nlohmann::json::accept(body)) return {400, "invalid_json", "the body is not valid JSON"};
+  if (is_from_json_ && !body.empty() && !nlohmann::json::accept(body))
+    return {400, "invalid_json", "the body is not valid JSON"};
   return bad("is required, as text or a number", exchange);
 }
 

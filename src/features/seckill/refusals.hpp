@@ -6,7 +6,8 @@
 
 namespace sluice::features::seckill {
 
-inline constexpr Error outcome_unknown{503, "outcome_unknown", "the outcome is unknown, retry with the same key", Fault::redis};
+inline constexpr Error outcome_unknown{503, "outcome_unknown", "the outcome is unknown, retry with the same key",
+                                       Fault::redis};
 
 // By the label that a script gives.
 inline const Error& refusal_named(std::string_view label) {

@@ -37,14 +37,20 @@ std::string_view resp_message(const Error& refusal) {
   return refusal.status < 500 ? "操作失败" : "排队失败，未知错误";
 }
 
-Verdict respond_resp(std::string_view code, std::string_view message, std::string_view data, std::string_view more, Exchange& exchange) {
-  return exchange.respond(200, exchange.arena.join({R"({"resp_code":)", code, R"(,"resp_msg":")", message, R"(","datas":)", data, more, "}\n"}), json_type);
+Verdict respond_resp(std::string_view code, std::string_view message, std::string_view data, std::string_view more,
+                     Exchange& exchange) {
+  return exchange.respond(
+      200,
+      exchange.arena.join({R"({"resp_code":)", code, R"(,"resp_msg":")", message, R"(","datas":)", data, more, "}\n"}),
+      json_type);
 }
 
 }  // namespace
 
 Verdict refuse(const Error& refusal, const Standing& standing, Format format, Exchange& exchange) {
-  const std::int64_t worth_asking_at = refusal.label == "all_held" ? standing.next_expiry : refusal.label == "not_started" ? standing.starts_at * 1000 : 0;
+  const std::int64_t worth_asking_at = refusal.label == "all_held"      ? standing.next_expiry
+                                       : refusal.label == "not_started" ? standing.starts_at * 1000
+                                                                        : 0;
   if (worth_asking_at > 0 || refusal.label == "all_held" || refusal.fault == Fault::redis) {
     const std::int64_t seconds = std::max<std::int64_t>((worth_asking_at - standing.now + 999) / 1000, 1);
     exchange.response.headers.set("Retry-After", exchange.arena.keep_integer(seconds));
@@ -69,13 +75,16 @@ Verdict reply(const Answer& answer, Format format, Exchange& exchange) {
   // Without authentication, anyone who can guess a user's id would get that user's token.
   if (!answer.token || !exchange.is_authenticated || format == Format::resp) return verdict;
   const std::string_view body = exchange.response.body;
-  exchange.respond(answer.refusal->status, arena.join({body.substr(0, body.rfind('}')), R"(,"data":)", describe(answer, arena), "}\n"}), json_type);
+  exchange.respond(answer.refusal->status,
+                   arena.join({body.substr(0, body.rfind('}')), R"(,"data":)", describe(answer, arena), "}\n"}),
+                   json_type);
   return verdict;
 }
 
 Verdict reply_with_status(const Standing& standing, Exchange& exchange) {
-  return exchange.respond_data_text(fmt::format(FMT_COMPILE(R"({{"state":"{}","remaining":{},"starts_at":{},"ends_at":{},"now":{}}})"),
-                  standing.state, standing.available(), time_or_null(standing.starts_at), time_or_null(standing.ends_at), standing.now / 1000));
+  return exchange.respond_data_text(fmt::format(
+      FMT_COMPILE(R"({{"state":"{}","remaining":{},"starts_at":{},"ends_at":{},"now":{}}})"), standing.state,
+      standing.available(), time_or_null(standing.starts_at), time_or_null(standing.ends_at), standing.now / 1000));
 }
 
 }  // namespace sluice::features::seckill

@@ -34,7 +34,8 @@ RedisWords claim_arguments(const std::vector<Wish>& wishes, std::string_view tok
 
 RedisWords settle_arguments(const std::vector<Wish>& wishes) {
   RedisWords words;
-  for (const Wish& wish : wishes) words.add(wish.action).add("u:" + wish.user).add("t:" + wish.token).add(wish.key).add(wish.amount);
+  for (const Wish& wish : wishes)
+    words.add(wish.action).add("u:" + wish.user).add("t:" + wish.token).add(wish.key).add(wish.amount);
   return words;
 }
 
@@ -51,7 +52,10 @@ Answer read_answer(RedisValue result, const Standing& standing) {
 }
 
 Answer new_win(std::string_view token, std::int64_t quantity, std::int64_t remaining, const Standing& standing) {
-  return {nullptr, standing, token_in(token), standing.hold_seconds > 0 ? 'h' : 'c', quantity, standing.now / 1000 + standing.hold_seconds, remaining};
+  return {nullptr,         standing,
+          token_in(token), standing.hold_seconds > 0 ? 'h' : 'c',
+          quantity,        standing.now / 1000 + standing.hold_seconds,
+          remaining};
 }
 
 }  // namespace
@@ -59,7 +63,8 @@ Answer new_win(std::string_view token, std::int64_t quantity, std::int64_t remai
 PerWorker<Shop> Shop::in(const RedisHandle& redis, Loader& loader) {
   const PerWorker<NearCache> cache = near_cache(loader, redis, "sales", Crowd::most_bytes);
   Metrics& metrics = loader.metrics();
-  const auto common = loader.shared<Courier::Common>(redis.identity, [&] { return std::make_shared<Courier::Common>(metrics); });
+  const auto common =
+      loader.shared<Courier::Common>(redis.identity, [&] { return std::make_shared<Courier::Common>(metrics); });
   const auto series = [&metrics](const char* result) { return metrics.series(claims_metric, {{"result", result}}); };
   const Counters counters{series("won"), series("refused"), series("refused_locally")};
   return loader.per_worker<Shop>(redis.identity, [client = redis.client, cache, common, counters](Worker& worker) {
@@ -73,7 +78,8 @@ Shop::Shop(Loop& loop, Books given, const std::shared_ptr<Courier::Common>& comm
       crowd(loop, books),
       courier(loop, books, common),
       loop_(loop),
-      batcher_(loop, wishes_at_once, [this](const Group& group, const std::vector<Wish>& wishes) { return send(group, wishes); }) {}
+      batcher_(loop, wishes_at_once,
+               [this](const Group& group, const std::vector<Wish>& wishes) { return send(group, wishes); }) {}
 
 void Shop::ask(std::string_view sale, Wish wish, Pending<Answer>& answer) {
   const Group group{sale, wish.action == "claim"};
@@ -85,7 +91,8 @@ Task<std::vector<Answer>> Shop::send(const Group& group, const std::vector<Wish>
   const bool are_claims = group.second;
   const std::string tokens = are_claims ? to_hex(random_bytes(wishes.size() * sizeof(Token) / 2)) : "";
   const RedisWords arguments = are_claims ? claim_arguments(wishes, tokens) : settle_arguments(wishes);
-  const RedisResult result = co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale, arguments);
+  const RedisResult result =
+      co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale, arguments);
   std::vector<Answer> answers;
   answers.reserve(wishes.size());
   if (!result.ok()) {
@@ -99,7 +106,8 @@ Task<std::vector<Answer>> Shop::send(const Group& group, const std::vector<Wish>
   for (std::size_t i = 0; i < wishes.size(); ++i) {
     const RedisValue given = result.value()[1][i];
     const bool is_new_win = given.type() == RedisValue::Type::integer;
-    answers.push_back(is_new_win ? new_win(std::string_view{tokens}.substr(i * sizeof(Token)), wishes[i].amount, given.integer(), standing)
+    answers.push_back(is_new_win ? new_win(std::string_view{tokens}.substr(i * sizeof(Token)), wishes[i].amount,
+                                           given.integer(), standing)
                                  : read_answer(given, standing));
     if (are_claims && (is_new_win || answers.back().refusal)) (is_new_win ? counters.won : counters.refused)->add();
   }
@@ -114,7 +122,10 @@ Task<> Shop::wait_for_replicas(const std::string& sale, const std::vector<Wish>&
   std::vector<Answer*> promises;
   for (std::size_t i = 0; i < wishes.size(); ++i) {
     const std::string_view action = wishes[i].action;
-    const std::string_view states = action == "claim" ? "hucex" : action == "use" ? "uc" : action == "confirm" ? "c" : "";
+    const std::string_view states = action == "claim"     ? "hucex"
+                                    : action == "use"     ? "uc"
+                                    : action == "confirm" ? "c"
+                                                          : "";
     if (!answers[i].token || states.empty()) continue;
     arguments.add("t:" + std::string{answers[i].token->data(), sizeof(Token)}).add(states);
     promises.push_back(&answers[i]);

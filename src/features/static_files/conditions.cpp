@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sluice/entity_tag.hpp"
 #include "sluice/http_date.hpp"
 #include "sluice/text.hpp"
 
@@ -9,16 +10,6 @@ namespace sluice::features::static_files {
 namespace {
 
 constexpr std::size_t most_ranges = 256;
-
-bool lists_tag(std::string_view list, std::string_view etag, bool weakly) {
-  if (list == "*") return true;
-  while (!list.empty() && !etag.empty()) {
-    std::string_view tag = trim(take_until(list, ','));
-    if (weakly && tag.starts_with("W/")) tag.remove_prefix(2);
-    if (tag == etag) return true;
-  }
-  return false;
-}
 
 // Absent if it is malformed, and of size 0 if it lies beyond the file.
 std::optional<ByteRange> parse_range(std::string_view text, std::uint64_t file_size) {
@@ -40,11 +31,11 @@ std::optional<ByteRange> parse_range(std::string_view text, std::uint64_t file_s
 
 int judge_preconditions(const Headers& request, const Validators& file, ModifiedSince rule) {
   if (const auto tags = request.find("If-Match")) {
-    if (!lists_tag(*tags, file.etag, false)) return 412;
+    if (!lists_entity_tag(*tags, file.etag, false)) return 412;
   } else if (const auto date = request.find("If-Unmodified-Since")) {
     if (parse_http_date(*date).value_or(file.modified) < file.modified) return 412;
   }
-  if (const auto tags = request.find("If-None-Match")) return lists_tag(*tags, file.etag, true) ? 304 : 200;
+  if (const auto tags = request.find("If-None-Match")) return lists_entity_tag(*tags, file.etag, true) ? 304 : 200;
   const auto date = request.find("If-Modified-Since");
   const std::optional<std::time_t> since = date && rule != ModifiedSince::off ? parse_http_date(*date) : std::nullopt;
   return since && (*since == file.modified || (rule == ModifiedSince::before && *since > file.modified)) ? 304 : 200;

@@ -1,0 +1,153 @@
+#include "features/cache/fill.hpp"
+
+#include <algorithm>
+
+#include "sluice/reply_tap.hpp"
+
+namespace sluice::features::cache {
+namespace {
+
+// Asks for the whole reply in the client's place, and holds it back for as long as it might be stored.
+class Capture final : public ReplyTap {
+ public:
+  enum class State { unanswered, holding, whole, passing, abandoned };
+
+  Capture(Exchange& exchange, const Lifetimes& lifetimes, const Query& query, const Found& found, bool client_waits)
+      : ReplyTap(exchange),
+        lifetimes_(lifetimes),
+        query_(query),
+        found_(found),
+        client_waits_(client_waits),
+        method_(exchange.request.method),
+        asked_(exchange.request.headers),
+        earlier_(exchange.response.headers),
+        was_seen_through_(std::exchange(exchange.is_seen_through, true)) {
+    Request& request = exchange.request;
+    request.method = "GET";
+    // The last reply could not be stored, so the client is likely to be passed this one, and may prefer a 304.
+    if (found.advice == Found::Advice::attempt && !found.copy.entry) return;
+    request.headers.remove("If-None-Match");
+    request.headers.remove("If-Modified-Since");
+    if (!found.copy.entry) return;
+    for (const Field& field : found.copy.entry->conditions())
+      request.headers.add(field.name, exchange.arena.keep(field.value));
+  }
+  ~Capture() override { restore_request(); }
+
+  Task<bool> write(std::string_view piece, bool last) override {
+    if (state == State::unanswered) judge_head();
+    if (state == State::holding && body_.size() + piece.size() > Entry::largest_body) refuse();
+    if (state == State::holding) {
+      body_ += piece;
+      if (last) state = State::whole;
+      co_return true;
+    }
+    if (state != State::passing) co_return false;
+    if (!body_.empty()) piece = body_ += piece;
+    const bool is_head = exchange().request.is_head();
+    const bool delivered = co_await pass_on(piece, last || is_head);
+    body_.clear();
+    if (is_head && delivered) state = State::abandoned;
+    co_return delivered && !is_head;
+  }
+
+  // For a reply that was not streamed.
+  void take_whole() {
+    judge_head();
+    if (state != State::holding) return;
+    body_ = exchange().response.body;
+    state = State::whole;
+  }
+
+  std::shared_ptr<const Entry> make_entry() {
+    if (!is_renewal_) reply_.body = body_;
+    return Entry::of(reply_);
+  }
+  void forget_reply() { exchange().response = {.headers = earlier_}; }
+
+  State state = State::unanswered;
+  std::optional<Terms> terms;
+
+ private:
+  void judge_head() {
+    const Response& response = exchange().response;
+    reply_ = response;
+    // Earlier phases' fields belong to this request alone.
+    reply_.headers.remove_if([this](const Field& field) {
+      return std::ranges::any_of(earlier_, [&field](const Field& own) {
+        return own.name.data() == field.name.data() && own.value.data() == field.value.data();
+      });
+    });
+    is_renewal_ = response.status == 304 && found_.copy.entry && found_.copy.entry->conditions().size() > 0;
+    if (is_renewal_) reply_ = found_.copy.entry->renewed_by(reply_.headers);
+    terms = terms_for(reply_.status, reply_.headers, lifetimes_);
+    if (terms && query_.is_authorised && !terms->is_shareable) terms.reset();
+    state = State::holding;
+    if (is_renewal_) return;
+    if (!terms || response.content_length.value_or(0) > Entry::largest_body) refuse();
+  }
+
+  void refuse() {
+    const int status = exchange().response.status;
+    if (status >= 500 || status == 429 || status == 408) {
+      found_.lock->fail();
+    } else {
+      found_.lock->refuse();
+    }
+    state = client_waits_ ? State::passing : State::abandoned;
+    restore_request();
+    // A reply that never ends is read only for as long as the client is there.
+    if (client_waits_) exchange().cancel_if_client_leaves();
+  }
+
+  void restore_request() {
+    exchange().request.method = method_;
+    exchange().request.headers = asked_;
+    exchange().is_seen_through = was_seen_through_;
+  }
+
+  const Lifetimes& lifetimes_;
+  const Query& query_;
+  const Found& found_;
+  bool client_waits_;
+  std::string_view method_;
+  Headers asked_;
+  Headers earlier_;
+  bool was_seen_through_;
+  bool is_renewal_ = false;
+  Response reply_;
+  std::string body_;
+};
+
+}  // namespace
+
+Task<Filled> fill(Exchange& exchange, const Handler& content, const Lifetimes& lifetimes, const Query& query,
+                  const Found& found) {
+  using enum Capture::State;
+  const bool client_waits = !exchange.head_sent();
+  std::optional<Capture> capture{std::in_place, exchange, lifetimes, query, found, client_waits};
+  Filled filled;
+  filled.verdict = co_await content.run(exchange);
+  if (capture->state == unanswered && filled.verdict == Verdict::respond) capture->take_whole();
+  const Capture::State state = capture->state;
+  const std::optional<Terms> terms = capture->terms;
+  if (state == whole) filled.copy = {capture->make_entry(), Clock::now()};
+  if (state == whole || state == holding) capture->forget_reply();
+  capture.reset();
+
+  if (state == whole && terms) {
+    co_await found.lock->store(filled.copy, *terms, variant_of(exchange.request.headers, terms->vary));
+  } else if (state == whole || state == unanswered) {
+    found.lock->refuse();
+  } else if (state == holding) {
+    // It broke off, and the client has yet to see any of it.
+    found.lock->fail();
+    filled.verdict = exchange.fail(exchange.error.value_or(errors::internal));
+  } else if (state == abandoned) {
+    exchange.error.reset();
+    filled.verdict = Verdict::respond;
+  }
+  co_return filled;
+}
+
+}  // namespace sluice::features::cache

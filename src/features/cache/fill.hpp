@@ -1,0 +1,17 @@
+#pragma once
+
+#include "features/cache/shelf.hpp"
+#include "sluice/exchange.hpp"
+
+namespace sluice::features::cache {
+
+// Runs a route's content for the request that holds the lock, and stores the reply if it may. Gives the copy to answer
+// with, or else a verdict on a reply that has been sent or is ready to be.
+struct Filled {
+  Verdict verdict = Verdict::respond;
+  Copy copy;
+};
+Task<Filled> fill(Exchange& exchange, const Handler& content, const Lifetimes& lifetimes, const Query& query,
+                  const Found& found);
+
+}  // namespace sluice::features::cache

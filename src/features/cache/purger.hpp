@@ -1,0 +1,39 @@
+#pragma once
+
+#include "sluice/metrics.hpp"
+#include "sluice/near_cache.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::cache {
+
+// Takes keys out of Redis and of every near cache, for one worker.
+class Purger {
+ public:
+  using Count = std::optional<std::int64_t>;  // of the keys that were there; absent if Redis failed
+
+  Purger(Loop& loop, Redis& redis, NearCache& near, std::shared_ptr<Counter> owed)
+      : loop_(loop), redis_(redis), near_(near), gauge_(std::move(owed)) {}
+  ~Purger();
+
+  // If it fails or is cancelled, it is tried again until it succeeds.
+  Task<Count> purge(std::string key);
+  Task<Count> purge_prefix(std::string prefix);
+  void owe(const std::string& key);
+  // Whether Redis may still hold a value that is known to be old.
+  bool owes(std::string_view key) const { return !owed_.empty() && (owed_.contains(key) || owed_.contains("")); }
+
+ private:
+  Task<Count> drop(std::string key);
+  Task<> pay_debts();
+
+  Loop& loop_;
+  Redis& redis_;
+  NearCache& near_;
+  std::shared_ptr<Counter> gauge_;
+  StringMap<std::uint64_t> owed_;  // with the number of the latest debt; the empty key stands for all
+  std::size_t owed_bytes_ = 0;
+  std::uint64_t debts_ = 0;
+  Task<> paying_;
+};
+
+}  // namespace sluice::features::cache

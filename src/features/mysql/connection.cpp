@@ -1,0 +1,196 @@
+#include "features/mysql/connection.hpp"
+
+#include <errmsg.h>
+#include <fcntl.h>
+#include <mysqld_error.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <fmt/core.h>
+
+#include "features/mysql/rows.hpp"
+#include "sluice/readiness.hpp"
+
+namespace sluice::features::mysql {
+namespace {
+
+constexpr std::size_t largest_result = 16 * 1024 * 1024;
+constexpr std::size_t most_statements = 512;
+constexpr int rows_between_pauses = 1000;
+constexpr unsigned mysql_query_timeout = 3024;  // MySQL's own code
+constexpr Error database_error{502, "database_error", "the database could not run the query", Fault::upstream};
+constexpr Error result_too_large{502, "result_too_large", "the result is larger than 16 MiB", Fault::upstream};
+
+const char* unless_empty(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+void set_options(MYSQL* handle, const Settings& settings) {
+  const unsigned seconds = std::max<unsigned>(std::chrono::ceil<std::chrono::seconds>(settings.timeout).count(), 2);
+  const unsigned protocol = settings.server.path.empty() ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
+  const unsigned never = 0;
+  const std::size_t largest_packet = 2 * largest_result;
+  mysql_options(handle, MYSQL_OPT_NONBLOCK, nullptr);
+  for (const auto option : {MYSQL_OPT_CONNECT_TIMEOUT, MYSQL_OPT_READ_TIMEOUT, MYSQL_OPT_WRITE_TIMEOUT})
+    mysql_options(handle, option, &seconds);
+  mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
+  mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &never);
+  mysql_options(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &largest_packet);
+  mysql_options(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
+  const my_bool enforces = settings.tls ? 1 : 0;
+  const my_bool verifies = settings.tls && settings.tls_verify ? 1 : 0;
+  if (settings.tls) {
+    const std::string& key =
+        settings.tls_certificate_key.empty() ? settings.tls_certificate : settings.tls_certificate_key;
+    mysql_ssl_set(handle, unless_empty(key), unless_empty(settings.tls_certificate),
+                  unless_empty(settings.tls_trusted_certificate), nullptr, nullptr);
+  }
+  mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &enforces);
+  mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
+}
+
+}  // namespace
+
+Connection::Connection(const Settings& settings) : handle_(mysql_init(nullptr)) {
+  MYSQL* handle = handle_.get();
+  if (!handle) throw std::bad_alloc{};
+  set_options(handle, settings);
+  const HostPort& server = settings.server;
+  if (!mysql_real_connect(handle, unless_empty(server.host), settings.user.c_str(), settings.password.c_str(),
+                          unless_empty(settings.database), server.port, unless_empty(server.path),
+                          CLIENT_FOUND_ROWS | CLIENT_MULTI_RESULTS)) {
+    throw std::runtime_error{mysql_error(handle)};
+  }
+  // Unless it verifies, the library goes on without TLS when the server offers none.
+  if (settings.tls && !mysql_get_ssl_cipher(handle)) throw std::runtime_error{"the server does not offer TLS"};
+  // So that a query which has been given up does not run on.
+  const std::int64_t milliseconds = settings.timeout.count();
+  const std::string setup = mariadb_connection(handle)
+                                ? fmt::format("SET autocommit=1, max_statement_time={}/1000", milliseconds)
+                                : fmt::format("SET autocommit=1, max_execution_time={}", milliseconds);
+  if (mysql_query(handle, setup.c_str()) != 0) throw std::runtime_error{mysql_error(handle)};
+  socket_ = mysql_get_socket(handle);
+  fcntl(socket_, F_SETFL, fcntl(socket_, F_GETFL) | O_NONBLOCK);
+  fcntl(socket_, F_SETFD, FD_CLOEXEC);
+}
+
+// The library closes the socket itself when it meets an error.
+Connection::~Connection() {
+  if (!is_in_step_ && mysql_get_socket(handle_.get()) == socket_) shutdown(socket_, SHUT_RDWR);
+}
+
+// An idle connection has something to read only if the server is closing it.
+bool Connection::can_be_reused() const {
+  pollfd watched{socket_, POLLIN, 0};
+  return statements_.size() < most_statements && poll(&watched, 1, 0) == 0;
+}
+
+Task<> Connection::finish(int awaited, Continue next, int& code) {
+  while (awaited != 0) {
+    const int event = (awaited & MYSQL_WAIT_WRITE) ? MYSQL_WAIT_WRITE : MYSQL_WAIT_READ;
+    bool is_ready = false;
+    if (Clock::now() < deadline_)
+      is_ready = co_await wait_until_ready(*loop_, socket_, event == MYSQL_WAIT_WRITE, deadline_);
+    // The library then fails at once, and unwinds what it had begun.
+    if (!is_ready && !std::exchange(timed_out_, true)) shutdown(socket_, SHUT_RDWR);
+    awaited = next(&code, statement_, is_ready ? event : MYSQL_WAIT_TIMEOUT);
+  }
+}
+
+Task<bool> Connection::prepare(std::string_view sql) {
+  const auto known = statements_.find(sql);
+  if (known != statements_.end()) {
+    statement_ = known->second.get();
+    co_return true;
+  }
+  statement_ = statements_.emplace(sql, mysql_stmt_init(handle_.get())).first->second.get();
+  if (!statement_) throw std::bad_alloc{};
+  int code = 0;
+  co_await finish(mysql_stmt_prepare_start(&code, statement_, sql.data(), sql.size()), mysql_stmt_prepare_cont, code);
+  co_return code == 0;
+}
+
+Task<bool> Connection::execute(const std::vector<Value>& values) {
+  std::vector<MYSQL_BIND> binds(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::string_view text = values[i].value_or("");
+    binds[i].buffer_type = values[i] ? MYSQL_TYPE_STRING : MYSQL_TYPE_NULL;
+    binds[i].buffer = const_cast<char*>(text.empty() ? "" : text.data());
+    binds[i].buffer_length = text.size();
+  }
+  if (mysql_stmt_bind_param(statement_, binds.data())) co_return false;
+  int code = 0;
+  co_await finish(mysql_stmt_execute_start(&code, statement_), mysql_stmt_execute_cont, code);
+  co_return code == 0;
+}
+
+// Rows are taken as they come, so that a result which is too large is never held.
+Task<bool> Connection::read_rows(bool single, Result& result) {
+  RowWriter writer{statement_};
+  if (!writer.repeated_name().empty()) {
+    result.failure = {database_error,
+                      fmt::format(R"(two columns are called "{}"; rename one with AS)", writer.repeated_name()), true};
+    co_return false;
+  }
+  std::string& json = result.json = single ? "" : "[";
+  for (std::int64_t rows = 0;; ++rows) {
+    int code = 0;
+    if (const int awaited = mysql_stmt_fetch_start(&code, statement_))
+      co_await finish(awaited, mysql_stmt_fetch_cont, code);
+    if (code == MYSQL_NO_DATA) break;
+    if (code != 0 && code != MYSQL_DATA_TRUNCATED) co_return false;
+    if (rows == 0 || !single) writer.append(json += rows > 0 ? "," : "");
+    if (json.size() > largest_result) result.failure = {result_too_large, std::string{result_too_large.message}, true};
+    if (rows % rows_between_pauses == rows_between_pauses - 1) {
+      co_await sleep_for(*loop_, Duration{0});
+      timed_out_ = Clock::now() >= deadline_;
+    }
+    if (result.failure || timed_out_) co_return false;
+  }
+  if (!single) json += ']';
+  co_return true;
+}
+
+Failure Connection::last_failure() {
+  const unsigned code = mysql_stmt_errno(statement_);
+  if (timed_out_ || code == ER_STATEMENT_TIMEOUT || code == mysql_query_timeout)
+    return {database_timeout, "the query timed out", true};
+  if (code == CR_NET_PACKET_TOO_LARGE) return {result_too_large, std::string{result_too_large.message}, true};
+  const bool is_lost =
+      IS_MYSQL_ERROR(code) || IS_MARIADB_ERROR(code) || code == ER_CONNECTION_KILLED || code == ER_SERVER_SHUTDOWN;
+  return {is_lost ? database_unavailable : database_error,
+          fmt::format("error {}: {}", code, mysql_stmt_error(statement_)), is_lost};
+}
+
+Task<Result> Connection::run(const Query& query, Loop& loop) {
+  loop_ = &loop;
+  deadline_ = query.deadline;
+  is_in_step_ = false;
+  Result result;
+  const bool is_prepared = co_await prepare(query.sql);
+  if (!is_prepared) co_return Result{.failure = last_failure()};
+  if (const unsigned long wanted = mysql_stmt_param_count(statement_); wanted != query.values.size()) {
+    co_return Result{.failure = Failure{database_error, fmt::format("the query takes {} value(s)", wanted)}};
+  }
+  bool succeeded = co_await execute(query.values);
+  if (succeeded && mysql_stmt_field_count(statement_) == 0) {
+    const auto rows = mysql_stmt_affected_rows(statement_);
+    if (rows > 0 || !query.single)
+      result.json = fmt::format(R"({{"affected_rows":{},"insert_id":{}}})", rows, mysql_stmt_insert_id(statement_));
+  } else if (succeeded) {
+    succeeded = co_await read_rows(query.single, result);
+  }
+  // A procedure has more results, of which only errors matter.
+  while (succeeded && mysql_stmt_more_results(statement_)) {
+    int code = 0;
+    co_await finish(mysql_stmt_next_result_start(&code, statement_), mysql_stmt_next_result_cont, code);
+    succeeded = code <= 0;
+    Result unwanted;
+    if (succeeded && mysql_stmt_field_count(statement_) > 0) succeeded = co_await read_rows(true, unwanted);
+    result.failure = unwanted.failure;
+  }
+  if (result.failure) co_return result;
+  if (!succeeded) result.failure = last_failure();
+  is_in_step_ = !timed_out_ && (succeeded || !result.failure->may_have_run);
+  co_return result;
+}
+
+}  // namespace sluice::features::mysql

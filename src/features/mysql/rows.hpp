@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mysql.h>
+
+#include <string>
+#include <vector>
+
+namespace sluice::features::mysql {
+
+// Writes the rows of a statement's current result as JSON objects.
+class RowWriter {
+ public:
+  explicit RowWriter(MYSQL_STMT* statement);
+
+  // The name of a column that has a twin, which JSON could not hold; or empty.
+  const std::string& repeated_name() const { return repeated_name_; }
+  // The row that has just been fetched.
+  void append(std::string& out);
+
+ private:
+  enum class Kind { integer, single, real, bits, text, bytes };
+  struct Column {
+    std::string label;  // with its quotes and colon
+    Kind kind;
+    union {
+      std::int64_t integer;
+      float single;
+      double real;
+    } number{};
+    unsigned long length = 0;
+    my_bool is_null = 0;
+  };
+
+  static Kind kind_of(const MYSQL_FIELD& field);
+  std::string_view fetch_text(unsigned place);
+  void append_value(unsigned place, std::string& out);
+
+  MYSQL_STMT* statement_;
+  std::vector<Column> columns_;
+  std::vector<MYSQL_BIND> binds_;
+  std::string repeated_name_;
+  std::string text_;
+};
+
+}  // namespace sluice::features::mysql
