@@ -4,3 +4,4 @@ max_line_length = 120
 files["src"] = { read_globals = { "redis", "KEYS", "ARGV", "cjson", "struct", "bit" } }
 files["bench/config/peer.lua"] = { std = "ngx_lua" }
 files["bench/wrk.lua"] = { std = "luajit", globals = { "wrk", "init", "request", "done" } }
+files["config/examples"] = { read_globals = { "redis", "KEYS", "ARGV" } }

@@ -1,11 +1,10 @@
 """A fast error is no result: a round counts only if its replies, and the counts left in Redis, are right."""
 
 import re
-import subprocess
 import time
 
 from .load import CONNECTIONS, Load
-from .scenarios import Scenario, Zone
+from .scenarios import SALE, Scenario, Zone
 from .servers import SLUICE, Servers
 
 READ_COUNTS = """
@@ -46,8 +45,16 @@ def check_replies(scenario: Scenario, servers: Servers, load: Load) -> None:
 
 
 def _evaluate(script: str, argument: str, servers: Servers) -> list[str]:
-    command = ["redis-cli", "-p", str(servers.redis_port), "--raw", "EVAL", script, "0", argument]
-    return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.split()
+    return servers.ask_redis("EVAL", script, "0", argument)
+
+
+def _check_stock(stock: int, servers: Servers, passed: int, abandoned: int) -> None:
+    if servers.gateway.name == SLUICE:
+        taken = int("".join(servers.ask_redis("HGET", f"sluice:sale:1:{{{SALE}}}:state", "held")) or 0)
+    else:
+        taken = stock - int(servers.ask_redis("GET", f"stock:{SALE}")[0])
+    if not passed <= taken <= min(passed + abandoned, stock):
+        raise servers.gateway.failure(f"told {passed} buyers that they had won, but {taken} of {stock} units are taken")
 
 
 def _check_links(scenario: Scenario, servers: Servers, passed: int, abandoned: int) -> None:
@@ -77,6 +84,8 @@ def check_counts(scenario: Scenario, servers: Servers, loads: list[Load]) -> Non
     abandoned = CONNECTIONS * len(loads)
     if scenario.links:
         _check_links(scenario, servers, passed, abandoned)
+    if scenario.stock is not None:
+        _check_stock(scenario.stock, servers, passed, abandoned)
     if zone is None:
         return
     windows = _admitted_by_window(zone, servers)

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .process import Process
-from .scenarios import LINK, TARGET, Scenario
-from .servers import Servers
+from .scenarios import FROM_BACKEND, LINK, SALE, TARGET, Scenario
+from .servers import ADMIN_TOKEN, SLUICE, Servers
 
 CONNECTIONS = 64
 USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36"
@@ -35,20 +35,31 @@ class Load:
 
 
 def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple[int, bytes]:
-    connection.request("POST" if scenario.form else "GET", scenario.path.replace("{n}", "1"), scenario.form or None,
-                       {"User-Agent": USER_AGENT})
+    path, form = (text.format(n=1, new=time.monotonic_ns()) for text in (scenario.path, scenario.form))
+    connection.request(scenario.method, path, form or None, {"User-Agent": USER_AGENT})
     reply = connection.getresponse()
     body = reply.read()
     return reply.status, reply.getheader("Location", "").encode() or body
 
 
 def prepare(scenario: Scenario, servers: Servers) -> None:
-    if scenario.links != "clicks":
-        return
-    with contextlib.closing(_connect(scenario, servers)) as connection:
-        connection.request("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
-        if connection.getresponse().status != 200:
-            raise servers.gateway.failure("did not create the link")
+    def send(method: str, path: str, body: str) -> None:
+        with contextlib.closing(_connect(scenario, servers)) as connection:
+            connection.request(method, path, body, {"Authorization": f"Bearer {ADMIN_TOKEN}"})
+            if connection.getresponse().status != 200:
+                raise servers.gateway.failure(f"refused {method} {path}")
+
+    ours = servers.gateway.name == SLUICE
+    if scenario.links == "clicks":
+        send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
+    elif scenario.stock is not None and ours:
+        send("PUT", f"/admin/api/sales/{SALE}", json.dumps({"total": scenario.stock}))
+    elif scenario.stock is not None:
+        servers.ask_redis("SET", f"stock:{SALE}", str(scenario.stock))
+    elif scenario.cached and servers.gateway.name == "OpenResty":
+        servers.ask_redis("SET", "cache:item", FROM_BACKEND.decode())
+    elif scenario.cached:
+        send("GET", scenario.path, "")
 
 
 def _connect(scenario: Scenario, servers: Servers) -> http.client.HTTPConnection:
@@ -63,7 +74,8 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     scheme = "https" if scenario.tls else "http"
     command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
                "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
-               f"{scheme}://127.0.0.1:{connection.port}", "--", scenario.path, str(scenario.keys), scenario.form]
+               f"{scheme}://127.0.0.1:{connection.port}", "--",
+               scenario.method, scenario.path, str(scenario.keys), scenario.form]
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
     with Process("wrk", command, core, servers.folder) as wrk, contextlib.closing(connection):

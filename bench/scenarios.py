@@ -6,6 +6,7 @@ from dataclasses import dataclass
 HELLO = b"hello, world\n"
 TARGET = "https://example.com/a/page?with=a-query"
 LINK = "hot123"
+SALE = "drop"
 FROM_BACKEND = b"hello from the backend\n"
 
 
@@ -20,7 +21,7 @@ class Zone:
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    path: str  # {n} stands for each number from 1 to `keys` in turn
+    path: str  # {n} stands for each number from 1 to `keys` in turn, and {new} for one that no other request has
     peers: tuple[str, ...]  # the best of them is the one to beat
     target: float  # the peer's CPU time per request over Sluice's
     status: int = 200  # of an admitted request
@@ -31,14 +32,22 @@ class Scenario:
     keys: int = 1
     tls: bool = False
     links: str = ""  # what Redis must count: "clicks" or "created"
+    stock: int | None = None  # makes it a POST by a new buyer each time
+    cached: bool = False
 
     @property
     def uses_redis(self) -> bool:
-        return self.zone is not None or bool(self.links)
+        return self.zone is not None or bool(self.links) or self.stock is not None or self.cached
+
+    @property
+    def method(self) -> str:
+        return "POST" if self.form or self.stock is not None else "GET"
 
 
 OPEN = Zone("open", 1_000_000_000)
 TIGHT = Zone("tight", 10)
+CLAIM = f"/claim?sale={SALE}&user={{new}}"
+TOKEN = rb'.*"token":"[0-9a-f]{32}".*\s*'
 
 SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("hello", "/hello", ("nginx",), 1.0),
@@ -50,5 +59,9 @@ SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("limit-proxy", "/limitproxy?k={n}", ("OpenResty",), 3.0, zone=OPEN, body=FROM_BACKEND),
     Scenario("redirect", f"/{LINK}", ("OpenResty",), 5.0, status=302, body=re.escape(TARGET.encode()), links="clicks"),
     Scenario("create", "/api/create", ("OpenResty",), 3.0, body=rb'.*"short_code":"\w{6}".*\s*', links="created",
-             form=f"url={TARGET}"),
+             form=f"url={TARGET}{{new}}"),
+    Scenario("claim", CLAIM, ("OpenResty",), 3.0, body=TOKEN, stock=1_000_000_000),
+    Scenario("sold-out", CLAIM, ("OpenResty",), 5.0, body=TOKEN, stock=0, refusal=410),
+    Scenario("cached", "/cached", ("OpenResty",), 4.0, body=FROM_BACKEND, cached=True),
+    Scenario("cached-nginx", "/cached", ("nginx",), 1.0, body=FROM_BACKEND, cached=True),
 )}

@@ -1,6 +1,8 @@
 """Starts a gateway with a Redis and a backend of its own, so that no round inherits another's state."""
 
 import contextlib
+import os
+import secrets
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ from .process import Process, free_ports
 
 CONFIG = Path(__file__).parent / "config"
 SLUICE = "Sluice"
+ADMIN_TOKEN = secrets.token_hex(16)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Servers:
     tls_port: int
     redis_port: int
     folder: Path
+
+    def ask_redis(self, *words: str) -> list[str]:
+        command = ["redis-cli", "-p", str(self.redis_port), "--raw", *words]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.split()
 
 
 def _write_configs(folder: Path, **values: object) -> None:
@@ -43,7 +50,8 @@ def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
         port, tls_port, redis_port, backend_port = free_ports(4)
-        _write_configs(folder, DIR=folder, PORT=port, TLS=tls_port, REDIS=redis_port, BACKEND=backend_port)
+        _write_configs(folder, DIR=folder, PORT=port, TLS=tls_port, REDIS=redis_port, BACKEND=backend_port,
+                       TOKEN=ADMIN_TOKEN, USER="user root;" if os.geteuid() == 0 else "")
         _make_certificate(folder)
 
         def serve(name: str, command: list[str], core: int, on_port: int) -> Process:

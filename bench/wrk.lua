@@ -1,12 +1,15 @@
--- Arguments: a path, how many numbers to put in turn for its {n}, and a form to post, with a new target each time.
+-- Arguments: a method, a path, how many numbers to put in turn for its {n}, and a form to post.
+-- {new}, in the path or the form, becomes a number that no other request has.
 
 function init(args)
-  local path, keys = args[1], tonumber(args[2])
-  if args[3] ~= "" then
-    local template, posted = wrk.format("POST", path, nil, args[3] .. "0000000000"):sub(1, -11), os.time() % 1000 * 1e7
+  local method, path, keys, form = args[1], args[2], tonumber(args[3]), args[4]
+  if method == "POST" then
+    local mark, posted = "##########", os.time() % 1000 * 1e7
+    local template = wrk.format(method, (path:gsub("{new}", mark)), nil, (form:gsub("{new}", mark)))
+    local before, after = template:match("^(.*)" .. mark .. "(.*)$")
     function request()
       posted = posted + 1
-      return template .. string.format("%010d", posted)
+      return before .. string.format("%010d", posted) .. after
     end
     return
   end

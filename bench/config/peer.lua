@@ -10,6 +10,13 @@ local used = redis.call("INCR", KEYS[1])
 if used == 1 then redis.call("EXPIRE", KEYS[1], 70) end
 return used]]
 
+local CLAIM = [[
+local stock, buyers, user = KEYS[1], KEYS[2], ARGV[1]
+if redis.call("HEXISTS", buyers, user) == 1 then return -409 end
+if tonumber(redis.call("GET", stock) or 0) < 1 then return -410 end
+redis.call("HSET", buyers, user, ARGV[2])
+return redis.call("DECR", stock)]]
+
 local function open()
   local client = redis:new()
   client:set_timeout(1000)
@@ -61,6 +68,21 @@ function peer.redirect(code)
   assert(client:commit_pipeline())
   client:set_keepalive(10000)
   return ngx.redirect(url, 302)
+end
+
+function peer.claim()
+  local var = ngx.var
+  local sale, token = var.arg_sale, var.request_id
+  local remaining = run(CLAIM, 2, "stock:" .. sale, "buyers:" .. sale, var.arg_user, token)
+  if remaining < 0 then return answer(-remaining) end
+  return answer(200, { token = token, remaining = remaining })
+end
+
+function peer.cached()
+  local client = open()
+  local item = assert(client:get("cache:item"))
+  client:set_keepalive(10000)
+  ngx.print(item)
 end
 
 return peer

@@ -1,5 +1,6 @@
 #include "support/browser.hpp"
 #include "support/links.hpp"
+#include "support/sales.hpp"
 
 namespace sluice::test {
 namespace {
@@ -27,8 +28,11 @@ class Console : public Test {
                       R"(access_log off; geoip_database countries; set_real_ip_from 127.0.0.1;
                       rate_limit_zone customer key=$http_x_customer rate=3/1h;)",
                   link_routes +
-                      "location = / { shortlink_form /api/create; } location /app/ { rate_limit customer; proxy_pass "
-                      "http://backend; }",
+                      R"(
+                      location = /       { shortlink_form /api/create; }
+                      location = /claim  { seckill_token sale=$arg_sale user=$json_user; }
+                      location /app/     { rate_limit customer; proxy_pass http://backend; }
+                      location /cached/  { cache key=$uri ttl=1h; proxy_pass http://backend; })",
                   with_countries()};
   std::optional<Browser> browser;
 };
@@ -154,7 +158,54 @@ TEST_F(Console, AFileIsCheckedAndThenImported) {
   browser->photograph("links");
 }
 
+TEST_F(Console, ASaleIsCreatedWatchedPausedAndRestocked) {
+  sign_in();
+  browser->press("Sales");
+  ASSERT_TRUE(browser->shows("No sales yet"));
+  browser->press("New sale");
+  browser->fill("Id", "drop");
+  browser->fill("Stock", "3");
+  browser->press("Create");
+  ASSERT_TRUE(browser->shows("Available\n3"));
+  win(gateway, "ann");
+  EXPECT_TRUE(browser->shows("Held\n1"));
+  browser->press("Edit");
+  browser->fill("Seconds to confirm; 0 buys at once", "0");
+  browser->press("Save");
+  ASSERT_TRUE(eventually([&] { return gateway.admin("GET", "sales/drop").json("/data/hold_seconds") == "0"; }));
+  win(gateway, "bob");
+  EXPECT_TRUE(browser->shows("Confirmed\n1"));
+  browser->press("Pause");
+  ASSERT_TRUE(browser->shows("Resume"));
+  EXPECT_EQ(verdict(claim(gateway, "cy")), "403 paused");
+  browser->press("Restock");
+  browser->fill("New total, with what is sold", std::string{"1"} + Browser::enter);
+  EXPECT_TRUE(browser->shows("total is below"));
+  browser->fill("New total, with what is sold", std::string{"10"} + Browser::enter);
+  EXPECT_TRUE(browser->shows("Available\n8"));
+  browser->photograph("sale");
+  browser->evaluate(
+      "URL.createObjectURL = (file) => file.text().then((text) => window.saved = text);"
+      "HTMLAnchorElement.prototype.click = () => {}");
+  browser->press("Download orders");
+  EXPECT_TRUE(eventually([&] { return contains(browser->evaluate("return window.saved"), ",drop,bob,1,"); }));
+}
+
+TEST_F(Console, TheCacheIsWatchedAndPurged) {
+  for (const char* target : {"/cached/a", "/cached/a", "/cached/b", "/cached/c"}) gateway.get(target);
+  sign_in();
+  browser->press("Cache");
+  ASSERT_TRUE(browser->shows("25%"));
+  browser->fill("Key or prefix", std::string{"/cached/a"} + Browser::enter);
+  EXPECT_TRUE(browser->shows("Purged 1"));
+  browser->photograph("cache");
+  browser->press("Everything");
+  browser->press("Purge all");
+  EXPECT_TRUE(browser->shows("Purged 2"));
+}
+
 TEST_F(Console, WorksByKeyboardAndFitsAPhone) {
+  put_sale(gateway, R"({"total":1000000})");
   sign_in(360);
   browser->open(url("/admin/#/links"));
   ASSERT_TRUE(browser->shows("No links yet"));
@@ -167,6 +218,9 @@ TEST_F(Console, WorksByKeyboardAndFitsAPhone) {
                                           {"links/" + code, "No visits yet"},
                                           {"limits", "Look up"},
                                           {"import", "Check first"},
+                                          {"sales", "1,000,000"},
+                                          {"sales/drop", "Ledger"},
+                                          {"cache", "Misses"},
                                           {"", "in flight"}}) {
     browser->open(url("/admin/#/" + page));
     EXPECT_TRUE(browser->shows(text));

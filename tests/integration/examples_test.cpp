@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
+#include "support/database.hpp"
 #include "support/harness.hpp"
+#include "support/signer.hpp"
 
 namespace sluice::test {
 namespace {
@@ -15,7 +17,8 @@ WholeFile example(const std::string& name) {
 TEST(Examples, EachPassesTheCheckWithoutAWarning) {
   for (const auto& entry : std::filesystem::directory_iterator{source_path("config/examples")}) {
     if (entry.path().extension() != ".conf") continue;
-    const Outcome outcome = run_sluice({"-tq", "-c", entry.path()});
+    const Outcome outcome =
+        run_sluice({"-tq", "-c", entry.path()}, {.env = {"JWKS_URL=http://127.0.0.1:1/", "DB_PASSWORD=none"}});
     EXPECT_EQ(outcome.status, 0) << entry.path();
     EXPECT_EQ(outcome.err, "") << entry.path();
   }
@@ -62,6 +65,77 @@ TEST(Examples, LocalLimitsNeedNoRedis) {
   EXPECT_THAT(gateway.statuses("/api/create", 12), Contains(200).Times(10));
   EXPECT_THAT(gateway.statuses("/abc123", 102), Contains(200).Times(100));
   EXPECT_THAT(gateway.process().children(), IsEmpty());
+}
+
+TEST(Examples, ASaleInTheRespFormat) {
+  Gateway gateway{example("sale-resp.conf")};
+  const auto claim = [&](int product, int user) {
+    const Response response = gateway.post("/seckill-provider/api/seckill/redis/token/v2",
+                                           fmt::format(R"({{"seckillGoodId":{},"userId":{}}})", product, user));
+    EXPECT_EQ(response.status, 200);
+    EXPECT_THAT(response.header("Content-Type"), StartsWith("application/json"));
+    return response.json("/resp_code") + response.json("/resp_msg") + response.json("/datas");
+  };
+  gateway.admin("PUT", "sales/42", R"({"total":1})");
+  EXPECT_THAT(claim(42, 1), MatchesRegex("0操作成功[0-9a-f]{32}"));
+  EXPECT_EQ(claim(42, 1), "-1已经排队过了{}");
+  EXPECT_THAT(claim(42, 2), StartsWith("-1库存不足"));
+  EXPECT_EQ(claim(43, 2), "-1秒杀商品没有找到{}");
+  EXPECT_TRUE(eventually([&] { return claim(42, 2) == "-1抱歉，被限流了{}"; }));
+}
+
+TEST(Examples, AnImmediatePurchase) {
+  Gateway gateway{example("sale-immediate.conf")};
+  gateway.admin("PUT", "sales/1001", R"({"total":1,"hold_seconds":0})");
+  EXPECT_EQ(gateway.post("/seckill?product_id=1001&user_id=7", "").json("/data/state"), "confirmed");
+  EXPECT_EQ(gateway.post("/seckill?product_id=1001&user_id=8", "").json("/error"), "sold_out");
+  EXPECT_EQ(gateway.admin("GET", "sales/1001/orders").json("/data/orders/0/user"), "7");
+}
+
+TEST(Examples, ASaleInProduction) {
+  const Signer signer{"ES256"};
+  const Backend issuer{replies({.body = signer.jwks()})};
+  Gateway gateway{example("sale-production.conf"), {.process = {.env = {"JWKS_URL=http://" + issuer.address() + "/"}}}};
+  gateway.admin("PUT", "sales/drop", R"({"total":5})");
+  const Headers ann{{"Authorization", "Bearer " + signer.sign(R"({"sub":"ann","exp":4070908800})")}};
+  EXPECT_EQ(gateway.post("/api/claim", R"({"sale":"drop"})").status, 401);
+  const std::string token = gateway.post("/api/claim", R"({"sale":"drop"})", ann).json("/data/token");
+  const std::string order = fmt::format(R"({{"sale":"drop","token":"{}"}})", token);
+  EXPECT_EQ(gateway.post("/api/order", order, ann).body, "Hello from the backend.\n");
+  EXPECT_EQ(gateway.post("/api/order", order, ann).json("/error"), "already_confirmed");
+  EXPECT_TRUE(eventually([&] { return gateway.post("/api/claim", R"({"sale":"drop"})", ann).status == 429; }));
+  EXPECT_EQ(gateway.get("/api/sale?sale=drop").json("/data/remaining"), "4");
+}
+
+TEST(Examples, AUserFromTheCacheOrMysql) {
+  const Database database;
+  database.execute(
+      "CREATE TABLE users (id INT PRIMARY KEY, name TEXT, email TEXT); INSERT INTO users VALUES (1, 'Ann', NULL)");
+  Gateway gateway{WholeFile{replace_all(example("cache-user.conf").text, ":3306", fmt::format(":{}", database.port()))},
+                  {.process = {.env = {std::string{"DB_PASSWORD="} + Database::password}}}};
+  EXPECT_EQ(gateway.get("/api/user/1").json("/data/name"), "Ann");
+  database.execute("UPDATE users SET name = 'unseen'");
+  EXPECT_EQ(gateway.get("/api/user/1").json("/data/name"), "Ann");
+  EXPECT_EQ(gateway.post("/api/user/1/name", R"({"name":"Åsa"})").status, 200);
+  EXPECT_TRUE(eventually([&] { return gateway.get("/api/user/1").json("/data/name") == "Åsa"; }));
+  const Outcome life = run({"redis-cli", "-s", gateway.path("data/redis.sock"), "TTL", "sluice:cache:1:user:1:info"});
+  EXPECT_THAT(std::stoi(life.out), AllOf(Gt(500), Le(600)));
+  EXPECT_TRUE(is_error(gateway.get("/api/user/2"), 404));
+  EXPECT_EQ(gateway.get("/api/user/2").header("X-Cache"), "HIT");
+}
+
+TEST(Examples, AReadACounterAndAGuard) {
+  GatewayOptions options;
+  for (const std::string name : {"count.lua", "limit.lua"})
+    options.files.emplace_back("config/" + name, read_file(source_path("config/examples/" + name)));
+  Gateway gateway{example("redis-calls.conf"), options};
+  EXPECT_TRUE(is_error(gateway.get("/users/1001/name"), 404));
+  run({"redis-cli", "-s", gateway.path("data/redis.sock"), "SET", "user:1001:name", "Ann"});
+  EXPECT_EQ(gateway.get("/users/1001/name").json("/data"), "Ann");
+  in_parallel(50, [&](int) { gateway.get("/views/home"); });
+  EXPECT_EQ(gateway.get("/views/home").json("/data"), "51");
+  EXPECT_THAT(gateway.statuses("/limited?user=ann", 5), ElementsAre(200, 200, 200, 429, 429));
+  EXPECT_EQ(gateway.get("/limited?user=bob").status, 200);
 }
 
 }  // namespace

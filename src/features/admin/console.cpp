@@ -40,6 +40,14 @@ constexpr File files[] = {
 #include "features/admin/console/chart.js.inc"
     },
     {
+        "sales.js",
+#include "features/admin/console/sales.js.inc"
+    },
+    {
+        "cache.js",
+#include "features/admin/console/cache.js.inc"
+    },
+    {
         "overview.js",
 #include "features/admin/console/overview.js.inc"
     },

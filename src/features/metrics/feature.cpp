@@ -71,6 +71,7 @@ class PrometheusText final : public Handler {
       for (const auto& [labels, reading] : histograms)
         add_sample(families.back(), labels).histogram = in_seconds(reading);
     }
+    exchange.response.headers.add("Cache-Control", "no-store");
     return exchange.respond(200, exchange.arena.keep(prometheus::TextSerializer{}.Serialize(families)),
                             "text/plain; version=0.0.4; charset=utf-8");
   }
@@ -90,6 +91,7 @@ Verdict answer_totals(Metrics& metrics, Exchange& exchange) {
     }
     totals[std::string{metric.json_name}] = total;
   }
+  exchange.response.headers.set("Cache-Control", "no-store");
   return exchange.respond_data(totals);
 }
 

@@ -1,10 +1,12 @@
 import {call, session} from './api.js';
+import {cachePage} from './cache.js';
 import {button, el, field, fill, form} from './dom.js';
 import {limitsPage} from './limits.js';
 import {linkPage} from './link.js';
 import {importPage} from './link_import.js';
 import {linksPage} from './links.js';
 import {overviewPage} from './overview.js';
+import {salePage, salesPage} from './sales.js';
 
 const app = document.getElementById('app');
 
@@ -14,6 +16,8 @@ const sections = [
   ['limits', 'Limits', limitsPage],
   ['links', 'Links', (code) => code ? linkPage(code) : linksPage()],
   ['import', 'Import', importPage],
+  ['sales', 'Sales', (id) => id ? salePage(id) : salesPage()],
+  ['cache', 'Cache', cachePage],
 ];
 
 const brand = () => el('div.brand', el('img', {src: 'icon.svg', alt: ''}), 'Sluice');
