@@ -193,12 +193,11 @@ TEST_F(Cache, WithoutRedisTheOriginAnswersAndInvalidationsWait) {
 
 TEST_F(Cache, TheNearCacheKeepsItsSizeUnderTenTimesAsMuch) {
   script = replies({.body = noise(20 * KiB)});
-  HttpClient client = gateway.connect();
-  client.get("/first");
+  gateway.get("/first");
   const std::size_t before = gateway.process().rss();
-  for (int i = 0; i < 2048; ++i) ASSERT_EQ(client.get(fmt::format("/{}", i)).status, 200);
+  for (int i = 0; i < 2048; ++i) ASSERT_EQ(gateway.get(fmt::format("/{}", i)).status, 200);
   EXPECT_LT(gateway.process().rss(), before + 6 * MiB);
-  EXPECT_EQ(client.get("/0").header("X-Cache"), "HIT");
+  EXPECT_EQ(gateway.get("/0").header("X-Cache"), "HIT");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include <fmt/core.h>
+#include <openssl/err.h>
 
 #include "features/mysql/rows.hpp"
 #include "sluice/readiness.hpp"
@@ -22,6 +23,9 @@ constexpr Error database_error{502, "database_error", "the database could not ru
 constexpr Error result_too_large{502, "result_too_large", "the result is larger than 16 MiB", Fault::upstream};
 
 const char* unless_empty(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+
+// The library would take what another connection left in this thread's queue for a failure of its own.
+void forget_tls_errors() { ERR_clear_error(); }
 
 void set_options(MYSQL* handle, const Settings& settings) {
   const unsigned seconds = std::max<unsigned>(std::chrono::ceil<std::chrono::seconds>(settings.timeout).count(), 2);
@@ -91,6 +95,7 @@ Task<> Connection::finish(int awaited, Continue next, int& code) {
       is_ready = co_await wait_until_ready(*loop_, socket_, event == MYSQL_WAIT_WRITE, deadline_);
     // The library then fails at once, and unwinds what it had begun.
     if (!is_ready && !std::exchange(timed_out_, true)) shutdown(socket_, SHUT_RDWR);
+    forget_tls_errors();
     awaited = next(&code, statement_, is_ready ? event : MYSQL_WAIT_TIMEOUT);
   }
 }
@@ -141,6 +146,7 @@ Task<bool> Connection::read_rows(bool single, Result& result) {
     if (json.size() > largest_result) result.failure = {result_too_large, std::string{result_too_large.message}, true};
     if (rows % rows_between_pauses == rows_between_pauses - 1) {
       co_await sleep_for(*loop_, Duration{0});
+      forget_tls_errors();
       timed_out_ = Clock::now() >= deadline_;
     }
     if (result.failure || timed_out_) co_return false;
@@ -164,6 +170,7 @@ Task<Result> Connection::run(const Query& query, Loop& loop) {
   loop_ = &loop;
   deadline_ = query.deadline;
   is_in_step_ = false;
+  forget_tls_errors();
   Result result;
   const bool is_prepared = co_await prepare(query.sql);
   if (!is_prepared) co_return Result{.failure = last_failure()};

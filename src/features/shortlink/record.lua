@@ -10,6 +10,8 @@ local KEPT_VISITS, KEPT_HOURS, MOST_REFERRERS, WRITER_LIFETIME = 1000, 90 * 24, 
 if (call("GET", KEYS[1]) or 0) + 0 >= ARGV[1] + 0 then return 0 end
 call("SET", KEYS[1], ARGV[1], "EX", WRITER_LIFETIME)
 
+local OTHERS = "r:(other)"
+
 local function drop_old_hours(statistics, hour)
   if call("HLEN", statistics) < KEPT_HOURS + MOST_REFERRERS + 400 then return end
   for _, field in ipairs(call("HKEYS", statistics)) do
@@ -19,8 +21,8 @@ end
 
 local function add(statistics, field, amount)
   local kind = field:sub(1, 2)
-  if kind == "r:" and call("HEXISTS", statistics, field) == 0 then
-    if call("HINCRBY", statistics, "referrers", 1) > MOST_REFERRERS then field = "r:(other)" end
+  if kind == "r:" and field ~= OTHERS and call("HEXISTS", statistics, field) == 0 then
+    if call("HINCRBY", statistics, "referrers", 1) > MOST_REFERRERS then field = OTHERS end
   end
   local is_new = call("HINCRBY", statistics, field, amount) == amount + 0
   if is_new and kind == "h:" then drop_old_hours(statistics, field:sub(3) + 0) end
