@@ -93,6 +93,8 @@ class Exchange {
   Verdict refuse_method(std::string_view allowed);
   // Fails with the status's standard phrase.
   Verdict fail(int status);
+  // For a hook on the reply's head: fails with this status instead, and drops whatever the handler goes on to send.
+  void replace_reply(int status);
   // Readies a 200 whose length is not known, for stream().
   void begin_stream(std::string_view content_type) {
     respond(200, "", content_type);
@@ -119,6 +121,8 @@ class Exchange {
   Task<BodyPiece> read_body();
   Task<std::optional<Error>> read_whole_body();
   std::optional<std::string_view> whole_body() const;
+  // For a body that has been read whole.
+  void replace_body(std::string body);
   // Whether a second reader would miss some of it.
   bool body_is_spent() const { return body_is_spent_; }
 
@@ -193,6 +197,7 @@ class Exchange {
     bool in_error_page = false;
     bool is_probe = false;  // so it has no access phase, and stops short of the content
     int status = 0;         // replaces that of the error page's own reply
+    int redirects = 0;      // internal ones, so far
   };
   Detours detours;
 
@@ -224,6 +229,7 @@ class Exchange {
   bool head_sent_ = false;  // as the handler sees it, though a tap may hold it back
   bool head_written_ = false;
   bool body_is_spent_ = false;
+  bool reply_is_replaced_ = false;
 };
 
 }  // namespace sluice

@@ -30,6 +30,7 @@ class Loader {
   virtual Directives everywhere(std::string_view name) const = 0;
   virtual const std::filesystem::path& prefix() const = 0;
   virtual bool runs_as_daemon() const = 0;
+  virtual std::size_t workers() const = 0;
   virtual void warn(const Directive& directive, std::string_view message) = 0;
 
   std::filesystem::path path(const Argument& argument) const { return prefix() / argument.text(); }
@@ -48,6 +49,10 @@ class Loader {
   // The same, for one that `compute` gives a value when it is first read in a request. Fails if it has one already.
   // Mark it as needing the body before a template that holds it is compiled.
   virtual Variable& define_computed_variable(const Argument& name, VariableReader compute) = 0;
+
+  // For names that are known only while serving. Any thread may call the result, as long as the configuration lasts.
+  using VariableFinder = std::function<std::optional<Variable>(std::string_view name)>;
+  virtual VariableFinder variable_finder() const = 0;
 
   virtual Metrics& metrics() = 0;
   // A path, "stdout" or "stderr". It is opened when the configuration starts.

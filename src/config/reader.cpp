@@ -130,6 +130,12 @@ class Reader {
     if (rule && !skipped) Grammar::check_shape(*rule, directive, opens_block);
     if (is_include && !skipped) return include(directive[0], block);
     if (!opens_block) return;
+    if (name.text.ends_with("_by_lua_block")) {
+      // The code becomes the last argument, with nothing expanded. The name tells, since skimming has no grammar.
+      Token code = tokens.lua_block();
+      directive.args.emplace_back(directive, code.position, std::move(code.text));
+      return;
+    }
     if (++depth_ > deepest_block) directive.fail("blocks are nested more than 32 deep");
     if (rule && rule->holds_data) data_block_ = &directive;
     read_block(tokens, directive, &directive.position);

@@ -21,6 +21,8 @@ class Tokenizer {
   Tokenizer(std::string_view text, std::string file_name);
 
   Token next();
+  // After a "{": the Lua code up to its "}", as written. Braces in Lua's strings and comments do not count.
+  Token lua_block();
 
  private:
   void skip_blanks_and_comments();

@@ -118,6 +118,10 @@ Variable& ConfigLoader::define_computed_variable(const Argument& name, VariableR
   return configuration_.variables.define_computed(std::string_view{name.text()}.substr(1), name, std::move(compute));
 }
 
+Loader::VariableFinder ConfigLoader::variable_finder() const {
+  return [&variables = configuration_.variables](std::string_view name) { return variables.copy_of(name); };
+}
+
 std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
   if (path.text().empty() || path.text().starts_with("syslog:") || path.text().starts_with("memory:")) {
     path.fail_expecting("a file, stdout or stderr");

@@ -29,11 +29,13 @@ class ConfigLoader final : public Registry, public Loader {
   const std::filesystem::path& prefix() const override { return source_.prefix; }
   std::filesystem::path input_path(const Argument& argument) const override;
   bool runs_as_daemon() const override;
+  std::size_t workers() const override { return configuration_.process.workers; }
   void warn(const Directive& directive, std::string_view message) override;
   Template compile(const Argument& text) override;
   Regex regex(const Argument& pattern, bool ignore_case) override;
   const Variable& define_variable(const Argument& name) override;
   Variable& define_computed_variable(const Argument& name, VariableReader compute) override;
+  VariableFinder variable_finder() const override;
   Metrics& metrics() override { return process_.metrics; }
   std::shared_ptr<LogFile> log_file(const Argument& path) override;
 

@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::string_view json_type = "application/json";
 
+Task<bool> refuse_piece() { co_return false; }
+
 }  // namespace
 
 Verdict Exchange::respond(int status, std::string_view body, std::string_view content_type) {
@@ -82,6 +84,13 @@ Verdict Exchange::fail(int status) {
   return fail({status, arena.keep(label), phrase, status < 500 ? Fault::client : Fault::gateway});
 }
 
+void Exchange::replace_reply(int status) {
+  head_sent_ = false;
+  response.headers.clear();
+  fail(status);
+  reply_is_replaced_ = true;
+}
+
 Task<bool> Exchange::stream(std::string_view piece, bool last) {
   if (!tap_) return send(piece, last);
   head_sent_ = true;
@@ -96,8 +105,9 @@ Task<bool> Exchange::send(std::string_view piece, bool last) {
     }
     for (const auto& hook : route->reply_head) hook->run(*this);
     head_sent_ = head_written_ = true;
+    if (reply_is_replaced_) return transport_.write(response.body, true);
   }
-  return transport_.write(piece, last);
+  return reply_is_replaced_ ? refuse_piece() : transport_.write(piece, last);
 }
 
 std::string_view Exchange::type_by_extension() const {
@@ -115,6 +125,7 @@ Verdict Exchange::redirect_internally(std::string_view target) {
     return redirect_internally(uri, target);
   }
   detours.named_location = target;
+  ++detours.redirects;
   return Verdict::reroute;
 }
 
@@ -123,6 +134,7 @@ Verdict Exchange::redirect_internally(std::string_view uri, std::string_view arg
   request.args = args;
   request.rewritten = may_enter_internal_locations = detours.restarts = true;
   request.rewritten_in_place = false;
+  ++detours.redirects;
   return Verdict::reroute;
 }
 
@@ -178,6 +190,14 @@ Task<std::optional<Error>> Exchange::read_whole_body() {
 
 std::optional<std::string_view> Exchange::whole_body() const { return whole_body_; }
 
+void Exchange::replace_body(std::string body) {
+  request.content_length = body.size();
+  request.chunked = request.body_dropped = false;
+  request.headers.remove("Transfer-Encoding");
+  request.headers.set("Content-Length", arena.keep_integer(static_cast<std::int64_t>(body.size())));
+  whole_body_ = std::move(body);
+}
+
 Value Exchange::assigned(const Variable& variable) const {
   if (parent) return parent->assigned(variable);
   for (const auto& [known, value] : assignments_) {
@@ -226,7 +246,7 @@ void Exchange::reset() {
   captures = {};
   error.reset();
   bytes_received = bytes_sent = body_bytes_sent = 0;
-  head_sent_ = head_written_ = body_is_spent_ = false;
+  head_sent_ = head_written_ = body_is_spent_ = reply_is_replaced_ = false;
   may_enter_internal_locations = is_authenticated = is_seen_through = was_forwarded = false;
   answered_by = {};
   detours = {};

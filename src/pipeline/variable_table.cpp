@@ -30,11 +30,17 @@ Variable* VariableTable::find(std::string_view name) {
   const std::string lowered = lower_case(name);
   if (const auto place = variables_.find(lowered); place != variables_.end()) return &place->second;
   if (const auto place = family_members_.find(name); place != family_members_.end()) return &place->second;
+  std::optional<Variable> member = copy_of(name);
+  return member ? &family_members_.emplace(name, std::move(*member)).first->second : nullptr;
+}
+
+std::optional<Variable> VariableTable::copy_of(std::string_view name) const {
+  const std::string lowered = lower_case(name);
+  if (const auto place = variables_.find(lowered); place != variables_.end()) return place->second;
   for (const auto& [prefix, family] : families_) {
-    if (lowered.size() <= prefix.size() || !lowered.starts_with(prefix)) continue;
-    return &family_members_.emplace(name, family(name.substr(prefix.size()))).first->second;
+    if (lowered.size() > prefix.size() && lowered.starts_with(prefix)) return family(name.substr(prefix.size()));
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 const Variable& VariableTable::define(std::string_view name, const Argument& source) {

@@ -26,6 +26,9 @@ class VariableTable {
   Variable& define_computed(std::string_view name, const Argument& source, VariableReader compute);
   Template compile(const Argument& source);
 
+  // It changes nothing, so any thread may call it.
+  std::optional<Variable> copy_of(std::string_view name) const;
+
  private:
   Variable* find(std::string_view name);
   void compile_variables(std::string_view text, const Argument& source, std::vector<Template::Part>& parts);

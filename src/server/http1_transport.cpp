@@ -207,7 +207,7 @@ void Http1Transport::watch_for_departure() {
   link_->stream.watch([this] {
     const Io state = link_->stream.peek();
     if (state == Io::would_block) return watch_for_departure();
-    if (state != Io::ok) link_->close();
+    if (state != Io::ok && !exchange_.is_seen_through) link_->close();
   });
 }
 

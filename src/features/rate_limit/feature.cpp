@@ -12,7 +12,7 @@ struct ZoneList {
   std::vector<const Zone*> zones;
 };
 
-class RateLimit final : public Feature, public AdminRoutes {
+class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
  public:
   void declare(Registry& registry) override {
     registry.directive({"rate_limit_zone", {"http"}, 2, DirectiveRule::many, true});
@@ -54,6 +54,12 @@ class RateLimit final : public Feature, public AdminRoutes {
   }
 
   std::vector<AdminRoute> admin_routes() const override { return limit_routes(zones_, ledgers_); }
+
+  StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) override {
+    StringMap<std::shared_ptr<const Limiter>> all;
+    for (const auto& [name, zone] : zones_) all.emplace(name, std::make_shared<ZoneLimiter>(ledger_for(zone, route)));
+    return all;
+  }
 
  private:
   std::shared_ptr<ZoneList> read_list(Directives directives) const {

@@ -7,12 +7,31 @@ namespace {
 
 constexpr Error rate_limited{429, "rate_limited", "Too Many Requests"};
 
+bool is_cost(std::optional<std::int64_t> cost) { return cost && *cost >= 0 && *cost <= largest_amount; }
+
 // Absent if it is not a whole number. A request that gives no cost pays the usual one.
 std::optional<std::int64_t> cost_of(const Zone& zone, Exchange& exchange) {
   const std::string_view text = zone.cost ? zone.cost->render(exchange) : "";
   const std::optional<std::int64_t> cost = text.empty() ? 1 : parse_integer(text);
-  return cost && *cost >= 0 && *cost <= largest_amount ? cost : std::nullopt;
+  return is_cost(cost) ? cost : std::nullopt;
 }
+
+Subject subject_for(std::string_view key, const Zone& zone, Exchange& exchange) {
+  if (!key.empty() || zone.on_empty != Zone::OnEmpty::address) return {key};
+  return {zone.grouped(exchange.client.text, exchange.arena), true};
+}
+
+Charge charge_for(const Ledger& ledger, const Subject& subject, std::int64_t cost, Exchange& exchange) {
+  Charge charge{&ledger, subject, {ledger.zone.policy, ledger.storage_key(subject, exchange), cost}};
+  charge.claim.shadow = ledger.zone.shadow;
+  if (charge.is_slot() && ledger.shared) charge.claim.lease = exchange.arena.keep(Leases::new_name());
+  return charge;
+}
+
+struct LoneDecision {
+  Charge charge;
+  Decision decision;
+};
 
 Verdict fail_for(Exchange& exchange, Error error, const Zone& zone) {
   return exchange.fail(error.saying(exchange.arena.join({"the rate limit \"", zone.name, "\" ", error.message})));
@@ -32,10 +51,7 @@ Step LimitHandler::run(Exchange& exchange) const {
   for (const Ledger* ledger : ledgers_) {
     const Zone& zone = ledger->zone;
     if (earlier && earlier->include(zone)) continue;
-    Subject subject{zone.render_key(exchange)};
-    if (subject.text.empty() && zone.on_empty == Zone::OnEmpty::address) {
-      subject = {zone.grouped(exchange.client.text, exchange.arena), true};
-    }
+    const Subject subject = subject_for(zone.render_key(exchange), zone, exchange);
     if (subject.text.empty()) {
       if (zone.on_empty == Zone::OnEmpty::skip || zone.shadow) continue;
       return fail_for(exchange, {403, "missing_key", "needs a key, and this request has none"}, zone);
@@ -45,10 +61,7 @@ Step LimitHandler::run(Exchange& exchange) const {
       if (zone.shadow) continue;
       return fail_for(exchange, {400, "bad_cost", "needs a cost that is a whole number from 0 to 10^12"}, zone);
     }
-    Charge& charge =
-        *new (charges + size++) Charge{ledger, subject, {zone.policy, ledger->storage_key(subject, exchange), *cost}};
-    charge.claim.shadow = zone.shadow;
-    if (charge.is_slot() && ledger->shared) charge.claim.lease = exchange.arena.keep(Leases::new_name());
+    new (charges + size++) Charge{charge_for(*ledger, subject, *cost, exchange)};
   }
 
   if (size == 0) return Verdict::next;
@@ -74,6 +87,30 @@ Verdict LimitHandler::conclude(const Decision& decision, Exchange& exchange) con
   const Verdict verdict = refusal_->give(exchange);
   exchange.error = rate_limited;
   return verdict;
+}
+
+Task<LimitAnswer> ZoneLimiter::take(Exchange& exchange, std::optional<std::string_view> key,
+                                    std::optional<std::int64_t> cost) const {
+  using Outcome = LimitAnswer::Outcome;
+  const Zone& zone = ledger_.zone;
+  const Subject subject =
+      subject_for(key ? zone.grouped(*key, exchange.arena) : zone.render_key(exchange), zone, exchange);
+  if (subject.text.empty()) {
+    co_return LimitAnswer{zone.on_empty == Zone::OnEmpty::skip || zone.shadow ? Outcome::passed : Outcome::missing_key};
+  }
+  if (!cost) cost = cost_of(zone, exchange);
+  if (!is_cost(cost)) co_return LimitAnswer{zone.shadow ? Outcome::passed : Outcome::bad_cost};
+
+  LoneDecision& lone = exchange.state<std::forward_list<LoneDecision>>().emplace_front();
+  lone.charge = charge_for(ledger_, subject, *cost, exchange);
+  if (!lone.decision.decide_at_once({&lone.charge, 1}, exchange)) co_await lone.decision.ask_redis();
+  LimitAnswer answer{Outcome::passed};
+  if (lone.decision.outcome() == Decision::Outcome::rejected) answer.outcome = Outcome::rejected;
+  if (lone.decision.outcome() == Decision::Outcome::unavailable) answer.outcome = Outcome::unavailable;
+  if (const Charge* read = lone.decision.tightest(true)) {
+    answer.usage = {read->claim.reading.quota, read->remaining(), seconds_to_reset(*read)};
+  }
+  co_return answer;
 }
 
 }  // namespace sluice::features::rate_limit

@@ -5,6 +5,7 @@
 
 #include "features/rate_limit/decision.hpp"
 #include "sluice/fixed_reply.hpp"
+#include "sluice/limit_zones.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -22,6 +23,18 @@ class LimitHandler final : public Handler {
 
   std::vector<const Ledger*> ledgers_;
   std::optional<FixedReply> refusal_;
+};
+
+// One zone, for another feature. Its decisions stand apart from those of `rate_limit`, so they excuse it from none.
+class ZoneLimiter final : public Limiter {
+ public:
+  explicit ZoneLimiter(const Ledger& ledger) : ledger_(ledger) {}
+
+  Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
+                         std::optional<std::int64_t> cost) const override;
+
+ private:
+  const Ledger& ledger_;
 };
 
 }  // namespace sluice::features::rate_limit

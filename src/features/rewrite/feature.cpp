@@ -5,6 +5,7 @@
 #include "features/rewrite/condition.hpp"
 #include "features/rewrite/rewrite_rule.hpp"
 #include "sluice/fixed_reply.hpp"
+#include "sluice/rewrite_steps.hpp"
 
 namespace sluice::features::rewrite {
 namespace {
@@ -21,7 +22,7 @@ struct SkipUnless {
   std::size_t instructions = 0;
 };
 
-using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, SkipUnless>;
+using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, SkipUnless, RewriteStep>;
 
 // A block's `set`, `rewrite`, `return`, `break` and `if`, in the file's order.
 class Script final : public Handler {
@@ -36,6 +37,8 @@ class Script final : public Handler {
         if (!branch->condition.holds(exchange)) i += branch->instructions;
       } else if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
         assignment->variable->write(exchange, assignment->value.render(exchange));
+      } else if (const auto* step = std::get_if<RewriteStep>(&instruction)) {
+        if (const Verdict verdict = (*step)(exchange); verdict != Verdict::next) return verdict;
       } else if (const auto* reply = std::get_if<FixedReply>(&instruction)) {
         return reply->give(exchange, exchange.type_by_extension());
       } else if (const auto* rule = std::get_if<RewriteRule>(&instruction)) {
@@ -70,6 +73,13 @@ FixedReply read_return(const Directive& directive, RouteBuilder& route) {
   return reply;
 }
 
+RewriteStep step_of_another_feature(const Directive& directive, RouteBuilder& route) {
+  for (RewriteSteps* feature : route.loader().providers<RewriteSteps>()) {
+    if (RewriteStep step = feature->rewrite_step(directive, route)) return step;
+  }
+  return nullptr;
+}
+
 void read_instructions(const Directive& block, RouteBuilder& route, std::vector<Instruction>& instructions) {
   Loader& loader = route.loader();
   for (const auto& child : block.children) {
@@ -87,6 +97,8 @@ void read_instructions(const Directive& block, RouteBuilder& route, std::vector<
       instructions.emplace_back(SkipUnless{Condition{directive, loader}});
       read_instructions(directive, route, instructions);
       std::get<SkipUnless>(instructions[place]).instructions = instructions.size() - place - 1;
+    } else if (RewriteStep step = step_of_another_feature(directive, route)) {
+      instructions.emplace_back(std::move(step));
     } else {
       continue;
     }
