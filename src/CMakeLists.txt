@@ -3,7 +3,7 @@ find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(date REQUIRED)
 find_library(csv_library csv REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libidn2 libmariadb libmaxminddb libpng libqrencode libpcre2-8 libsystemd prometheus-cpp-core)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libidn2 libmariadb libmaxminddb libpng libqrencode libpcre2-8 libsystemd luajit prometheus-cpp-core)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 

@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
       rate_limit::create,     //
       redis_call::create,     //
       seckill::create,        //
+      lua::create,            //
       cache::create,          //
       mysql::create,          //
       respond::create,        //

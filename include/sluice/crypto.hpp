@@ -7,8 +7,10 @@
 namespace sluice {
 
 // Raw bytes; see to_hex().
+std::string md5(std::string_view data);
 std::string sha1(std::string_view data);
 std::string sha256(std::string_view data);
+std::string hmac_sha1(std::string_view key, std::string_view data);
 std::string hmac_sha256(std::string_view key, std::string_view data);
 std::string random_bytes(std::size_t count);
 

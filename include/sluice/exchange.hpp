@@ -59,6 +59,14 @@ struct RawClient {
   Buffer& input;  // what has arrived already
 };
 
+// A subrequest's whole reply.
+struct Captured {
+  int status = 0;
+  std::vector<std::pair<std::string, std::string>> fields;
+  std::string body;
+  bool is_truncated = false;  // it broke off, or passed Exchange::largest_whole_body
+};
+
 // Where a request's body comes from and its reply goes.
 class Transport {
  public:
@@ -135,6 +143,10 @@ class Exchange {
   // reply's body. The result lasts as long as this request, and is null if subrequests nest too deeply.
   Task<Exchange*> subrequest(std::string_view uri);
 
+  // Runs a GET of "/path?query" likewise, but with variables of its own, and keeps the reply. `prepare` may change the
+  // request first. Absent if subrequests nest too deeply.
+  Task<std::optional<Captured>> capture(std::string_view uri, std::function<void(Exchange&)> prepare);
+
   const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
 
   // The decoded value of a parameter of the query.
@@ -206,11 +218,14 @@ class Exchange {
   const VirtualServer* server = nullptr;
   const Route* route = nullptr;
   Exchange* parent = nullptr;  // of a subrequest
+  bool is_captured = false;    // a subrequest from capture()
 
  private:
   friend class ReplyTap;
 
   Task<bool> send(std::string_view piece, bool last);
+  // False if subrequests nest too deeply.
+  bool beget(Exchange& inner, std::string_view uri);
 
   struct Attachment {
     const void* type;

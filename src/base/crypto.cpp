@@ -21,8 +21,17 @@ std::string digest(const EVP_MD* algorithm, std::string_view data) {
   return result;
 }
 
+std::string hmac(const EVP_MD* algorithm, std::string_view key, std::string_view data) {
+  std::string mac(EVP_MD_get_size(algorithm), '\0');
+  if (!HMAC(algorithm, key.data(), static_cast<int>(key.size()), bytes_of(data), data.size(), bytes_of(mac), nullptr)) {
+    throw std::runtime_error("OpenSSL could not sign");
+  }
+  return mac;
+}
+
 }  // namespace
 
+std::string md5(std::string_view data) { return digest(EVP_md5(), data); }
 std::string sha1(std::string_view data) { return digest(EVP_sha1(), data); }
 
 std::string sha256(std::string_view data) {
@@ -31,14 +40,8 @@ std::string sha256(std::string_view data) {
   return digest(algorithm, data);
 }
 
-std::string hmac_sha256(std::string_view key, std::string_view data) {
-  std::string mac(32, '\0');
-  if (!HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(data), data.size(), bytes_of(mac),
-            nullptr)) {
-    throw std::runtime_error("OpenSSL could not sign");
-  }
-  return mac;
-}
+std::string hmac_sha1(std::string_view key, std::string_view data) { return hmac(EVP_sha1(), key, data); }
+std::string hmac_sha256(std::string_view key, std::string_view data) { return hmac(EVP_sha256(), key, data); }
 
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');

@@ -133,7 +133,8 @@ class Reader {
     if (name.text.ends_with("_by_lua_block")) {
       // The code becomes the last argument, with nothing expanded. The name tells, since skimming has no grammar.
       Token code = tokens.lua_block();
-      directive.args.emplace_back(directive, code.position, std::move(code.text));
+      code.text.insert(0, code.position.line - name.position.line, '\n');  // its lines count from the directive's
+      directive.args.emplace_back(directive, name.position, std::move(code.text));
       return;
     }
     if (++depth_ > deepest_block) directive.fail("blocks are nested more than 32 deep");

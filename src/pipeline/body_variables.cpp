@@ -58,7 +58,7 @@ class FieldFinder final : public nlohmann::json_sax<Json> {
 };
 
 std::string_view body_of(const Exchange& exchange) {
-  return exchange.parent ? body_of(*exchange.parent) : exchange.whole_body().value_or("");
+  return exchange.parent && !exchange.is_captured ? body_of(*exchange.parent) : exchange.whole_body().value_or("");
 }
 
 // "${json_order.id}" reaches into nested objects.

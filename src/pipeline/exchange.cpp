@@ -199,7 +199,7 @@ void Exchange::replace_body(std::string body) {
 }
 
 Value Exchange::assigned(const Variable& variable) const {
-  if (parent) return parent->assigned(variable);
+  if (parent && !is_captured) return parent->assigned(variable);
   for (const auto& [known, value] : assignments_) {
     if (known == &variable) return value;
   }
@@ -207,7 +207,7 @@ Value Exchange::assigned(const Variable& variable) const {
 }
 
 void Exchange::assign(const Variable& variable, std::string_view value) {
-  if (parent) return parent->assign(variable, parent->arena.keep(value));
+  if (parent && !is_captured) return parent->assign(variable, parent->arena.keep(value));
   for (auto& [known, old_value] : assignments_) {
     if (known != &variable) continue;
     old_value = value;

@@ -11,9 +11,17 @@ constexpr int deepest_subrequest = 8;
 class Subrequest final : public Transport {
  public:
   Task<BodyPiece> read_body() override { co_return BodyPiece{.last = true}; }
-  Task<bool> write(std::string_view /*piece*/, bool /*last*/) override { co_return true; }
+  Task<bool> write(std::string_view piece, bool last) override {
+    if (!exchange.is_captured) co_return true;
+    if (body.size() + piece.size() > Exchange::largest_whole_body) co_return false;
+    if (!exchange.request.is_head()) body += piece;
+    is_whole = last;
+    co_return true;
+  }
   void cancel_if_client_leaves() override {}
 
+  std::string body;
+  bool is_whole = false;
   Exchange exchange{*this};
 };
 
@@ -21,12 +29,11 @@ using Subrequests = std::vector<std::unique_ptr<Subrequest>>;
 
 }  // namespace
 
-Task<Exchange*> Exchange::subrequest(std::string_view uri) {
+bool Exchange::beget(Exchange& inner, std::string_view uri) {
   int depth = 0;
   for (const Exchange* outer = parent; outer; outer = outer->parent) ++depth;
-  if (depth >= deepest_subrequest) co_return nullptr;
+  if (depth >= deepest_subrequest) return false;
 
-  Exchange& inner = state<Subrequests>().emplace_back(std::make_unique<Subrequest>())->exchange;
   std::string_view rest = inner.arena.keep(uri);
   inner.request = request;
   inner.request.method = "GET";
@@ -42,8 +49,27 @@ Task<Exchange*> Exchange::subrequest(std::string_view uri) {
   inner.server = server;
   inner.route = &server->route;
   inner.parent = this;
+  return true;
+}
+
+Task<Exchange*> Exchange::subrequest(std::string_view uri) {
+  Exchange& inner = state<Subrequests>().emplace_back(std::make_unique<Subrequest>())->exchange;
+  if (!beget(inner, uri)) co_return nullptr;
   co_await run_phases(inner);
   co_return &inner;
+}
+
+Task<std::optional<Captured>> Exchange::capture(std::string_view uri, std::function<void(Exchange&)> prepare) {
+  Subrequest subrequest;
+  Exchange& inner = subrequest.exchange;
+  if (!beget(inner, uri)) co_return std::nullopt;
+  inner.is_captured = true;
+  prepare(inner);
+  const Verdict verdict = co_await run_phases(inner);
+  if (verdict == Verdict::respond && !inner.head_sent()) co_await inner.stream(inner.response.body, true);
+  Captured captured{inner.response.status, {}, std::move(subrequest.body), !subrequest.is_whole};
+  for (const Field& field : inner.response.headers) captured.fields.emplace_back(field.name, field.value);
+  co_return captured;
 }
 
 bool RouteProbe::reaches(std::string_view host, std::string_view target, Exchange& asker,

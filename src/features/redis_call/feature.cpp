@@ -1,6 +1,6 @@
 #include "sluice/feature.hpp"
 
-#include "features/redis_call/commands.hpp"
+#include "sluice/user_commands.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/redis.hpp"
@@ -64,7 +64,13 @@ class Command final : public Handler {
   Command(const Directive& directive, RouteBuilder& route)
       : redis_(redis_for(route.loader(), route.block()).client), source_(directive.position.text()) {
     for (const Argument& word : directive.args) words_.push_back(route.loader().compile(word));
-    key_at_ = check_command(directive, words_);
+    const UserCommand command = UserCommand::examine(words_.size(), [&](std::size_t at) {
+      if (!words_[at].constant())
+        directive[at].fail('"' + directive[at].shown() + "\" decides what Redis does, so it cannot hold a variable");
+      return *words_[at].constant();
+    });
+    if (!command.objection.empty()) directive.fail(fmt::format(R"("{}" {})", directive[0].shown(), command.objection));
+    key_at_ = command.key_at;
   }
 
   Step run(Exchange& exchange) const override { return call(exchange); }

@@ -103,7 +103,7 @@ Task<Verdict> send_file(OpenFile file, const ReplySettings& settings, Exchange& 
   std::uint64_t length = 0;
   for (const Part& part : parts) length += part.before.size() + part.range.size;
   exchange.response.content_length = length;
-  if (exchange.request.is_head() || exchange.parent) co_return Verdict::respond;
+  if (exchange.request.is_head() || (exchange.parent && !exchange.is_captured)) co_return Verdict::respond;
   const Verdict verdict = co_await send_parts(file, parts, exchange);
   co_return verdict;
 }

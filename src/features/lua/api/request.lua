@@ -1,0 +1,171 @@
+-- ngx.req, ngx.var, ngx.arg and ngx.exec.
+local native, ngx = ...
+local lower, gsub, find, sub = string.lower, string.gsub, string.find, string.sub
+local USUAL_MOST_FIELDS = 100
+local SINGLE_FIELDS = { host = true, connection = true, ["user-agent"] = true, ["content-type"] = true,
+  ["content-length"] = true, referer = true, range = true, authorization = true }
+
+ngx.var = native.proxy(native.get_variable, function(_, name, value)
+  if type(name) ~= "string" then error("bad variable name", 2) end
+  if value ~= nil and type(value) ~= "string" then value = tostring(value) end
+  native.set_variable(name, value)
+end)
+ngx.arg = native.proxy(native.get_argument, function() error("ngx.arg cannot be written in this phase", 2) end)
+
+local req = {
+  get_method = native.method,
+  http_version = native.version,
+  start_time = native.start_time,
+  is_internal = native.is_internal,
+  read_body = native.read_body,
+  discard_body = native.discard_body,
+  socket = native.left_out("ngx.req.socket"),
+}
+ngx.req = req
+
+function native.method_named(number)
+  if type(number) ~= "number" then error("bad method number", 3) end
+  return native.methods[number] or error("unsupported HTTP method: " .. number, 3)
+end
+
+function req.set_method(number) native.set_method(native.method_named(number)) end
+
+function req.get_uri_args(most, into)
+  if into then require("table.clear")(into) end
+  return native.decode_arguments(native.args(), most, into or {})
+end
+
+function native.query_of(arguments)
+  local kind = type(arguments)
+  if kind == "table" then return ngx.encode_args(arguments) end
+  if kind == "string" or kind == "number" then return tostring(arguments) end
+  error("string, number, or table expected, but got " .. kind, 3)
+end
+
+function req.set_uri_args(arguments)
+  native.set_args((gsub(native.query_of(arguments), "[%c \127-\255]", native.escape_uri)))
+end
+
+function req.set_uri(uri, jumps, is_binary)
+  if type(uri) ~= "string" and type(uri) ~= "number" then
+    error("bad argument #1 to 'set_uri' (string expected, got " .. type(uri) .. ")", 2)
+  end
+  if uri == "" then error("attempt to use zero-length uri", 2) end
+  if not is_binary and find(uri, "%c") then
+    error(("unsafe byte \"0x%02x\" in uri (maybe you want to set the 'binary' argument?)")
+      :format(string.match(uri, "%c"):byte()), 2)
+  end
+  native.set_uri(uri, jumps)
+end
+
+-- The decoded path of "/path?query", and its query with `more` added.
+function native.split_target(target, more)
+  local mark = find(target, "?", 1, true) or #target + 1
+  local path = native.unescape((gsub(sub(target, 1, mark - 1), "+", "%%2B")))
+  if path == "" or find(path, "%z") or find("/" .. path .. "/", "/../", 1, true) then error("unsafe uri", 3) end
+  local query, added = sub(target, mark + 1), more ~= nil and native.query_of(more) or ""
+  return path, query .. (query ~= "" and added ~= "" and "&" or "") .. added
+end
+
+function ngx.exec(target, arguments)
+  if type(target) ~= "string" then error("bad argument #1 to 'exec' (string expected, got " .. type(target) .. ")", 2) end
+  if target == "" then error("The uri argument is empty", 2) end
+  if native.is_answering() then error("attempt to call ngx.exec after sending out response headers", 2) end
+  native.exec(native.split_target(target, arguments))
+end
+
+local forgiving = {
+  __index = function(fields, name)
+    if type(name) == "string" then return rawget(fields, (gsub(lower(name), "_", "-"))) end
+  end,
+}
+
+-- From an array of names and values in turn.
+function native.field_table(list, most, is_raw)
+  most = most or USUAL_MOST_FIELDS
+  local fields, is_cut = {}, most > 0 and #list > 2 * most
+  for at = 1, is_cut and 2 * most or #list, 2 do
+    native.gather(fields, is_raw and list[at] or lower(list[at]), list[at + 1])
+  end
+  if not is_raw then setmetatable(fields, forgiving) end
+  if is_cut then return fields, "truncated" end
+  return fields
+end
+
+function req.get_headers(most, is_raw) return native.field_table(native.request_fields(), most, is_raw) end
+
+function req.raw_header(without_line)
+  local list, lines = native.request_fields(), { not without_line and native.request_line() or nil }
+  for at = 1, #list, 2 do lines[#lines + 1] = list[at] .. ": " .. list[at + 1] end
+  lines[#lines + 1] = "\r\n"
+  return table.concat(lines, "\r\n")
+end
+
+-- A field's values as safe text: none for nil, and only the last if the field may have just one.
+function native.field_values(value, is_single)
+  if value == nil then return end
+  if type(value) ~= "table" then return native.escape_field_value(tostring(value)) end
+  local values = {}
+  for i = is_single and math.max(#value, 1) or 1, #value do
+    values[#values + 1] = native.escape_field_value(tostring(value[i]))
+  end
+  return unpack(values)
+end
+
+local function set_field(name, value, replaces)
+  if name == nil then error("bad 'name' argument: string expected, got nil", 3) end
+  name = tostring(name)
+  local is_single = SINGLE_FIELDS[lower(name)]
+  native.set_request_field(native.escape_field_name(name), replaces or is_single, native.field_values(value, is_single))
+end
+
+function req.set_header(name, value) set_field(name, value, true) end
+function req.clear_header(name) set_field(name, nil, true) end
+
+package.loaded["ngx.req"] = {
+  add_header = function(name, value)
+    if value == nil then error("bad 'value' argument: string or table expected, got nil", 2) end
+    set_field(name, value, false)
+  end,
+}
+
+function req.get_body_data()
+  local body = native.body()
+  return body ~= "" and body or nil
+end
+
+-- A body is never in a file.
+function req.get_body_file()
+  native.body()
+  return nil
+end
+
+function req.get_post_args(most)
+  local body = native.body()
+  if body then return native.decode_arguments(body, most, {}) end
+  if native.body_is_dropped() then return {} end
+  error("no request body found; maybe you should turn on lua_need_request_body?", 2)
+end
+
+req.set_body_data = native.set_body
+
+function req.set_body_file(path, removes)
+  local file = assert(io.open(path, "rb"))
+  local body = file:read(16 * 1024 * 1024 + 1) or ""
+  file:close()
+  if #body > 16 * 1024 * 1024 then error("the file is larger than 16 MiB", 2) end
+  native.set_body(body)
+  if removes then os.remove(path) end
+end
+
+local new_bodies = setmetatable({}, { __mode = "k" }) -- by ngx.ctx
+
+local function new_body() return new_bodies[ngx.ctx] or error("request_body not initialized", 3) end
+
+function req.init_body()
+  native.set_body("")
+  new_bodies[ngx.ctx] = {}
+end
+
+function req.append_body(piece) table.insert(new_body(), piece) end
+function req.finish_body() native.set_body(table.concat(new_body())) end

@@ -1,0 +1,336 @@
+#include "sluice/feature.hpp"
+
+#include <array>
+
+#include "features/lua/handlers.hpp"
+#include "features/lua/shared_dict.hpp"
+#include "features/lua/timers.hpp"
+#include "features/lua/vm.hpp"
+
+namespace sluice::features::lua {
+namespace {
+
+struct Family {
+  Phase phase;
+  std::array<std::string_view, 3> names;  // for a string, a block and a file
+};
+
+constexpr Family families[] = {
+    {Phase::init, {"init_by_lua", "init_by_lua_block", "init_by_lua_file"}},
+    {Phase::init_worker, {"init_worker_by_lua", "init_worker_by_lua_block", "init_worker_by_lua_file"}},
+    {Phase::set, {"set_by_lua", "set_by_lua_block", "set_by_lua_file"}},
+    {Phase::rewrite, {"rewrite_by_lua", "rewrite_by_lua_block", "rewrite_by_lua_file"}},
+    {Phase::access, {"access_by_lua", "access_by_lua_block", "access_by_lua_file"}},
+    {Phase::content, {"content_by_lua", "content_by_lua_block", "content_by_lua_file"}},
+    {Phase::header_filter, {"header_filter_by_lua", "header_filter_by_lua_block", "header_filter_by_lua_file"}},
+    {Phase::log, {"log_by_lua", "log_by_lua_block", "log_by_lua_file"}},
+};
+
+constexpr const Family& family_of(Phase phase) { return families[static_cast<std::size_t>(phase)]; }
+
+constexpr std::array tls_settings{"lua_ssl_trusted_certificate", "lua_ssl_verify_depth", "lua_ssl_protocols",
+                                  "lua_ssl_ciphers",             "lua_ssl_crl",          "lua_ssl_certificate",
+                                  "lua_ssl_certificate_key"};
+
+std::vector<std::string_view> homes_of(Phase phase) {
+  if (phase == Phase::init || phase == Phase::init_worker) return {"http"};
+  if (phase == Phase::set) return {"server", "location", "if"};
+  return phase == Phase::content ? std::vector<std::string_view>{"location"} : any_http_level;
+}
+
+// Null if the block has no script for the phase.
+const Directive* script_in(const Directive& block, Phase phase) {
+  const Directive* found = nullptr;
+  for (const std::string_view name : family_of(phase).names) {
+    const Directive* directive = block.find(name);
+    if (directive && found) {
+      directive->fail(fmt::format(R"("{}" cannot share a block with "{}" at {})", name, found->name,
+                                  found->position.text()));
+    }
+    if (directive) found = directive;
+  }
+  return found;
+}
+
+std::shared_ptr<ClientTls> read_tls(const Directive& block, Loader& loader) {
+  const auto file = [&](std::string_view name) {
+    const Directive* given = block.inherited(name);
+    return given ? loader.input_path((*given)[0]) : std::filesystem::path{};
+  };
+  TlsSettings settings{.revoked = file("lua_ssl_crl")};
+  if (const auto trusted = file("lua_ssl_trusted_certificate"); !trusted.empty()) settings.trusted = {trusted};
+  if (const auto chain = file("lua_ssl_certificate"); !chain.empty()) {
+    const std::filesystem::path key = file("lua_ssl_certificate_key");
+    settings.certificates = {{chain, key.empty() ? chain : key}};
+  }
+  if (const Directive* depth = block.inherited("lua_ssl_verify_depth")) settings.verify_depth = (*depth)[0].integer(0, 100);
+  if (const Directive* protocols = block.inherited("lua_ssl_protocols")) settings.read_protocols(*protocols);
+  if (const Directive* ciphers = block.inherited("lua_ssl_ciphers")) settings.ciphers = (*ciphers)[0].text();
+  return std::make_shared<ClientTls>(std::move(settings));
+}
+
+// The states that start() has made, until the workers take them.
+struct Stock {
+  std::mutex mutex;
+  std::deque<std::shared_ptr<Vm>> ready;
+  int taken = 0;
+};
+
+// A worker's newest state, whatever the configuration.
+using Newest = std::weak_ptr<Vm>;
+
+std::shared_ptr<Tenancy> move_in(Worker& worker, Stock& stock, const std::shared_ptr<const Program>& program,
+                                 Newest& newest) {
+  const std::lock_guard lock{stock.mutex};
+  auto tenancy = std::make_shared<Tenancy>();
+  if (stock.ready.empty()) {
+    // A worker that a reload has made spare serves its connections to their end.
+    stock.ready.push_back(std::make_shared<Vm>(program, false));
+    if (const auto failure = stock.ready.back()->prepare(program->init)) log_message(Level::error, *failure);
+  }
+  stock.ready.front()->attach(worker, stock.taken++);
+  tenancy->vm = std::move(stock.ready.front());
+  stock.ready.pop_front();
+  if (const std::shared_ptr<Vm> previous = std::exchange(newest, tenancy->vm).lock()) previous->timers().hurry();
+  tenancy->vm->prepare(program->init_worker);
+  return tenancy;
+}
+
+class Lua final : public Feature, public RewriteSteps {
+ public:
+  void declare(Registry& registry) override {
+    for (const Family& family : families) {
+      const bool is_set = family.phase == Phase::set;
+      const std::size_t least = is_set ? 2 : 1;
+      const std::size_t most = is_set ? DirectiveRule::many : 1;
+      const std::vector<std::string_view> homes = homes_of(family.phase);
+      registry.directive({family.names[0], homes, least, most, is_set});
+      registry.directive({family.names[1], homes, least - 1, least - 1, is_set, true});
+      registry.directive({family.names[2], homes, least, most, is_set});
+    }
+    registry.directive({"lua_shared_dict", {"http"}, 2, 2, true});
+    for (const auto* name : {"lua_package_path", "lua_package_cpath", "lua_max_memory", "lua_max_run_time",
+                             "lua_max_pending_timers", "lua_max_running_timers", "lua_regex_cache_max_entries",
+                             "lua_regex_match_limit"}) {
+      registry.directive({name, {"http"}});
+    }
+    for (const auto* name : {"lua_code_cache", "lua_check_client_abort", "lua_need_request_body",
+                             "lua_use_default_type", "lua_transform_underscores_in_response_headers",
+                             "lua_socket_log_errors", "lua_socket_connect_timeout", "lua_socket_send_timeout",
+                             "lua_socket_read_timeout", "lua_socket_keepalive_timeout", "lua_socket_pool_size"}) {
+      registry.setting(name);
+    }
+    for (const std::string_view name : tls_settings) {
+      registry.directive({name, any_http_level, 1, name == "lua_ssl_protocols" ? 6U : 1U});
+    }
+    for (const auto* without_effect : {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering",
+                                       "lua_load_resty_core", "lua_malloc_trim", "lua_sa_restart",
+                                       "lua_thread_cache_max_entries"}) {
+      registry.setting(without_effect);
+    }
+  }
+
+  void define(Loader& loader) override {
+    for (const std::string_view name : family_of(Phase::set).names) {
+      for (const Directive* set : loader.everywhere(name)) loader.define_variable((*set)[0]);
+    }
+  }
+
+  void configure(Loader& loader) override {
+    read_limits(loader);
+    read_dicts(loader);
+    read_scripts(loader);
+    if (program_->scripts.empty()) return;
+    program_->prefix = loader.prefix();
+    program_->workers = loader.workers();
+    program_->find_variable = loader.variable_finder();
+    overseer_ = loader.shared<std::optional<Overseer>>("", [] { return std::make_shared<std::optional<Overseer>>(); });
+    const auto newest = loader.per_worker<Newest>("", [](Worker&) { return std::make_shared<Newest>(); });
+    // No state outlives a reload, so that edited modules are read again.
+    static std::uint64_t loads = 0;
+    tenancy_ = loader.per_worker<Tenancy>(std::to_string(++loads),
+                                          [stock = stock_, program = program_, newest](Worker& worker) {
+                                            return move_in(worker, *stock, program, worker.get(newest));
+                                          });
+  }
+
+  void compile(RouteBuilder& route) override {
+    if (route.block().name == "http") {
+      program_->http_site = site_for(route, program_->init_worker != nullptr);
+      return;
+    }
+    site_for(route, false);
+    if (const auto placement = place(Phase::rewrite, route)) route.on_rewrite(make_handler(*placement));
+    if (const auto placement = place(Phase::access, route)) {
+      route.guard(make_handler(*placement), *nearest_script(route.block(), Phase::access));
+    }
+    if (const Directive* content = script_in(route.block(), Phase::content)) {
+      route.set_content(make_handler(place(*content, route)), *content);
+    }
+    if (const auto placement = place(Phase::header_filter, route)) route.on_reply_head(make_hook(*placement));
+    if (const auto placement = place(Phase::log, route)) route.on_log(make_hook(*placement));
+  }
+
+  RewriteStep rewrite_step(const Directive& directive, RouteBuilder& route) override {
+    if (!directive.name.starts_with("set_by_lua")) return nullptr;
+    std::vector<Template> arguments;
+    for (const Argument& word : std::span{directive.args}.subspan(2)) arguments.push_back(route.loader().compile(word));
+    return make_assignment(place(directive, route), route.loader().define_variable(directive[0]), std::move(arguments));
+  }
+
+  // Running init_by_lua here lets its failure refuse the configuration, and holds up no worker.
+  void start() override {
+    if (program_->scripts.empty()) return;
+    if (!*overseer_) overseer_->emplace();
+    program_->overseer = {overseer_, &**overseer_};
+    for (std::size_t i = 0; i < program_->workers; ++i) {
+      const std::shared_ptr<Vm>& vm = stock_->ready.emplace_back(std::make_shared<Vm>(program_, i == 0));
+      if (const std::optional<std::string> failure = vm->prepare(program_->init)) throw ConfigError{*failure};
+    }
+  }
+
+ private:
+  void read_limits(const Loader& loader) {
+    const auto given = [&loader](std::string_view name) {
+      return loader.http().find(name) ? &(*loader.http().find(name))[0] : nullptr;
+    };
+    Program& program = *program_;
+    if (const Argument* path = given("lua_package_path")) program.package_path = path->text();
+    if (const Argument* path = given("lua_package_cpath")) program.package_cpath = path->text();
+    if (const Argument* size = given("lua_max_memory")) {
+      program.most_memory = size->size();
+      if (program.most_memory < 4 * 1024 * 1024) size->fail_expecting("a size of at least 4m");
+    }
+    if (const Argument* time = given("lua_max_run_time")) {
+      program.longest_turn = time->duration();
+      if (program.longest_turn < Duration{100}) time->fail_expecting("a time of at least 100ms");
+    }
+    if (const Argument* most = given("lua_max_pending_timers")) program.most_pending_timers = most->integer(1, 10'000'000);
+    if (const Argument* most = given("lua_max_running_timers")) program.most_running_timers = most->integer(1, 10'000'000);
+    if (const Argument* most = given("lua_regex_cache_max_entries")) {
+      program.most_cached_patterns = most->integer(0, 1'000'000);
+    }
+    if (const Argument* most = given("lua_regex_match_limit")) program.match_limit = most->integer(0, 1'000'000'000);
+  }
+
+  void read_dicts(Loader& loader) {
+    Named<bool> names{"lua_shared_dict"};
+    for (const Directive* directive : loader.http().all("lua_shared_dict")) {
+      const Argument& name = (*directive)[0];
+      const std::uint64_t size = (*directive)[1].size();
+      if (name.text().empty()) name.fail_expecting("a name");
+      if (size < 8 * 1024) (*directive)[1].fail_expecting("a size of at least 8k");
+      names.add(name, true);
+      program_->dicts[name.text()] = loader.shared<SharedDict>(fmt::format("{} {}", size, name.text()),
+                                                               [size] { return std::make_shared<SharedDict>(size); });
+    }
+  }
+
+  void read_scripts(Loader& loader) {
+    for (const Family& family : families) {
+      for (const std::string_view name : family.names) {
+        for (const Directive* directive : loader.everywhere(name)) {
+          const Script& script =
+              program_->scripts.emplace_back(*directive, family.phase, program_->scripts.size(), loader);
+          scripts_[directive] = &script;
+          for (const auto* quoted : {"\"sluice\"", "'sluice'"}) {
+            requires_sluice_ |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
+          }
+        }
+      }
+    }
+    if (const Directive* init = script_in(loader.http(), Phase::init)) program_->init = scripts_.at(init);
+    if (const Directive* init = script_in(loader.http(), Phase::init_worker)) program_->init_worker = scripts_.at(init);
+    for (const Directive* cache : loader.everywhere("lua_code_cache")) {
+      if (!(*cache)[0].flag()) loader.warn(*cache, R"("lua_code_cache off" makes every request slow)");
+    }
+  }
+
+  static const Directive* nearest_script(const Directive& block, Phase phase) {
+    const Directive* own = script_in(block, phase);
+    return own || !block.parent ? own : nearest_script(*block.parent, phase);
+  }
+
+  std::optional<Placement> place(Phase phase, RouteBuilder& route) {
+    const Directive* directive = nearest_script(route.block(), phase);
+    return directive ? std::optional{place(*directive, route)} : std::nullopt;
+  }
+
+  Placement place(const Directive& directive, RouteBuilder& route) {
+    route.uses(directive);
+    return {program_, *scripts_.at(&directive), site_for(route, true), tenancy_};
+  }
+
+  // A block's settings are checked whether or not it runs a script.
+  std::shared_ptr<const Site> site_for(RouteBuilder& route, bool runs_scripts) {
+    if (site_block_ != &route.block()) {
+      site_block_ = &route.block();
+      site_ = read_site(route);
+      site_is_connected_ = false;
+    }
+    if (runs_scripts && !std::exchange(site_is_connected_, true)) connect(*site_, route);
+    return site_;
+  }
+
+  std::shared_ptr<Site> read_site(RouteBuilder& route) {
+    auto site = std::make_shared<Site>();
+    site->caches_code = route.flag("lua_code_cache", site->caches_code);
+    if (const Directive* check = route.inherited("lua_check_client_abort")) site->stops_if_client_leaves = (*check)[0].flag();
+    site->needs_body = route.flag("lua_need_request_body", site->needs_body);
+    site->uses_default_type = route.flag("lua_use_default_type", site->uses_default_type);
+    site->transforms_underscores =
+        route.flag("lua_transform_underscores_in_response_headers", site->transforms_underscores);
+    site->logs_socket_errors = route.flag("lua_socket_log_errors", site->logs_socket_errors);
+    site->connect_timeout = route.duration("lua_socket_connect_timeout", site->connect_timeout);
+    site->send_timeout = route.duration("lua_socket_send_timeout", site->send_timeout);
+    site->read_timeout = route.duration("lua_socket_read_timeout", site->read_timeout);
+    site->keepalive_timeout = route.duration("lua_socket_keepalive_timeout", site->keepalive_timeout);
+    if (const Directive* size = route.inherited("lua_socket_pool_size")) site->pool_size = (*size)[0].integer(1, 1'000'000);
+    site->tls = tls_for(route.block(), route.loader());
+    return site;
+  }
+
+  std::shared_ptr<ClientTls> tls_for(const Directive& block, Loader& loader) {
+    const bool has_own = std::ranges::any_of(tls_settings, [&block](const char* name) { return block.find(name); });
+    if (!has_own && block.parent) return tls_for(*block.parent, loader);
+    std::shared_ptr<ClientTls>& tls = tls_[&block];
+    if (tls) return tls;
+    tls = read_tls(block, loader);
+    try {
+      if (has_own) tls->context(true);
+    } catch (const std::runtime_error& error) {
+      block.fail(std::string{"lua_ssl: "} + error.what());
+    }
+    return tls;
+  }
+
+  // Gives `require "sluice"` what it offers. The private Redis is started only if a script is seen to want it.
+  void connect(Site& site, RouteBuilder& route) {
+    Loader& loader = route.loader();
+    if (requires_sluice_ || loader.http().find("redis")) {
+      site.redis = redis_for(loader, route.block()).client;
+      if (std::ranges::count(program_->redis_clients, site.redis->slot, &PerWorker<Redis>::slot) == 0) {
+        program_->redis_clients.push_back(*site.redis);
+      }
+    }
+    if (route.block().name == "http") return;
+    for (LimitZones* zones : loader.providers<LimitZones>()) site.limiters.merge(zones->limiters(route));
+  }
+
+  std::shared_ptr<Program> program_ = std::make_shared<Program>();
+  std::shared_ptr<Stock> stock_ = std::make_shared<Stock>();
+  std::shared_ptr<std::optional<Overseer>> overseer_;  // its thread starts with the first configuration that serves
+  PerWorker<Tenancy> tenancy_;
+  std::map<const Directive*, const Script*> scripts_;
+  std::map<const Directive*, std::shared_ptr<ClientTls>> tls_;
+  bool requires_sluice_ = false;
+  const Directive* site_block_ = nullptr;
+  std::shared_ptr<Site> site_;
+  bool site_is_connected_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Feature> create() { return std::make_unique<Lua>(); }
+
+}  // namespace sluice::features::lua

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <initializer_list>
+#include <stdexcept>
+#include <type_traits>
+
+#include "features/lua/run.hpp"
+
+// What the functions that Lua calls are written with. The files in api/ build `ngx` on them, and check most arguments.
+namespace sluice::features::lua {
+
+// The most that is held of a reply, of what a socket sends or reads at once, or of a request's changes.
+inline constexpr std::size_t largest_text = 64 * 1024 * 1024;
+
+// Each adds its functions to the table on top of the stack.
+void open_runs(lua_State* state);
+void open_timers(lua_State* state);
+void open_request(lua_State* state);
+void open_reply(lua_State* state);
+void open_captures(lua_State* state);
+void open_codecs(lua_State* state);
+void open_regexes(lua_State* state);
+void open_dicts(lua_State* state);
+void open_sockets(lua_State* state);
+void open_gateway(lua_State* state);
+
+// Does that. A std::exception from one of the functions becomes a Lua error.
+void offer(lua_State* state, std::initializer_list<luaL_Reg> functions);
+
+template <class T>
+void push(lua_State* state, const T& value) {
+  if constexpr (std::is_same_v<T, std::nullopt_t>) {
+    lua_pushnil(state);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    lua_pushboolean(state, value);
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    lua_pushnumber(state, static_cast<double>(value));
+  } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+    const std::string_view text = value;
+    lua_pushlstring(state, text.data(), text.size());
+  } else if (value) {
+    push(state, *value);
+  } else {
+    lua_pushnil(state);
+  }
+}
+
+inline constexpr std::nullopt_t nil = std::nullopt;
+
+template <class... Values>
+int give(lua_State* state, const Values&... values) {
+  (push(state, values), ...);
+  return sizeof...(values);
+}
+
+// As one array of names and values in turn.
+inline int give_fields(lua_State* state, const Headers& headers) {
+  lua_createtable(state, static_cast<int>(2 * headers.size()), 0);
+  int count = 0;
+  for (const Field& field : headers) {
+    for (const std::string_view text : {field.name, field.value}) {
+      push(state, text);
+      lua_rawseti(state, -2, ++count);
+    }
+  }
+  return 1;
+}
+
+inline std::string_view text_at(lua_State* state, int index) {
+  std::size_t size = 0;
+  const char* text = luaL_checklstring(state, index, &size);
+  return {text, size};
+}
+
+// Any number, NaN too, becomes one that is safe to do arithmetic on.
+inline std::int64_t integer_at(lua_State* state, int index) {
+  constexpr double largest = 9e15;
+  const double number = luaL_checknumber(state, index);
+  return static_cast<std::int64_t>(number >= -largest ? std::min(number, largest) : -largest);
+}
+
+inline Duration milliseconds_at(lua_State* state, int index) {
+  return std::clamp(Duration{integer_at(state, index)}, Duration{0}, forever);
+}
+
+// Pushes a userdata that holds a T, which the collector destroys.
+template <class T, class... Arguments>
+T& push_object(lua_State* state, Arguments&&... arguments) {
+  void* place = lua_newuserdata(state, sizeof(T));
+  if (luaL_newmetatable(state, typeid(T).name()) != 0) {
+    lua_pushcfunction(state, [](lua_State* s) {
+      static_cast<T*>(lua_touserdata(s, 1))->~T();
+      lua_pushnil(s);
+      lua_setmetatable(s, 1);  // so that another finalizer cannot use it
+      return 0;
+    });
+    lua_setfield(state, -2, "__gc");
+  }
+  T* object = new (place) T{std::forward<Arguments>(arguments)...};
+  lua_setmetatable(state, -2);
+  return *object;
+}
+
+template <class T>
+T& object_at(lua_State* state, int index) {
+  return *static_cast<T*>(luaL_checkudata(state, index, typeid(T).name()));
+}
+
+// Appends a value as ngx.print() writes it, with nested arrays. If `is_strict`, they may hold only strings and numbers.
+void append_value(std::string& out, lua_State* state, int index, bool is_strict, int depth = 0);
+
+class Phases {
+ public:
+  constexpr Phases(std::initializer_list<Phase> phases) {
+    for (const Phase phase : phases) bits_ |= 1U << static_cast<int>(phase);
+  }
+  constexpr bool contain(Phase phase) const { return (bits_ >> static_cast<int>(phase) & 1U) != 0; }
+
+ private:
+  unsigned bits_ = 0;
+};
+
+inline constexpr Phases answering_phases{Phase::rewrite, Phase::access, Phase::content};
+inline constexpr Phases waiting_phases{Phase::rewrite, Phase::access, Phase::content, Phase::timer};
+
+// These throw where there is none, or the phase is another.
+Run& current_run(lua_State* state);
+Run& run_in(lua_State* state, Phases phases);
+Run& request_run(lua_State* state);
+// Throws if there is none. Valid until the next variable is looked up.
+const Variable& assignable_variable(const Run& run, std::string_view name);
+
+// Yields to the event loop, through any coroutines of the script's own. Return its result at once.
+int suspend(lua_State* state);
+int wait_for(lua_State* state, Thread& thread, Task<int> task);
+
+// Calls `begin` with the thread for a task, and gives Lua that task's results, now or once it has ended.
+template <class Begin>
+int wait_on(lua_State* state, Run& run, Begin begin) {
+  const Vm::Leniency leniency{run.vm()};
+  Thread& thread = *run.vm().running();
+  thread.wait = {};
+  thread.results = state;
+  return wait_for(state, thread, begin(thread));
+}
+
+}  // namespace sluice::features::lua
