@@ -55,7 +55,8 @@ int length(lua_State* state) { return give_result(state, dict_of(state).length(t
 
 int push_item(lua_State* state) {
   if (changes_nothing(state)) return length(state);
-  return give_result(state, dict_of(state).push(text_at(state, 2), item_at(state, 3).value_or(false), lua_toboolean(state, 4) != 0));
+  return give_result(
+      state, dict_of(state).push(text_at(state, 2), item_at(state, 3).value_or(false), lua_toboolean(state, 4) != 0));
 }
 
 int pop_item(lua_State* state) {
@@ -69,7 +70,8 @@ int time_left(lua_State* state) {
 }
 
 int set_lifetime(lua_State* state) {
-  return give(state, changes_nothing(state) || dict_of(state).set_lifetime(text_at(state, 2), milliseconds_at(state, 3)));
+  return give(state,
+              changes_nothing(state) || dict_of(state).set_lifetime(text_at(state, 2), milliseconds_at(state, 3)));
 }
 
 int expire_all(lua_State* state) {

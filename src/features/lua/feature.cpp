@@ -28,9 +28,9 @@ constexpr Family families[] = {
 
 constexpr const Family& family_of(Phase phase) { return families[static_cast<std::size_t>(phase)]; }
 
-constexpr std::array tls_settings{"lua_ssl_trusted_certificate", "lua_ssl_verify_depth", "lua_ssl_protocols",
-                                  "lua_ssl_ciphers",             "lua_ssl_crl",          "lua_ssl_certificate",
-                                  "lua_ssl_certificate_key"};
+constexpr std::array tls_settings{
+    "lua_ssl_trusted_certificate", "lua_ssl_verify_depth",   "lua_ssl_protocols", "lua_ssl_ciphers", "lua_ssl_crl",
+    "lua_ssl_certificate",         "lua_ssl_certificate_key"};
 
 std::vector<std::string_view> homes_of(Phase phase) {
   if (phase == Phase::init || phase == Phase::init_worker) return {"http"};
@@ -44,8 +44,8 @@ const Directive* script_in(const Directive& block, Phase phase) {
   for (const std::string_view name : family_of(phase).names) {
     const Directive* directive = block.find(name);
     if (directive && found) {
-      directive->fail(fmt::format(R"("{}" cannot share a block with "{}" at {})", name, found->name,
-                                  found->position.text()));
+      directive->fail(
+          fmt::format(R"("{}" cannot share a block with "{}" at {})", name, found->name, found->position.text()));
     }
     if (directive) found = directive;
   }
@@ -63,7 +63,8 @@ std::shared_ptr<ClientTls> read_tls(const Directive& block, Loader& loader) {
     const std::filesystem::path key = file("lua_ssl_certificate_key");
     settings.certificates = {{chain, key.empty() ? chain : key}};
   }
-  if (const Directive* depth = block.inherited("lua_ssl_verify_depth")) settings.verify_depth = (*depth)[0].integer(0, 100);
+  if (const Directive* depth = block.inherited("lua_ssl_verify_depth"))
+    settings.verify_depth = (*depth)[0].integer(0, 100);
   if (const Directive* protocols = block.inherited("lua_ssl_protocols")) settings.read_protocols(*protocols);
   if (const Directive* ciphers = block.inherited("lua_ssl_ciphers")) settings.ciphers = (*ciphers)[0].text();
   return std::make_shared<ClientTls>(std::move(settings));
@@ -109,9 +110,9 @@ class Lua final : public Feature, public RewriteSteps {
       registry.directive({family.names[2], homes, least, most, is_set});
     }
     registry.directive({"lua_shared_dict", {"http"}, 2, 2, true});
-    for (const auto* name : {"lua_package_path", "lua_package_cpath", "lua_max_memory", "lua_max_run_time",
-                             "lua_max_pending_timers", "lua_max_running_timers", "lua_regex_cache_max_entries",
-                             "lua_regex_match_limit"}) {
+    for (const auto* name :
+         {"lua_package_path", "lua_package_cpath", "lua_max_memory", "lua_max_run_time", "lua_max_pending_timers",
+          "lua_max_running_timers", "lua_regex_cache_max_entries", "lua_regex_match_limit"}) {
       registry.directive({name, {"http"}});
     }
     for (const auto* name : {"lua_code_cache", "lua_check_client_abort", "lua_need_request_body",
@@ -123,9 +124,9 @@ class Lua final : public Feature, public RewriteSteps {
     for (const std::string_view name : tls_settings) {
       registry.directive({name, any_http_level, 1, name == "lua_ssl_protocols" ? 6U : 1U});
     }
-    for (const auto* without_effect : {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering",
-                                       "lua_load_resty_core", "lua_malloc_trim", "lua_sa_restart",
-                                       "lua_thread_cache_max_entries"}) {
+    for (const auto* without_effect :
+         {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering", "lua_load_resty_core",
+          "lua_malloc_trim", "lua_sa_restart", "lua_thread_cache_max_entries"}) {
       registry.setting(without_effect);
     }
   }
@@ -205,8 +206,10 @@ class Lua final : public Feature, public RewriteSteps {
       program.longest_turn = time->duration();
       if (program.longest_turn < Duration{100}) time->fail_expecting("a time of at least 100ms");
     }
-    if (const Argument* most = given("lua_max_pending_timers")) program.most_pending_timers = most->integer(1, 10'000'000);
-    if (const Argument* most = given("lua_max_running_timers")) program.most_running_timers = most->integer(1, 10'000'000);
+    if (const Argument* most = given("lua_max_pending_timers"))
+      program.most_pending_timers = most->integer(1, 10'000'000);
+    if (const Argument* most = given("lua_max_running_timers"))
+      program.most_running_timers = most->integer(1, 10'000'000);
     if (const Argument* most = given("lua_regex_cache_max_entries")) {
       program.most_cached_patterns = most->integer(0, 1'000'000);
     }
@@ -275,7 +278,8 @@ class Lua final : public Feature, public RewriteSteps {
   std::shared_ptr<Site> read_site(RouteBuilder& route) {
     auto site = std::make_shared<Site>();
     site->caches_code = route.flag("lua_code_cache", site->caches_code);
-    if (const Directive* check = route.inherited("lua_check_client_abort")) site->stops_if_client_leaves = (*check)[0].flag();
+    if (const Directive* check = route.inherited("lua_check_client_abort"))
+      site->stops_if_client_leaves = (*check)[0].flag();
     site->needs_body = route.flag("lua_need_request_body", site->needs_body);
     site->uses_default_type = route.flag("lua_use_default_type", site->uses_default_type);
     site->transforms_underscores =
@@ -285,7 +289,8 @@ class Lua final : public Feature, public RewriteSteps {
     site->send_timeout = route.duration("lua_socket_send_timeout", site->send_timeout);
     site->read_timeout = route.duration("lua_socket_read_timeout", site->read_timeout);
     site->keepalive_timeout = route.duration("lua_socket_keepalive_timeout", site->keepalive_timeout);
-    if (const Directive* size = route.inherited("lua_socket_pool_size")) site->pool_size = (*size)[0].integer(1, 1'000'000);
+    if (const Directive* size = route.inherited("lua_socket_pool_size"))
+      site->pool_size = (*size)[0].integer(1, 1'000'000);
     site->tls = tls_for(route.block(), route.loader());
     return site;
   }

@@ -28,7 +28,8 @@ RedisWords words_at(lua_State* state, int index) {
     lua_rawgeti(state, index, i);
     const bool is_number = lua_type(state, -1) == LUA_TNUMBER;
     if (!is_number && lua_type(state, -1) != LUA_TSTRING) {
-      throw std::runtime_error{fmt::format("word {} for Redis is {}, not a string or a number", i, luaL_typename(state, -1))};
+      throw std::runtime_error{
+          fmt::format("word {} for Redis is {}, not a string or a number", i, luaL_typename(state, -1))};
     }
     // Lua's own conversion keeps only 14 digits.
     is_number ? words.add(fmt::format("{}", lua_tonumber(state, -1))) : words.add(text_at(state, -1));
@@ -152,7 +153,8 @@ Task<int> take_from(Thread& thread, const Limiter& limiter, std::optional<std::s
   if (answer.outcome == Outcome::missing_key) co_return give(state, nil, "missing_key");
   if (answer.outcome == Outcome::bad_cost) co_return give(state, nil, "bad_cost");
   push(state, answer.outcome == Outcome::passed);
-  co_return answer.usage ? 1 + give(state, answer.usage->remaining, answer.usage->seconds_to_reset, answer.usage->limit) : 1;
+  co_return answer.usage ? 1 + give(state, answer.usage->remaining, answer.usage->seconds_to_reset, answer.usage->limit)
+                         : 1;
 }
 
 int limit(lua_State* state) {

@@ -56,8 +56,9 @@ Step conclude_exit(Run& run, Exchange& exchange) {
   }
   if (run.reply.has_begun()) {
     if (status >= 300 && status != exchange.response.status) {
-      run.log(Level::error, fmt::format("attempt to set status {} via ngx.exit after sending out the response status {}",
-                                        status, exchange.response.status));
+      run.log(Level::error,
+              fmt::format("attempt to set status {} via ngx.exit after sending out the response status {}", status,
+                          exchange.response.status));
     }
     return run.reply.conclude();
   }
@@ -82,7 +83,9 @@ class ScriptHandler final : public Handler {
       : placement_(std::move(placement)), name_(fmt::format("{}_by_lua", name_of(placement_.script.phase))) {}
 
   // A probe must have no side effects.
-  Step run(Exchange& exchange) const override { return exchange.detours.is_probe ? Step{Verdict::next} : serve(exchange); }
+  Step run(Exchange& exchange) const override {
+    return exchange.detours.is_probe ? Step{Verdict::next} : serve(exchange);
+  }
 
  private:
   Task<Verdict> serve(Exchange& exchange) const {
@@ -140,7 +143,9 @@ std::shared_ptr<const Handler> make_handler(Placement placement) {
   return std::make_shared<ScriptHandler>(std::move(placement));
 }
 
-std::shared_ptr<const Hook> make_hook(Placement placement) { return std::make_shared<ScriptHook>(std::move(placement)); }
+std::shared_ptr<const Hook> make_hook(Placement placement) {
+  return std::make_shared<ScriptHook>(std::move(placement));
+}
 
 RewriteStep make_assignment(Placement placement, const Variable& variable, std::vector<Template> arguments) {
   return [placement = std::move(placement), &variable, arguments = std::move(arguments)](Exchange& exchange) {

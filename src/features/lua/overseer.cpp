@@ -1,7 +1,6 @@
 #include "features/lua/overseer.hpp"
 
 #include <csignal>
-
 #include <lua.hpp>
 
 #include "sluice/log.hpp"

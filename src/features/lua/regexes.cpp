@@ -111,7 +111,8 @@ int match(lua_State* state) {
   const auto from = static_cast<std::size_t>(std::max<std::int64_t>(integer_at(state, 3), 0));
   if (from > subject.size()) return give(state, false);
   const bool is_inside_character = from < subject.size() && (subject[from] & 0xC0) == 0x80;
-  const int count = run(pattern, subject, from, lua_toboolean(state, 4) && !is_inside_character ? PCRE2_NO_UTF_CHECK : 0);
+  const int count =
+      run(pattern, subject, from, lua_toboolean(state, 4) && !is_inside_character ? PCRE2_NO_UTF_CHECK : 0);
   if (count == PCRE2_ERROR_NOMATCH) return give(state, false);
   if (count < 0) return give(state, false, "pcre2_match() failed: " + message_of(count));
   const std::size_t* offsets = pcre2_get_ovector_pointer(pattern.data.get());

@@ -28,8 +28,9 @@ int get_variable(lua_State* state) {
 
 int set_variable(lua_State* state) {
   const Run& run = request_run(state);
-  assignable_variable(run, text_at(state, 1)).write(*run.context.exchange,
-                  lua_isnil(state, 2) ? std::string_view{unset, 0} : run.context.keep(text_at(state, 2)));
+  assignable_variable(run, text_at(state, 1))
+      .write(*run.context.exchange,
+             lua_isnil(state, 2) ? std::string_view{unset, 0} : run.context.keep(text_at(state, 2)));
   return 0;
 }
 

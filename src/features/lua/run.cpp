@@ -74,8 +74,9 @@ int write_log(lua_State* state, Level level, int first, const char* function) {
     if (type > LUA_TSTRING) {
       throw std::runtime_error{fmt::format(
           "bad argument #{} to '{}' ({})", i - first + 1, function,
-          type == LUA_TTABLE ? std::string{"expected table to have __tostring metamethod"}
-                             : fmt::format("string, number, boolean, or nil expected, got {}", lua_typename(state, type)))};
+          type == LUA_TTABLE
+              ? std::string{"expected table to have __tostring metamethod"}
+              : fmt::format("string, number, boolean, or nil expected, got {}", lua_typename(state, type)))};
     }
     append_value(message, state, i, false);
   }
@@ -158,8 +159,7 @@ std::string_view Context::keep(std::string_view text) {
   return exchange->arena.keep(text);
 }
 
-Thread::Thread(Run& its_run, bool is_its_first)
-    : run(its_run), id(run.vm().new_thread_id()), is_first(is_its_first) {
+Thread::Thread(Run& its_run, bool is_its_first) : run(its_run), id(run.vm().new_thread_id()), is_first(is_its_first) {
   const Vm::Leniency leniency{run.vm()};
   coroutine = run.vm().take_coroutine();
 }
@@ -279,10 +279,10 @@ void append_value(std::string& out, lua_State* state, int index, bool is_strict,
   } else if (type == LUA_TTABLE) {
     append_array(out, state, index, is_strict, depth);
   } else if (type > LUA_TTABLE || (is_strict && depth > 0)) {
-    throw std::invalid_argument{
-        fmt::format(fmt::runtime(depth > 0 ? "bad data type {} found"
-                                           : "string, number, boolean, nil, ngx.null, or array table expected, but got {}"),
-                    lua_typename(state, type))};
+    throw std::invalid_argument{fmt::format(
+        fmt::runtime(depth > 0 ? "bad data type {} found"
+                               : "string, number, boolean, nil, ngx.null, or array table expected, but got {}"),
+        lua_typename(state, type))};
   } else if (type == LUA_TBOOLEAN) {
     out += lua_toboolean(state, index) != 0 ? "true" : "false";
   } else {

@@ -1,9 +1,9 @@
 #include "features/lua/script.hpp"
 
 #include <array>
+#include <lua.hpp>
 
 #include <fmt/core.h>
-#include <lua.hpp>
 
 #include "sluice/files.hpp"
 #include "sluice/text.hpp"

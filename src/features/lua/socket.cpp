@@ -172,7 +172,8 @@ Task<int> Socket::receive(Thread& thread, InputCut cut) {
   const bool is_whole = result == Io::closed && cut.kind == InputCut::Kind::all;
   if (!is_whole) {
     link->can_read = result == Io::timed_out;
-    count = give_failure(thread, "read", result == Io::ok ? "more than 64 MiB has come" : cause_of(result, link->stream));
+    count =
+        give_failure(thread, "read", result == Io::ok ? "more than 64 MiB has come" : cause_of(result, link->stream));
   }
   push_input(thread.results, link->input.text(), cut);
   link->input.reset(read_size);

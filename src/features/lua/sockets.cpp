@@ -9,7 +9,9 @@ using Handle = std::shared_ptr<Socket>;
 
 struct Call {
   Call(lua_State* state, bool reads, bool writes)
-      : run(run_in(state, waiting_phases)), socket(*object_at<Handle>(state, 1)), obstacle(socket.obstacle(reads, writes)) {
+      : run(run_in(state, waiting_phases)),
+        socket(*object_at<Handle>(state, 1)),
+        obstacle(socket.obstacle(reads, writes)) {
     if (socket.is_foreign_to(run.context)) throw std::runtime_error{"bad request"};
   }
 
@@ -34,7 +36,8 @@ int connect(lua_State* state) {
   if (!call.obstacle.empty() && call.obstacle != "closed") return give(state, nil, call.obstacle);
   std::optional<HostPort> server = HostPort::parse(text_at(state, 2), 0);
   if (!server) return give(state, nil, fmt::format("failed to parse host name \"{}\"", text_at(state, 2)));
-  Socket::Destination destination{std::move(*server), std::string{text_at(state, 3)}, count_at(state, 4), count_at(state, 5)};
+  Socket::Destination destination{std::move(*server), std::string{text_at(state, 3)}, count_at(state, 4),
+                                  count_at(state, 5)};
   return wait_on(state, call.run, [&](Thread& thread) { return call.socket.connect(thread, std::move(destination)); });
 }
 

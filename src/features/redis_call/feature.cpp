@@ -1,10 +1,10 @@
 #include "sluice/feature.hpp"
 
-#include "sluice/user_commands.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/redis.hpp"
 #include "sluice/text.hpp"
+#include "sluice/user_commands.hpp"
 
 namespace sluice::features::redis_call {
 namespace {
