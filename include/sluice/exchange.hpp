@@ -189,6 +189,7 @@ class Exchange {
   Arena arena;
   Request request;
   Response response;
+  Headers hidden_fields;  // of an upstream's reply, which the client does not get
   std::array<std::string_view, 10> captures;
   std::optional<Error> error;  // why the gateway refused or abandoned the request
   ClientAddress client;
@@ -207,9 +208,10 @@ class Exchange {
     std::string_view named_location;
     bool restarts = false;
     bool in_error_page = false;
-    bool is_probe = false;  // so it has no access phase, and stops short of the content
-    int status = 0;         // replaces that of the error page's own reply
-    int redirects = 0;      // internal ones, so far
+    bool left_doubt = false;  // whether the outcome was unknown when the error page took over
+    bool is_probe = false;    // so it has no access phase, and stops short of the content
+    int status = 0;           // replaces that of the error page's own reply
+    int redirects = 0;        // internal ones, so far
   };
   Detours detours;
 

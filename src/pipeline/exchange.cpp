@@ -243,6 +243,7 @@ void Exchange::reset() {
   request = {.headers = std::move(request.headers)};
   response.headers.clear();
   response = {.headers = std::move(response.headers)};
+  hidden_fields.clear();
   captures = {};
   error.reset();
   bytes_received = bytes_sent = body_bytes_sent = 0;

@@ -39,6 +39,9 @@ class Cache : public Test {
                   location /stale    { cache key=$uri ttl=200ms stale=1h; proxy_pass http://backend; }
                   location /far      { cache key=$uri ttl=1h local_ttl=0; proxy_pass http://backend; }
                   location /own      { cache key=$uri:$http_authorization ttl=1h authorized; proxy_pass http://backend; }
+                  location /hidden   { proxy_hide_header Cache-Control; proxy_hide_header Vary; proxy_pass http://backend; }
+                  location /detour   { cache off; cache_invalidate /a; try_files /none @app; }
+                  location @app      { cache off; proxy_pass http://backend; }
                   location /edit     { cache off; cache_invalidate /a /b; proxy_pass http://backend; })" +
                       observed,
                   {.main = "worker_processes 1;"}};
@@ -198,6 +201,22 @@ TEST_F(Cache, TheNearCacheKeepsItsSizeUnderTenTimesAsMuch) {
   for (int i = 0; i < 2048; ++i) ASSERT_EQ(gateway.get(fmt::format("/{}", i)).status, 200);
   EXPECT_LT(gateway.process().rss(), before + 6 * MiB);
   EXPECT_EQ(gateway.get("/0").header("X-Cache"), "HIT");
+}
+
+TEST_F(Cache, ObeysFieldsThatAreHiddenFromTheClient) {
+  answer_with({{"Cache-Control", "private"}});
+  EXPECT_EQ(ask("/hidden/own"), "MISS 1");
+  EXPECT_EQ(ask("/hidden/own"), "MISS 2");
+  answer_with({{"Vary", "X-User"}});
+  EXPECT_EQ(ask("/hidden/each", {{"X-User", "ann"}}), "MISS 3");
+  EXPECT_EQ(ask("/hidden/each", {{"X-User", "bob"}}), "MISS 4");
+  EXPECT_EQ(ask("/hidden/each", {{"X-User", "ann"}}), "HIT 3");
+}
+
+TEST_F(Cache, AWriteInvalidatesWhereverItIsRedirected) {
+  EXPECT_EQ(ask("/a"), "MISS 1");
+  EXPECT_EQ(gateway.post("/detour", "").body, "2");
+  EXPECT_EQ(ask("/a"), "MISS 3");
 }
 
 }  // namespace

@@ -119,5 +119,24 @@ TEST(Mysql, MistakesShowAtLoad) {
   }
 }
 
+TEST(Mysql, NoWriteJoinsATransactionThatWasLeftOpen) {
+  const Database database;
+  database.execute(
+      "CREATE TABLE rows_kept (n INT);\nDELIMITER //\n"
+      "CREATE PROCEDURE fails() BEGIN START TRANSACTION; SIGNAL SQLSTATE '45000'; COMMIT; END//"
+      "CREATE PROCEDURE forgets() BEGIN START TRANSACTION; INSERT INTO rows_kept VALUES (0); END//");
+  const Gateway gateway{database.block("timeout 10s; connections 1;"),
+                        R"sql(
+      location /fails   { mysql_query db "CALL fails()"; }
+      location /forgets { mysql_query db "CALL forgets()"; }
+      location /add     { mysql_query db "INSERT INTO rows_kept VALUES (1)"; })sql",
+                        {.main = "worker_processes 1;"}};
+  for (const char* target : {"/fails", "/forgets"}) {
+    EXPECT_TRUE(is_error(gateway.get(target), 502));
+    EXPECT_EQ(gateway.get("/add").status, 200);
+  }
+  EXPECT_EQ(database.execute("SELECT n FROM rows_kept"), "1\n1\n");
+}
+
 }  // namespace
 }  // namespace sluice::test

@@ -76,5 +76,15 @@ TEST(RedisCommand, ThatWouldDisturbTheSharedConnectionIsRefusedAtLoad) {
   }
 }
 
+TEST(RedisGuard, IsChargedOnceThoughTheRequestIsRedirected) {
+  const Gateway gateway{"",
+                        R"(redis_guard count.lua key=n;
+      location / { try_files /none @page; }
+      location @page { redis_command GET n; })",
+                        {.files = {{"count.lua", "return redis.call('INCR', KEYS[1])"}}}};
+  EXPECT_EQ(gateway.get("/").json("/data"), "1");
+  EXPECT_EQ(gateway.get("/").json("/data"), "2");
+}
+
 }  // namespace
 }  // namespace sluice::test

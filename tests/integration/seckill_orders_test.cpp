@@ -25,6 +25,11 @@ const std::string order_routes = sale_routes + R"(
         proxy_pass http://backend;
         error_page 502 =200 /apology;
     }
+    location = /detour {
+        seckill_check sale=$arg_sale user=$arg_user token=$arg_token confirm;
+        error_page 404 405 = @app;
+    }
+    location @app { proxy_pass http://backend; }
     location = /apology { return 200 sorry; })";
 
 class Order : public Test {
@@ -264,6 +269,24 @@ TEST_P(SaleFailover, LosesOnlyWinsThatNoReplicaWasAskedToHold) {
   EXPECT_THAT(wins, SizeIs(Ge(400)));
   EXPECT_TRUE(min_replicas == 0 || lost == 0);
   EXPECT_TRUE(!is_cut_off || (min_replicas > 0 ? unknown > 0 : lost > 0));
+}
+
+TEST_F(Order, IsSettledByTheBackendThatAnErrorPageLeadsTo) {
+  script = [](Call& call) { call.reply({.status = call.backend.requests().size() == 1 ? 402 : 200}); };
+  EXPECT_EQ(order("detour").status, 402);
+  EXPECT_EQ(order("detour").status, 200);
+  EXPECT_EQ(verdict(order("detour")), "409 already_confirmed");
+  EXPECT_EQ(uncertain(), "false");
+}
+
+TEST_F(Order, IsNotPlacedByAPreflightOrAHead) {
+  for (const char* method : {"OPTIONS", "HEAD"}) {
+    Request request = token_request("order", "ann", token);
+    request.method = method;
+    EXPECT_EQ(gateway.request(request).status, 405);
+  }
+  EXPECT_THAT(backend.requests(), IsEmpty());
+  EXPECT_EQ(ledger(gateway), "1 2 0");
 }
 
 }  // namespace

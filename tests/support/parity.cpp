@@ -64,6 +64,16 @@ Answer ask(const HttpServer& server, const Backend& backend, const Row& row) {
 
 }  // namespace
 
+Response expect_same_answer(const HttpServer& nginx, const HttpServer& gateway, const Backend& backend,
+                            const Row& row) {
+  const Answer expected = ask(nginx, backend, row);
+  // The pages that nginx makes itself are HTML, and Sluice's are JSON.
+  const bool with_body = !expected.response.header("Content-Type").starts_with("text/html") ||
+                         expected.response.header("ETag") != absent || expected.response.status < 300;
+  EXPECT_EQ(ask(gateway, backend, row).text(with_body), expected.text(with_body));
+  return expected.response;
+}
+
 void expect_same_answers(std::string_view servers, const std::vector<Row>& rows) {
   Backend backend{application};
   const std::string http = fmt::format("default_type text/plain; proxy_http_version 1.1; {} {}", backend.upstream(),
@@ -73,12 +83,7 @@ void expect_same_answers(std::string_view servers, const std::vector<Row>& rows)
 
   for (const Row& row : rows) {
     SCOPED_TRACE(fmt::format("{} {} {}", row.method, row.target, describe(row.headers, {})));
-    const Answer expected = ask(nginx, backend, row);
-    EXPECT_EQ(expected.response.status, row.status) << "nginx's own answer";
-    // The pages that nginx makes itself are HTML, and Sluice's are JSON.
-    const bool with_body = !expected.response.header("Content-Type").starts_with("text/html") ||
-                           expected.response.header("ETag") != absent || expected.response.status < 300;
-    EXPECT_EQ(ask(gateway, backend, row).text(with_body), expected.text(with_body));
+    EXPECT_EQ(expect_same_answer(nginx, gateway, backend, row).status, row.status) << "nginx's own answer";
   }
 }
 

@@ -73,10 +73,7 @@ class Cache final : public Feature, public AdminRoutes {
       route.uses(*directive);
       for (const Argument& key : directive->args) dropped.push_back(route.loader().compile(key));
     }
-    if (dropped.empty()) return;
-    route.wrap_content([dropped, caches, shelf = shelf_of(route)](auto content) {
-      return make_writer(dropped, caches, shelf, std::move(content));
-    });
+    if (!dropped.empty()) route.before_content(make_writer(std::move(dropped), caches, shelf_of(route)));
   }
 
   std::vector<AdminRoute> admin_routes() const override {

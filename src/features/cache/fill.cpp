@@ -7,6 +7,9 @@
 namespace sluice::features::cache {
 namespace {
 
+// A body that takes longer is more likely a feed than a page.
+constexpr Duration longest_hold{5000};
+
 // Asks for the whole reply in the client's place, and holds it back for as long as it might be stored.
 class Capture final : public ReplyTap {
  public:
@@ -36,7 +39,9 @@ class Capture final : public ReplyTap {
 
   Task<bool> write(std::string_view piece, bool last) override {
     if (state == State::unanswered) judge_head();
-    if (state == State::holding && body_.size() + piece.size() > Entry::largest_body) refuse();
+    if (state == State::holding &&
+        (body_.size() + piece.size() > Entry::largest_body || (!last && Clock::now() > held_until_)))
+      refuse();
     if (state == State::holding) {
       body_ += piece;
       if (last) state = State::whole;
@@ -80,7 +85,10 @@ class Capture final : public ReplyTap {
     });
     is_renewal_ = response.status == 304 && found_.copy.entry && found_.copy.entry->conditions().size() > 0;
     if (is_renewal_) reply_ = found_.copy.entry->renewed_by(reply_.headers);
-    terms = terms_for(reply_.status, reply_.headers, lifetimes_);
+    Headers all = reply_.headers;
+    for (const Field& field : exchange().hidden_fields) all.add(field.name, field.value);
+    terms = terms_for(reply_.status, all, lifetimes_);
+    held_until_ = Clock::now() + longest_hold;
     if (terms && query_.is_authorised && !terms->is_shareable) terms.reset();
     state = State::holding;
     if (is_renewal_) return;
@@ -115,6 +123,7 @@ class Capture final : public ReplyTap {
   Headers earlier_;
   bool was_seen_through_;
   bool is_renewal_ = false;
+  Instant held_until_;
   Response reply_;
   std::string body_;
 };

@@ -5,8 +5,8 @@
 
 namespace sluice::features::cache {
 
-// Drops keys once the content has succeeded, before the client hears of it. With `spares_reads`, GET and HEAD do not.
-RouteBuilder::HandlerPtr make_writer(std::vector<Template> keys, bool spares_reads, PerWorker<Shelf> shelf,
-                                     RouteBuilder::HandlerPtr content);
+// Runs before the content. The keys are dropped once the request has succeeded, wherever it is redirected to, and
+// before the client hears of it. With `spares_reads`, GET and HEAD drop none.
+RouteBuilder::HandlerPtr make_writer(std::vector<Template> keys, bool spares_reads, PerWorker<Shelf> shelf);
 
 }  // namespace sluice::features::cache

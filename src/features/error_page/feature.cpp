@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sluice/exchange.hpp"
+#include "sluice/reply_tap.hpp"
 
 namespace sluice::features::error_page {
 namespace {
@@ -57,6 +57,7 @@ class Pages final : public ErrorPages {
     }
     exchange.response.headers.remove("Content-Type");
     exchange.response.status = 0;
+    exchange.detours.left_doubt = outcome_is_unknown(exchange);
     exchange.detours.in_error_page = true;
     exchange.detours.status = status;
     return exchange.redirect_internally(target);

@@ -27,6 +27,13 @@ const char* unless_empty(const std::string& text) { return text.empty() ? nullpt
 // The library would take what another connection left in this thread's queue for a failure of its own.
 void forget_tls_errors() { ERR_clear_error(); }
 
+// Any other statement, such as a CALL, may fail after it has written, or with a transaction open.
+bool fails_whole(std::string_view sql) {
+  constexpr std::string_view plain[] = {"select", "insert", "update", "delete", "replace", "with"};
+  return std::ranges::any_of(plain,
+                             [sql](std::string_view verb) { return starts_with_ignoring_case(trim(sql), verb); });
+}
+
 void set_options(MYSQL* handle, const Settings& settings) {
   const unsigned seconds = std::max<unsigned>(std::chrono::ceil<std::chrono::seconds>(settings.timeout).count(), 2);
   const unsigned protocol = settings.server.path.empty() ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
@@ -156,7 +163,7 @@ Task<bool> Connection::read_rows(bool single, Result& result) {
 }
 
 Failure Connection::last_failure() {
-  const unsigned code = mysql_stmt_errno(statement_);
+  const unsigned code = mysql_stmt_errno(statement_) != 0 ? mysql_stmt_errno(statement_) : mysql_errno(handle_.get());
   if (timed_out_ || code == ER_STATEMENT_TIMEOUT || code == mysql_query_timeout)
     return {database_timeout, "the query timed out", true};
   if (code == CR_NET_PACKET_TOO_LARGE) return {result_too_large, std::string{result_too_large.message}, true};
@@ -195,7 +202,15 @@ Task<Result> Connection::run(const Query& query, Loop& loop) {
     result.failure = unwanted.failure;
   }
   if (result.failure) co_return result;
-  if (!succeeded) result.failure = last_failure();
+  if (!succeeded) {
+    result.failure = last_failure();
+    result.failure->may_have_run |= !fails_whole(query.sql);
+  } else if ((handle_->server_status & (SERVER_STATUS_IN_TRANS | SERVER_STATUS_AUTOCOMMIT)) !=
+             SERVER_STATUS_AUTOCOMMIT) {
+    // The next request's writes would join it, and never be committed.
+    co_return Result{.failure =
+                         Failure{database_error, "the query left a transaction open, which is rolled back", true}};
+  }
   is_in_step_ = !timed_out_ && (succeeded || !result.failure->may_have_run);
   co_return result;
 }

@@ -142,12 +142,14 @@ void adopt_reply_head(const Response& reply, Exchange& exchange, const ProxySett
   response.reason = reply.reason;
   response.is_stock = false;
   exchange.answered_by = {};
+  exchange.hidden_fields.clear();
   response.content_length = reply.content_length;
   if (reply.headers.find("Content-Type")) response.headers.remove("Content-Type");
   const HopByHop hop_by_hop{reply.headers};
   for (const Field& field : reply.headers) {
-    if (hop_by_hop.contains(field.name) || settings.hides(field.name)) continue;
-    response.headers.add(field.name, value_for_client(field, exchange, settings, destination));
+    if (hop_by_hop.contains(field.name)) continue;
+    Headers& fields = settings.hides(field.name) ? exchange.hidden_fields : response.headers;
+    fields.add(field.name, value_for_client(field, exchange, settings, destination));
   }
 }
 

@@ -1,5 +1,7 @@
 #include "sluice/feature.hpp"
 
+#include <set>
+
 #include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/redis.hpp"
@@ -117,6 +119,19 @@ struct Script {
   std::optional<int> refusal;  // makes it a guard
 };
 
+// What a request's guards have said yes to, so that an internal redirect is not charged again.
+struct Passed {
+  std::set<std::string> questions;
+};
+
+std::string question_of(const Script& script, const RedisWords& keys, const RedisWords& arguments) {
+  std::string question = script.source.position.text();
+  for (const RedisWords* words : {&keys, &arguments}) {
+    for (std::size_t i = 0; i < words->size(); ++i) question += fmt::format(" {}:{}", (*words)[i].size(), (*words)[i]);
+  }
+  return question;
+}
+
 class ScriptCall final : public Handler {
  public:
   ScriptCall(std::shared_ptr<const Script> script, RouteBuilder& route)
@@ -128,12 +143,16 @@ class ScriptCall final : public Handler {
   Task<Verdict> call(Exchange& exchange) const {
     const RedisWords keys = render(script_->keys, exchange);
     const RedisWords arguments = render(script_->arguments, exchange);
+    std::string question = script_->refusal ? question_of(*script_, keys, arguments) : "";
+    if (script_->refusal && exchange.state<Passed>().questions.contains(question)) co_return Verdict::next;
     const RedisResult result = co_await exchange.local(redis_).run(script_->code, keys, arguments);
     if (!result.ok()) co_return fail(result, script_->source[0].shown(), exchange);
     const RedisValue value = result.value();
     if (!script_->refusal) co_return respond_with(value, exchange);
     const bool is_zero = value.type() == RedisValue::Type::integer ? value.integer() == 0 : value.text() == "0";
-    co_return is_zero || value.type() == RedisValue::Type::nil ? exchange.fail(*script_->refusal) : Verdict::next;
+    if (is_zero || value.type() == RedisValue::Type::nil) co_return exchange.fail(*script_->refusal);
+    exchange.state<Passed>().questions.insert(std::move(question));
+    co_return Verdict::next;
   }
 
   std::shared_ptr<const Script> script_;

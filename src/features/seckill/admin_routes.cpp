@@ -51,6 +51,8 @@ std::optional<Error> fault_in(const RedisResult& result) {
 
 const RedisWords reading{"read"};
 
+std::string new_secret() { return "whsec_" + to_base64(random_bytes(32)); }
+
 // The fields that are given, as manage.lua takes them. Null restores a default.
 RedisWords read_settings(const Fields& fields) {
   struct Number {
@@ -76,10 +78,11 @@ RedisWords read_settings(const Fields& fields) {
       throw BadInput{"notify_url must be an http:// or https:// URL, without a user"};
     words.add("notify_url").add(url).add("notifies").add(url.empty() ? 0 : 1);
   }
-  if (const auto secret = fields.text("notify_secret", 256)) {
-    if (signing_key(*secret).value_or("").size() < 16)
+  if (fields.mentions("notify_secret")) {
+    const std::string secret = fields.text("notify_secret", 256).value_or(new_secret());
+    if (signing_key(secret).value_or("").size() < 16)
       throw BadInput{"notify_secret must be at least 16 bytes, as text or as whsec_ and Base64"};
-    words.add("notify_secret").add(*secret);
+    words.add("notify_secret").add(secret);
   }
   return words;
 }
@@ -123,10 +126,7 @@ Task<Verdict> put(Shop& shop, AdminCall& call) {
   if (sale.size() > longest_sale_id || !is_utf8(sale)) throw BadInput{"a sale's id must be UTF-8 of at most 128 bytes"};
   const Json given = read_fields(call.exchange);
   RedisWords arguments;
-  arguments.add("put")
-      .add(to_hex(random_bytes(8)))
-      .add("whsec_" + to_base64(random_bytes(32)))
-      .add_all(read_settings(Fields{given}));
+  arguments.add("put").add(to_hex(random_bytes(8))).add(new_secret()).add_all(read_settings(Fields{given}));
   if (Fields{given}.find("total")) {
     // First, so that no sale exists which nobody tends.
     const RedisResult listed = co_await shop.books.change_catalog("add", sale, most_sales);

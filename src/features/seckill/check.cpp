@@ -41,8 +41,9 @@ class Use final : public ReplyTap {
 
   std::string_view outcome() const {
     const Exchange& order = exchange();
-    // An error page may answer 200, which says nothing of the order.
-    const bool is_own_answer = order.detours.in_error_page == began_in_error_page_;
+    // An error page's 200 says nothing of the order, unless that page passed the whole request to a backend.
+    const bool is_own_answer = order.detours.in_error_page == began_in_error_page_ ||
+                               (order.answered_by.empty() && !order.request.body_dropped);
     if (order.response.status / 100 == 2 && is_own_answer) return "confirm";
     return outcome_is_unknown(order) ? "assume" : "release";
   }
@@ -72,6 +73,9 @@ class Check final : public Handler {
         order_timeout_(order_timeout) {}
 
   Step run(Exchange& exchange) const override {
+    // A 200 to either would use up the token for nothing, and passing them unchecked could place an order.
+    if (confirms_ && (exchange.request.is_head() || exchange.request.method == "OPTIONS"))
+      return exchange.refuse_method("GET, POST, PUT, PATCH");
     std::optional<Error> fault;
     const std::string_view sale = sale_.read(exchange, fault);
     Wish wish{"check", std::string{user_.read(exchange, fault)}, std::string{token_.read(exchange, fault)}};

@@ -69,6 +69,10 @@ Verdict reply(const Answer& answer, Format format, Exchange& exchange) {
   Arena& arena = exchange.arena;
   if (!answer.refusal) {
     if (format == Format::usual) return exchange.respond_data_text(describe(answer, arena));
+    // This format has no field for the state of a retry's token.
+    if (answer.state == 'e' || answer.state == 'x')
+      return refuse(refusal_named(answer.state == 'e' ? "hold_expired" : "cancelled"), answer.standing, format,
+                    exchange);
     return respond_resp("0", "操作成功", arena.join({"\"", token_of(answer), "\""}), "", exchange);
   }
   const Verdict verdict = refuse(*answer.refusal, answer.standing, format, exchange);

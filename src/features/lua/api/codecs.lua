@@ -56,9 +56,7 @@ local SQL_ESCAPES = { ["\0"] = "\\0", ["\b"] = "\\b", ["\n"] = "\\n", ["\r"] = "
   ["\\"] = "\\\\", ["'"] = "\\'", ['"'] = '\\"' }
 
 function ngx.quote_sql_str(text)
-  if type(text) ~= "string" and type(text) ~= "number" then
-    error("bad argument #1 to 'quote_sql_str' (string expected, got " .. type(text) .. ")", 2)
-  end
+  native.check_text(text, "quote_sql_str")
   return "'" .. string.gsub(text, "[%z\b\n\r\t\26\\'\"]", SQL_ESCAPES) .. "'"
 end
 
@@ -116,8 +114,6 @@ function native.decode_arguments(text, most, into)
 end
 
 function ngx.decode_args(text, most)
-  if type(text) ~= "string" and type(text) ~= "number" then
-    error("bad argument #1 to 'decode_args' (string expected, got " .. type(text) .. ")", 2)
-  end
+  native.check_text(text, "decode_args")
   return native.decode_arguments(tostring(text), most, {})
 end

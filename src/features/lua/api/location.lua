@@ -3,7 +3,7 @@ local native, ngx = ...
 ngx.location = {}
 
 function ngx.location.capture(target, options)
-  if type(target) ~= "string" then error("bad argument #1 to 'capture' (string expected)", 2) end
+  native.check_text(target, "capture")
   options = options or {}
   for _, name in ipairs { "share_all_vars", "copy_all_vars" } do
     if options[name] then native.left_out("ngx.location.capture's " .. name)() end

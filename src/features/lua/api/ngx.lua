@@ -6,6 +6,12 @@ local floor, milliseconds = math.floor, native.milliseconds
 
 function native.pack(...) return { n = select("#", ...), ... } end
 
+-- For the first argument of the named function.
+function native.check_text(value, name)
+  if type(value) == "string" or type(value) == "number" then return end
+  error("bad argument #1 to '" .. name .. "' (string expected, got " .. type(value) .. ")", 3)
+end
+
 -- A function that Sluice lacks, and says so when it is called.
 function native.left_out(name)
   return function() error(name .. " is not supported by Sluice", 2) end

@@ -13,7 +13,8 @@ local function compile(source, flags)
   if pattern then return pattern end
   local code, groups, names = native.compile_pattern(source, flags)
   if not code then return nil, groups end
-  pattern = { code = code, groups = groups, names = names, repeats_names = find(flags, "D"), is_utf8 = find(flags, "[uU]") }
+  pattern = { code = code, groups = groups, names = names }
+  pattern.repeats_names, pattern.is_utf8 = find(flags, "D"), find(flags, "[uU]")
   if cached >= native.settings.most_cached_patterns then cache, cached = {}, 0 end
   cache[flags] = cache[flags] or {}
   cache[flags][source], cached = pattern, cached + 1
@@ -76,9 +77,7 @@ local function matcher(pattern, subject, offset)
     if offset > #subject then return false end
     local matches, failure = native.match_pattern(pattern.code, subject, offset, is_checked, spans)
     is_checked, offset = true, matches and max(spans[2], spans[1]) or #subject + 1
-    while pattern.is_utf8 and offset < #subject and byte(subject, offset + 1) >= 0x80 and byte(subject, offset + 1) < 0xC0 do
-      offset = offset + 1
-    end
+    while pattern.is_utf8 and bit.band(byte(subject, offset + 1) or 0, 0xC0) == 0x80 do offset = offset + 1 end
     return matches, failure
   end
 end

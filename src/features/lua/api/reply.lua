@@ -35,9 +35,7 @@ package.loaded["ngx.resp"] = {
 }
 
 function ngx.redirect(target, status)
-  if type(target) ~= "string" and type(target) ~= "number" then
-    error("bad argument #1 to 'redirect' (string expected, got " .. type(target) .. ")", 2)
-  end
+  native.check_text(target, "redirect")
   status = status == nil and 302 or tonumber(status)
   if not REDIRECTS[status] then
     error("only ngx.HTTP_MOVED_TEMPORARILY, ngx.HTTP_MOVED_PERMANENTLY, ngx.HTTP_PERMANENT_REDIRECT, " ..

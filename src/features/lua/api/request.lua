@@ -47,9 +47,7 @@ function req.set_uri_args(arguments)
 end
 
 function req.set_uri(uri, jumps, is_binary)
-  if type(uri) ~= "string" and type(uri) ~= "number" then
-    error("bad argument #1 to 'set_uri' (string expected, got " .. type(uri) .. ")", 2)
-  end
+  native.check_text(uri, "set_uri")
   if uri == "" then error("attempt to use zero-length uri", 2) end
   if not is_binary and find(uri, "%c") then
     error(("unsafe byte \"0x%02x\" in uri (maybe you want to set the 'binary' argument?)")
@@ -68,7 +66,7 @@ function native.split_target(target, more)
 end
 
 function ngx.exec(target, arguments)
-  if type(target) ~= "string" then error("bad argument #1 to 'exec' (string expected, got " .. type(target) .. ")", 2) end
+  native.check_text(target, "exec")
   if target == "" then error("The uri argument is empty", 2) end
   if native.is_answering() then error("attempt to call ngx.exec after sending out response headers", 2) end
   native.exec(native.split_target(target, arguments))

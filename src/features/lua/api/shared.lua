@@ -64,7 +64,8 @@ methods.incr = keyed(function(dict, key, amount, first, seconds)
   first = first and number_of(first, "init") or nil
   if seconds ~= nil and number_of(seconds, "init_ttl") < 0 then error('bad "init_ttl" argument', 2) end
   if seconds ~= nil and not first then error('must provide "init" when providing "init_ttl"', 2) end
-  local value, refusal, evicted = native.dict_increment(dict, key, number_of(amount, "value"), first, (seconds or 0) * 1000)
+  amount = number_of(amount, "value")
+  local value, refusal, evicted = native.dict_increment(dict, key, amount, first, (seconds or 0) * 1000)
   if first and not refusal then return value, nil, evicted end
   return value_or_refusal(value, refusal)
 end)

@@ -17,9 +17,9 @@ local function pool_option(options, name, least)
 end
 
 function methods:connect(host, port, options)
-  if type(host) ~= "string" then error("bad argument #1 to 'connect' (string expected, got " .. type(host) .. ")", 2) end
+  native.check_text(host, "connect")
   local address = host
-  if host:sub(1, 5) == "unix:" then
+  if string.sub(host, 1, 5) == "unix:" then
     options = type(port) == "table" and port or options
   else
     if port == nil or type(port) == "table" then return nil, "missing the port number" end
@@ -30,7 +30,8 @@ function methods:connect(host, port, options)
   if not options then return native.socket_connect(self[1], address, address) end
   local pool = options.pool or address
   if type(pool) ~= "string" and type(pool) ~= "number" then error('bad "pool" option type: ' .. type(pool), 2) end
-  return native.socket_connect(self[1], address, pool, pool_option(options, "pool_size", 1), pool_option(options, "backlog", 0))
+  local size, backlog = pool_option(options, "pool_size", 1), pool_option(options, "backlog", 0)
+  return native.socket_connect(self[1], address, pool, size, backlog)
 end
 
 -- Sessions are not resumed, so the one that it gives is only a token.
@@ -59,9 +60,7 @@ function methods:receiveany(most)
 end
 
 function methods:receiveuntil(mark, options)
-  if type(mark) ~= "string" and type(mark) ~= "number" then
-    error("bad argument #1 to 'receiveuntil' (string expected, got " .. type(mark) .. ")", 2)
-  end
+  native.check_text(mark, "receiveuntil")
   if mark == "" then return nil, "pattern is empty" end
   local gives_mark = options and options.inclusive
   if gives_mark and gives_mark ~= true then error('bad "inclusive" option value type: ' .. type(gives_mark), 2) end
