@@ -92,7 +92,8 @@ bool Regex::match(std::string_view subject, Exchange& exchange) const {
   if (groups == 0) return false;
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.groups);
   const auto group = [&](int number) -> std::string_view {
-    if (number >= groups || bounds[2 * number] == PCRE2_UNSET) return "";
+    if (number >= groups) return {};  // which Lua sees as nil
+    if (bounds[2 * number] == PCRE2_UNSET) return "";
     return subject.substr(bounds[2 * number], bounds[2 * number + 1] - bounds[2 * number]);
   };
   for (std::size_t i = 0; i < exchange.captures.size(); ++i) exchange.captures[i] = group(static_cast<int>(i));

@@ -2,6 +2,8 @@
 
 #include <fmt/compile.h>
 
+#include "features/seckill/refusals.hpp"
+
 namespace sluice::features::seckill {
 namespace {
 

@@ -79,5 +79,5 @@ return {
   function() return split("abc", "") end,
   function() return split("abc", ",") end,
   function() return split("a,b,c", ",", nil, { pos = 3 }) end,
-  function() return split("a b  c", "\\s*") end,
+  function() return split("a b  c", "\\s+") end,
 }

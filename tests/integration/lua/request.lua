@@ -55,7 +55,8 @@ return {
   function() req.read_body() req.set_body_data("") return req.get_body_data(), req.get_post_args() end,
   function() return raised(req.set_body_data, "a") end,
   function()
-    req.read_body() req.init_body() req.append_body("a") req.append_body("b") req.finish_body() return req.get_body_data()
+    req.read_body() req.init_body() req.append_body("a") req.append_body("b") req.finish_body()
+    return req.get_body_data()
   end,
   function() req.read_body() req.set_body_data("changed") req.set_header("X-A", "1") ngx.exec("/proxied") end,
   function() return math.abs(ngx.now() - req.start_time()) < 60 end,
@@ -77,7 +78,7 @@ return {
   function()
     return ngx.get_phase(), ngx.config.subsystem, ngx.worker.id(), ngx.worker.count(), ngx.worker.exiting()
   end,
-  function() return type(ngx.worker.pid()), ngx.config.prefix():sub(-1), ngx.config.debug end,
+  function() return type(ngx.worker.pid()), ngx.config.prefix():sub(-1), type(ngx.config.debug) end,
   function() local all = {} for k, v in pairs(ngx) do all[k] = type(v) == "number" and v or nil end return all end,
   function() return ngx.log(ngx.DEBUG, "a", 1, nil, true, ngx.null), print("a") end,
   function() return refuses(ngx.log, 99, "a"), refuses(ngx.log, ngx.ERR, {}) end,

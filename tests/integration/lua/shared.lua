@@ -62,7 +62,8 @@ return {
   function() dict:set("a", 1) dict:set("b", 1) dict:get("a") return dict:get_keys() end,
   function() dict:set("a", 1) dict:flush_all() return dict:get("a"), dict:get_keys() end,
   function()
-    for i = 1, 3 do dict:set(i, 1) end dict:expire(2, 0.001) ngx.sleep(0.02) return dict:flush_expired(), dict:get_keys()
+    for i = 1, 3 do dict:set(i, 1) end dict:expire(2, 0.001) ngx.sleep(0.02)
+    return dict:flush_expired(), dict:get_keys()
   end,
   function() return dict:capacity(), dict:free_space() > 0, ngx.shared.missing end,
   function() for i = 1, 5000 do dict:set(i, 1) end return dict:get(1), dict:get(5000), dict:set("more", 1) end,

@@ -21,7 +21,7 @@ local function gets_only(text) return ask(open(), "/close", text) end
 
 local function pieces(reader, size)
   local all = {}
-  for piece in reader, size do all[#all + 1] = piece end
+  for piece in function() return reader(size) end do all[#all + 1] = piece end
   return all
 end
 
@@ -55,7 +55,7 @@ return {
   function() return gets("a--b"):receiveuntil("--", { inclusive = true })() end,
   function() return gets("aaab"):receiveuntil("aab")() end,
   function() return gets("--"):receiveuntil("--")() end,
-  function() return gets_only("no mark -"):receiveuntil("--")() end,
+  function() return gets_only("no - mark"):receiveuntil("--")() end,
   function() return pieces(gets("hello, world!\r\n--end"):receiveuntil("\r\n--end"), 4) end,
   function() return pieces(gets("12345678--"):receiveuntil("--"), 4) end,
   function() local read = gets("abc--de--"):receiveuntil("--") return pieces(read, 2), pieces(read, 2) end,
@@ -113,7 +113,7 @@ return {
   end,
   function()
     local socket = open()
-    local reader = ngx.thread.spawn(socket.receive, socket)
+    local reader = ngx.thread.spawn(function() return socket:receive() end)
     local refusals = show(socket:receive()) .. show(socket:close())
     ask(socket, "/", "both ways\n")
     return refusals, ngx.thread.wait(reader)
@@ -121,7 +121,7 @@ return {
   function()
     local socket = ngx.socket.connect(HOST, ngx.var.tls_port)
     local session, failure = socket:sslhandshake(nil, "mirror.test", true)
-    return type(session), failure, ask(socket, "/", "secret\n"):receive()
+    return session ~= nil, failure, ask(socket, "/", "secret\n"):receive()
   end,
   function()
     local socket = ngx.socket.connect(HOST, ngx.var.tls_port)

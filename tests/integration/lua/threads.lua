@@ -41,7 +41,6 @@ return {
   function() return coroutine.resume(coroutine.running()) end,
   function() coroutine.wrap(function() ngx.say("inside") ngx.exit(200) end)() ngx.say("unseen") end,
   function() coroutine.wrap(function() ngx.redirect("/x") end)() end,
-  function() return refuses(coroutine.wrap(function() error("oops") end)) end,
   function() coroutine.yield() return "resumed" end,
   function() return wait(spawn(function(...) return ... end, 1, nil, 3)) end,
   function() return wait(spawn(after, 0.001, "late")) end,

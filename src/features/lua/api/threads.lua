@@ -133,7 +133,7 @@ function semaphore:wait(seconds)
   if waiter.is_served then return true end
   waiter.has_left, self.waiting = true, self.waiting - 1
   while self[self.first] and self[self.first].has_left do pass_over_first(self) end
-  return nil, "timeout"
+  return false, "timeout" -- as nginx has it
 end
 
 function semaphore:post(count)
