@@ -5,7 +5,7 @@ import time
 
 from .load import CONNECTIONS, Load
 from .scenarios import SALE, Scenario, Zone
-from .servers import SLUICE, Servers
+from .servers import Servers
 
 READ_COUNTS = """
 local counts = {}
@@ -49,7 +49,7 @@ def _evaluate(script: str, argument: str, servers: Servers) -> list[str]:
 
 
 def _check_stock(stock: int, servers: Servers, passed: int, abandoned: int) -> None:
-    if servers.gateway.name == SLUICE:
+    if not servers.runs_peer_lua:
         taken = int("".join(servers.ask_redis("HGET", f"sluice:sale:1:{{{SALE}}}:state", "held")) or 0)
     else:
         taken = stock - int(servers.ask_redis("GET", f"stock:{SALE}")[0])
@@ -66,7 +66,7 @@ def _check_links(scenario: Scenario, servers: Servers, passed: int, abandoned: i
 
 
 def _admitted_by_window(zone: Zone, servers: Servers) -> list[int]:
-    ours = servers.gateway.name == SLUICE
+    ours = not servers.runs_peer_lua
     pattern = f"sluice:limit:*{zone.name}*" if ours else f"rate:{zone.name}:*"
     words = _evaluate(READ_COUNTS, pattern, servers)
     if not words or not all(word.isdigit() for word in words):
@@ -96,6 +96,6 @@ def check_counts(scenario: Scenario, servers: Servers, loads: list[Load]) -> Non
 
     fewest = min(scenario.keys, max(load.requests for load in loads))
     # The peer's windows are clock minutes, and a round can straddle two.
-    most = scenario.keys * (1 if gateway.name == SLUICE else 2)
+    most = scenario.keys * (2 if servers.runs_peer_lua else 1)
     if not fewest <= len(windows) <= most:
         raise gateway.failure(f"left {len(windows)} counts in Redis for {scenario.keys} keys")

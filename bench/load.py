@@ -15,7 +15,7 @@ from pathlib import Path
 
 from .process import Process
 from .scenarios import FROM_BACKEND, LINK, SALE, TARGET, Scenario
-from .servers import ADMIN_TOKEN, SLUICE, Servers
+from .servers import ADMIN_TOKEN, Servers
 
 CONNECTIONS = 64
 USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36"
@@ -49,14 +49,14 @@ def prepare(scenario: Scenario, servers: Servers) -> None:
             if connection.getresponse().status != 200:
                 raise servers.gateway.failure(f"refused {method} {path}")
 
-    ours = servers.gateway.name == SLUICE
+    ours = not servers.runs_peer_lua
     if scenario.links == "clicks":
         send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
     elif scenario.stock is not None and ours:
         send("PUT", f"/admin/api/sales/{SALE}", json.dumps({"total": scenario.stock}))
     elif scenario.stock is not None:
         servers.ask_redis("SET", f"stock:{SALE}", str(scenario.stock))
-    elif scenario.cached and servers.gateway.name == "OpenResty":
+    elif scenario.cached and servers.runs_peer_lua:
         servers.ask_redis("SET", "cache:item", FROM_BACKEND.decode())
     elif scenario.cached:
         send("GET", scenario.path, "")

@@ -68,7 +68,7 @@ def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds:
     results: dict[str, list[Round]] = {side: [] for side in sides}
     for number in range(1, rounds + 1):
         for side in sides:
-            with servers.start(side, sluice, cores) as running:
+            with servers.start(side, sluice, cores, scenario) as running:
                 load.prepare(scenario, running)
                 _, warm_up = _measure(scenario, running, cores.load, WARM_UP_SECONDS)
                 result, sent = _measure(scenario, running, cores.load, seconds)
@@ -81,7 +81,7 @@ def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds:
 def hold(scenario: Scenario, layout: str, sluice: Path, seconds: int) -> None:
     """Keeps Sluice alone under load, with its pid on standard output for a profiler."""
     cores = choose_cores(layout)
-    with servers.start(SLUICE, sluice, cores) as running:
+    with servers.start(SLUICE, sluice, cores, scenario) as running:
         load.prepare(scenario, running)
         _measure(scenario, running, cores.load, WARM_UP_SECONDS)
         print(running.gateway.pid, flush=True)

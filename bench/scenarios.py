@@ -1,7 +1,7 @@
 """What is measured. A scenario is an entry here, and a location in config/ for Sluice and for each of its peers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 HELLO = b"hello, world\n"
 TARGET = "https://example.com/a/page?with=a-query"
@@ -34,6 +34,7 @@ class Scenario:
     links: str = ""  # what Redis must count: "clicks" or "created"
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
+    runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
 
     @property
     def uses_redis(self) -> bool:
@@ -64,4 +65,9 @@ SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("sold-out", CLAIM, ("OpenResty",), 5.0, body=TOKEN, stock=0, refusal=410),
     Scenario("cached", "/cached", ("OpenResty",), 4.0, body=FROM_BACKEND, cached=True),
     Scenario("cached-nginx", "/cached", ("nginx",), 1.0, body=FROM_BACKEND, cached=True),
+    Scenario("lua", "/lua", ("OpenResty",), 1.0),
+    Scenario("lua-limit", "/lualimit?k={n}", ("OpenResty",), 3.0, zone=OPEN),
 )}
+
+for name in ("limit", "redirect", "create", "claim", "cached"):
+    SCENARIOS[f"peer-{name}"] = replace(SCENARIOS[name], name=f"peer-{name}", target=1.0, runs_peer_lua=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from .machine import Cores
 from .process import Process, free_ports
+from .scenarios import Scenario
 
 CONFIG = Path(__file__).parent / "config"
 SLUICE = "Sluice"
@@ -25,6 +26,7 @@ class Servers:
     tls_port: int
     redis_port: int
     folder: Path
+    runs_peer_lua: bool
 
     def ask_redis(self, *words: str) -> list[str]:
         command = ["redis-cli", "-p", str(self.redis_port), "--raw", *words]
@@ -46,7 +48,7 @@ def _make_certificate(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
+def start(side: str, sluice: Path, cores: Cores, scenario: Scenario) -> Iterator[Servers]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
         port, tls_port, redis_port, backend_port = free_ports(4)
@@ -60,12 +62,14 @@ def start(side: str, sluice: Path, cores: Cores) -> Iterator[Servers]:
             return process
 
         nginx = ["nginx", "-e", "stderr", "-p", str(folder), "-c"]
+        own_file = "openresty.conf" if scenario.runs_peer_lua else "sluice.conf"
         gateways = {
-            SLUICE: [str(sluice), "-p", str(folder), "-c", str(folder / "sluice.conf")],
+            SLUICE: [str(sluice), "-p", str(folder), "-c", str(folder / own_file)],
             "nginx": [*nginx, "nginx.conf"],
             "OpenResty": [*nginx, "openresty.conf"],
             "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
         }
         redis = serve("Redis", ["redis-server", "./redis.conf"], cores.redis, redis_port)
         serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
-        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, tls_port, redis_port, folder)
+        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, tls_port, redis_port, folder,
+                      side == "OpenResty" or scenario.runs_peer_lua)

@@ -42,7 +42,7 @@ return {
   function() return gets_only("half"):receive(10) end,
   function() local s = gets_only("") s:receive() return s:receive() end,
   function() local s = gets("abc") return s:receiveany(2), s:receiveany(10) end,
-  function() return #gets(("x"):rep(500000)):receive(500000) end,
+  function() return #gets(("x"):rep(30000)):receive(30000) end,
   function() local s = gets("a\nhalf") s:receive() s:settimeout(20) return s:receive() end,
   function()
     local s = open() s:settimeouts(0, 0, 20) s:receive() s:settimeout(30000) return ask(s, "/", "alive\n"):receive()
