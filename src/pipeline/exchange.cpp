@@ -16,6 +16,16 @@ namespace {
 
 constexpr std::string_view json_type = "application/json";
 
+// OpenSSL makes a system call for each draw, so one draw serves many requests.
+std::string new_id() {
+  constexpr std::size_t size = 16;
+  thread_local std::string spare;
+  if (spare.empty()) spare = random_bytes(256 * size);
+  std::string id = to_hex(std::string_view{spare}.substr(spare.size() - size));
+  spare.resize(spare.size() - size);
+  return id;
+}
+
 Task<bool> refuse_piece() { co_return false; }
 
 }  // namespace
@@ -153,7 +163,7 @@ const Directive& Exchange::block() const { return *route->block; }
 
 std::string_view Exchange::id() const {
   if (parent) return parent->id();
-  if (id_.empty()) id_ = to_hex(random_bytes(16));
+  if (id_.empty()) id_ = new_id();
   return id_;
 }
 

@@ -83,27 +83,44 @@ inline Duration milliseconds_at(lua_State* state, int index) {
   return std::clamp(Duration{integer_at(state, index)}, Duration{0}, forever);
 }
 
+// A userdata's content. Checking its tag is much quicker than looking up a metatable by name.
+template <class T>
+struct Tagged {
+  static inline char type = 0;
+  const char* tag;
+  T object;
+};
+
 // Pushes a userdata that holds a T, which the collector destroys.
-template <class T, class... Arguments>
-T& push_object(lua_State* state, Arguments&&... arguments) {
-  void* place = lua_newuserdata(state, sizeof(T));
-  if (luaL_newmetatable(state, typeid(T).name()) != 0) {
+template <class T>
+T& push_object(lua_State* state, T object = {}) {
+  void* place = lua_newuserdata(state, sizeof(Tagged<T>));
+  lua_pushlightuserdata(state, &Tagged<T>::type);
+  lua_rawget(state, LUA_REGISTRYINDEX);
+  if (lua_isnil(state, -1)) {
+    lua_pop(state, 1);
+    lua_newtable(state);
     lua_pushcfunction(state, [](lua_State* s) {
-      static_cast<T*>(lua_touserdata(s, 1))->~T();
-      lua_pushnil(s);
-      lua_setmetatable(s, 1);  // so that another finalizer cannot use it
+      auto* tagged = static_cast<Tagged<T>*>(lua_touserdata(s, 1));
+      if (std::exchange(tagged->tag, nullptr)) tagged->object.~T();
       return 0;
     });
     lua_setfield(state, -2, "__gc");
+    lua_pushlightuserdata(state, &Tagged<T>::type);
+    lua_pushvalue(state, -2);
+    lua_rawset(state, LUA_REGISTRYINDEX);
   }
-  T* object = new (place) T{std::forward<Arguments>(arguments)...};
+  auto* tagged = new (place) Tagged<T>{&Tagged<T>::type, std::move(object)};
   lua_setmetatable(state, -2);
-  return *object;
+  return tagged->object;
 }
 
 template <class T>
 T& object_at(lua_State* state, int index) {
-  return *static_cast<T*>(luaL_checkudata(state, index, typeid(T).name()));
+  auto* tagged = static_cast<Tagged<T>*>(lua_touserdata(state, index));
+  if (!tagged || lua_objlen(state, index) != sizeof(Tagged<T>) || tagged->tag != &Tagged<T>::type)
+    throw std::runtime_error{"bad self"};
+  return tagged->object;
 }
 
 // Appends a value as ngx.print() writes it, with nested arrays. If `is_strict`, they may hold only strings and numbers.

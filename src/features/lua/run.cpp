@@ -44,13 +44,18 @@ int call_native(lua_State* state) {
 
 void append_array(std::string& out, lua_State* state, int index, bool is_strict, int depth) {
   if (depth == deepest_array) throw std::runtime_error{"tables are nested more than 100 deep"};
+  // Lua goes through a plain array in order, so one pass nearly always does.
+  int done = 0;
   double last = 0;
   for (lua_pushnil(state); lua_next(state, index) != 0; lua_pop(state, 1)) {
     const double key = lua_type(state, -2) == LUA_TNUMBER ? lua_tonumber(state, -2) : 0;
     if (key < 1 || key != std::floor(key)) throw std::invalid_argument{"non-array table found"};
     last = std::max(last, key);
+    if (key != done + 1) continue;
+    append_value(out, state, lua_gettop(state), is_strict, depth + 1);
+    ++done;
   }
-  for (int i = 1; i <= last; ++i) {
+  for (int i = done + 1; i <= last; ++i) {
     lua_rawgeti(state, index, i);
     append_value(out, state, lua_gettop(state), is_strict, depth + 1);
     lua_pop(state, 1);

@@ -5,10 +5,10 @@
 --             (e)xpired, and x for cancelled. USE names the request that is using it, until LAPSE.
 --   u:USER    "TAKEN t:TOKENt:TOKEN...", the newest of those that are held or confirmed first
 --   k:DIGEST  "REMAINING t:TOKEN", the first answer to an idempotency key
--- A member of the holds is the tokens of one batch, scored by when they are next to be looked at.
+-- A member of the holds is some tokens of one batch, scored by when they are next to be looked at.
 local call = redis.call
 local STATE, HOLDS, ORDERS = KEYS[1], KEYS[2], KEYS[3]
-local TOKEN_SIZE, SWEPT_AT_ONCE, WORDS_AT_ONCE = 34, 256, 2000
+local TOKEN_SIZE, SWEPT_AT_ONCE, WORDS_AT_ONCE = 34, 64, 2000
 local NUMBERS = { "total", "held", "confirmed", "per_user", "hold_seconds", "starts_at", "ends_at", "paused",
   "min_replicas", "notifies", "next_expiry" }
 
@@ -55,7 +55,9 @@ function ledger.save(claim)
 end
 
 function ledger.look_again(tokens, time)
-  holds[#holds + 1], holds[#holds + 2] = time, tokens
+  for at = 1, #tokens, SWEPT_AT_ONCE * TOKEN_SIZE do
+    holds[#holds + 1], holds[#holds + 2] = time, tokens:sub(at, at + SWEPT_AT_ONCE * TOKEN_SIZE - 1)
+  end
   if sale.next_expiry == 0 or time < sale.next_expiry then sale.next_expiry = time end
 end
 
