@@ -50,6 +50,9 @@ preload["ngx.process"] = function()
     signal_graceful_exit = native.left_out("ngx.process.signal_graceful_exit") }
 end
 
+-- A trace ends where it calls Sluice. Stitching a short one to the next costs more than the interpreter does.
+jit.opt.start("minstitch=200")
+
 -- Compiled code cannot be interrupted. So a directive's own function stays in the interpreter if it has a loop with no
 -- fixed end: `while`, `repeat` or a `goto` backwards. They all compile to the same instruction.
 local LOOP = bit.band(bytecode.funcbc(loadstring("while true do end"), 1), 0xff)
