@@ -7,7 +7,7 @@ pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libidn2 libma
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
-# A feature is a folder that defines features::NAME::create(). This header declares them all for main.cpp's table.
+# A feature is a folder that defines features::NAME::create(). This header declares them all for feature_table.hpp.
 file(GLOB feature_folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/features features/*)
 list(TRANSFORM feature_folders REPLACE "(.+)" "namespace \\1 { std::unique_ptr<Feature> create()@end@ }")
 list(JOIN feature_folders "\n" declarations)

@@ -6,7 +6,7 @@
 namespace sluice {
 namespace {
 
-constexpr int deepest_subrequest = 8;
+constexpr int deepest_subrequest = 50;
 
 class Subrequest final : public Transport {
  public:

@@ -128,6 +128,7 @@ TEST(LuaParity, PhasesRunInNginxsOrder) {
         location /filter {
           proxy_pass http://backend;
           add_header X-Added 1;
+          add_header X-Secret 2;
           header_filter_by_lua_block {
             ngx.header.Seen = ngx.header["X-Secret"]
             ngx.header["X-Secret"] = nil
@@ -139,6 +140,10 @@ TEST(LuaParity, PhasesRunInNginxsOrder) {
         location /broken { content_by_lua_block { error("oops") } }
         location /early  { access_by_lua_block { error("oops") } proxy_pass http://backend; }
         location /paged  { error_page 403 /sum?a=1; content_by_lua_block { ngx.exit(403) } }
+        location /tagged { content_by_lua_block {
+          ngx.header.ETag, ngx.header.Last_Modified = '"a"', ngx.http_time(0)
+          ngx.say("whole")
+        } }
         location /lost   { content_by_lua_file no/such.lua; }
         location /typed  { default_type application/json; charset utf-8; charset_types application/json;
                            content_by_lua_block { ngx.say("{}") } }
@@ -170,6 +175,10 @@ TEST(LuaParity, PhasesRunInNginxsOrder) {
                        {500, "/broken"},
                        {500, "/early"},
                        {403, "/paged"},
+                       {304, "/tagged", {{"If-None-Match", "\"a\""}}},
+                       {200, "/tagged", {{"If-None-Match", "\"b\""}}},
+                       {304, "/tagged", {{"If-Modified-Since", "Thu, 01 Jan 1970 00:00:00 GMT"}}},
+                       {200, "/guard", {{"Connection", "X-User"}}},
                        {404, "/lost"},
                        {200, "/typed"}});
 }

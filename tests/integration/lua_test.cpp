@@ -32,13 +32,15 @@ TEST(Lua, AFaultStaysInItsRequest) {
       location /loop   { content_by_lua_block { while true do pcall(function() while true do end end) end } }
       location /greedy { content_by_lua_block { local t = {} for i = 1, 1e9 do t[i] = ("x"):rep(9999) .. i end } }
       location /deep   { content_by_lua_block { local function f() return 1 + f() end f() } }
+      location /wrapped { content_by_lua_block { local function f() return 1 + coroutine.wrap(f)() end f() } }
       location /cycle  { content_by_lua_block { local t = {} t[1] = t ngx.say(t) } }
       location /nested { content_by_lua_block { assert(ngx.location.capture("/nested").status == 200) } })lua"};
   const std::pair<const char*, const char*> faults[] = {
       {"/error", "oops; stack traceback"},   {"/udp", "ngx.socket.udp is not supported"},
       {"/quit", "os.exit is not supported"}, {"/loop", "lua_max_run_time"},
       {"/greedy", "lua_max_memory"},         {"/deep", "stack overflow"},
-      {"/cycle", "nested more than 100"},    {"/nested", "nested more than 8"}};
+      {"/cycle", "nested more than 100"},    {"/nested", "nested more than 50"},
+      {"/wrapped", "nested more than 200"}};
   for (const auto& [target, logged] : faults) {
     const Response response = gateway.get(target);
     EXPECT_TRUE(is_error(response, 500)) << target;
@@ -46,6 +48,14 @@ TEST(Lua, AFaultStaysInItsRequest) {
     EXPECT_TRUE(gateway.logs_error(logged)) << target;
     EXPECT_EQ(gateway.get("/hello").body, "hello");
   }
+}
+
+TEST(Lua, GarbageDoesNotCountAgainstTheMemoryLimit) {
+  const Gateway gateway{
+      R"(lua_max_memory 32m; access_log off;
+      init_by_lua_block { kept = {} for i = 1, 2400 do kept[i] = ("x"):rep(10000) .. i end })",
+      R"(location / { content_by_lua_block { ngx.say(#(("y"):rep(100000) .. ngx.var.request_id)) } })"};
+  EXPECT_THAT(gateway.statuses("/", 500), Each(200));
 }
 
 TEST(Lua, ALoopThatCannotBeStoppedIsReported) {

@@ -146,15 +146,17 @@ TEST_P(LinkAdmin, EachRowHasItsResultAndADryRunForetellsThem) {
 }
 
 TEST_P(LinkAdmin, AStrayQuoteSwallowsNoRow) {
-  const Response result = import("code,url,title\none,http://a.test,\"Big\" sale\ntwo,http://a.test,5\" disk\nsix,http://a.test,\"a, b\"\n"
-                                 "ten,http://a.test,\"open\nend,http://a.test,\"shut\"\n");
+  const Response result = import(
+      "code,url,title\none,http://a.test,\"Big\" sale\ntwo,http://a.test,5\" disk\nsix,http://a.test,\"a, b\"\n"
+      "ten,http://a.test,\"open\nend,http://a.test,\"shut\"\n");
   EXPECT_EQ(field("one", "title") + field("two", "title") + field("six", "title"), R"("Big" sale5" diska, b)");
   EXPECT_THAT(result.json("/data/rows/3"), AllOf(HasSubstr(R"("row":5)"), HasSubstr("never closed")));
 }
 
 TEST_P(LinkAdmin, ACodeIsNeverChangedSilentlyAndUnusedColumnsAreNamed) {
-  const Response result = import("shortCode,shortUrl,url,Notes\n1-Mar,https://s.test/mar1,http://a.test,\n"
-                                 ",https://dub.test/docs/intro,http://a.test,\nabc,https://s.test/in/abc,http://a.test,link\n");
+  const Response result = import(
+      "shortCode,shortUrl,url,Notes\n1-Mar,https://s.test/mar1,http://a.test,\n"
+      ",https://dub.test/docs/intro,http://a.test,\nabc,https://s.test/in/abc,http://a.test,link\n");
   EXPECT_EQ(result.json("/data/rows/0/error") + result.json("/data/rows/0/short_code"), "code_mismatch1-Mar");
   EXPECT_EQ(result.json("/data/rows/1/error"), "invalid_code");
   EXPECT_EQ(result.json("/data/rows/2/result"), "created");
@@ -183,8 +185,9 @@ TEST_P(LinkAdmin, ALargeFileGoesInAndOutInBoundedMemory) {
   const std::string file = numbered_links(150'000);
   ASSERT_GT(file.size(), 8 * MiB);
   const std::size_t before = gateway.process().rss();
-  EXPECT_THAT(import(file).body, EndsWith(R"("created":150000,"failed":0,"ignored_columns":[],"stopped":null,"unchanged":0}})"
-                                          "\n"));
+  EXPECT_THAT(import(file).body,
+              EndsWith(R"("created":150000,"failed":0,"ignored_columns":[],"stopped":null,"unchanged":0}})"
+                       "\n"));
   EXPECT_EQ(occurrences(gateway.admin("GET", "link-export").body, "\n"), 150'001U);
   EXPECT_LT(gateway.process().peak_rss(), before + 8 * MiB);
 }

@@ -3,7 +3,7 @@
 namespace sluice::features::lua {
 namespace {
 
-constexpr Duration grace_period{1000};
+constexpr Duration grace_period{3000};
 
 }  // namespace
 

@@ -6,7 +6,7 @@
 
 namespace sluice::features::lua {
 
-// Lets a script outlive its client for its first second, so that a few steps which belong together are not parted.
+// Lets a script outlive its client for its first seconds, so that a few steps which belong together are not parted.
 // After that, the client's leaving ends it. One timer serves all of a worker's scripts.
 class Departures {
   struct Entry {

@@ -30,7 +30,7 @@ int give_result(lua_State* state, const SharedDict::Result& result) {
     lua_pushnil(state);
   }
   const auto refusal = result.refusal.empty() ? std::nullopt : std::optional{result.refusal};
-  return 1 + give(state, refusal, result.evicted, result.flags, result.is_stale);
+  return 1 + give(state, refusal, result.evicted, static_cast<std::int32_t>(result.flags), result.is_stale);
 }
 
 int get(lua_State* state) {

@@ -126,7 +126,8 @@ class Lua final : public Feature, public RewriteSteps {
     }
     for (const auto* without_effect :
          {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering", "lua_load_resty_core",
-          "lua_malloc_trim", "lua_sa_restart", "lua_thread_cache_max_entries"}) {
+          "lua_malloc_trim", "lua_sa_restart", "lua_thread_cache_max_entries", "rewrite_by_lua_no_postpone",
+          "access_by_lua_no_postpone"}) {
       registry.setting(without_effect);
     }
   }

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "features/lua/native.hpp"
 #include "sluice/user_commands.hpp"
 
@@ -21,6 +23,11 @@ Redis& redis_of(const Run& run) {
   return run.vm().redis(*run.site.redis);
 }
 
+// Lua's own conversion keeps only 14 digits.
+std::string exact_text(double number) {
+  return number == std::floor(number) ? fmt::format("{:.0f}", number) : fmt::format("{}", number);
+}
+
 RedisWords words_at(lua_State* state, int index) {
   luaL_checktype(state, index, LUA_TTABLE);
   RedisWords words;
@@ -31,8 +38,7 @@ RedisWords words_at(lua_State* state, int index) {
       throw std::runtime_error{
           fmt::format("word {} for Redis is {}, not a string or a number", i, luaL_typename(state, -1))};
     }
-    // Lua's own conversion keeps only 14 digits.
-    is_number ? words.add(fmt::format("{}", lua_tonumber(state, -1))) : words.add(text_at(state, -1));
+    is_number ? words.add(exact_text(lua_tonumber(state, -1))) : words.add(text_at(state, -1));
     lua_pop(state, 1);
   }
   return words;

@@ -27,11 +27,11 @@ void open_gateway(lua_State* state);
 // Does that. A std::exception from one of the functions becomes a Lua error.
 void offer(lua_State* state, std::initializer_list<luaL_Reg> functions);
 
+inline void push(lua_State* state, std::nullopt_t /*nothing*/) { lua_pushnil(state); }
+
 template <class T>
 void push(lua_State* state, const T& value) {
-  if constexpr (std::is_same_v<T, std::nullopt_t>) {
-    lua_pushnil(state);
-  } else if constexpr (std::is_same_v<T, bool>) {
+  if constexpr (std::is_same_v<T, bool>) {
     lua_pushboolean(state, value);
   } else if constexpr (std::is_arithmetic_v<T>) {
     lua_pushnumber(state, static_cast<double>(value));

@@ -8,6 +8,7 @@
 namespace sluice::features::lua {
 namespace {
 
+constexpr int most_repairs = 100;
 constexpr std::uint32_t most_alternatives = 100;  // of a match under "d"
 
 struct Pattern {
@@ -63,6 +64,21 @@ void push_names(lua_State* state, const Pattern& pattern) {
   }
 }
 
+// Scripts were written for PCRE 1, in which an unknown escape is a letter, and the hyphen in [\w-.] is no range.
+pcre2_code* compile_as_pcre1(std::string source, std::uint32_t options, int& error, std::size_t& offset) {
+  const std::unique_ptr<pcre2_compile_context, void (*)(pcre2_compile_context*)> context{
+      pcre2_compile_context_create(nullptr), pcre2_compile_context_free};
+  if (!context) throw std::bad_alloc{};
+  pcre2_set_compile_extra_options(context.get(), PCRE2_EXTRA_BAD_ESCAPE_IS_LITERAL);
+  for (int repairs = 0;; ++repairs) {
+    pcre2_code* code = pcre2_compile(bytes_of(source), source.size(), options, &error, &offset, context.get());
+    const std::size_t hyphen = source.rfind('-', offset);
+    if (code || error != PCRE2_ERROR_CLASS_INVALID_RANGE || hyphen == std::string::npos || repairs == most_repairs)
+      return code;
+    source.insert(hyphen, 1, '\\');
+  }
+}
+
 // Gives the pattern, its number of groups and their names; or nil and why not.
 int compile(lua_State* state) {
   const std::string_view source = text_at(state, 1);
@@ -72,7 +88,7 @@ int compile(lua_State* state) {
   Pattern& pattern = push_object<Pattern>(state);
   int error = 0;
   std::size_t offset = 0;
-  pattern.code.reset(pcre2_compile(bytes_of(source), source.size(), options, &error, &offset, nullptr));
+  pattern.code.reset(compile_as_pcre1(std::string{source}, options, error, offset));
   if (!pattern.code) {
     const std::string place = offset < source.size() ? fmt::format(R"( at "{}")", source.substr(offset)) : "";
     return give(state, nil, fmt::format(R"(pcre2_compile() failed: {} in "{}"{})", message_of(error), source, place));

@@ -1,6 +1,7 @@
 #include "features/lua/reply.hpp"
 
 #include "features/lua/native.hpp"
+#include "sluice/entity_tag.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -10,6 +11,17 @@ constexpr std::string_view client_gone = "nginx output filter error";
 
 bool has_no_body(const Exchange& exchange) {
   return exchange.request.is_head() || !status_allows_body(exchange.response.status);
+}
+
+bool client_has_it(const Exchange& exchange) {
+  const Request& request = exchange.request;
+  if ((request.method != "GET" && !request.is_head()) || exchange.parent || exchange.detours.in_error_page)
+    return false;
+  const Headers& reply = exchange.response.headers;
+  if (const Value tags = request.headers.find("If-None-Match"))
+    return lists_entity_tag(*tags, reply.find("ETag").value_or(""), true);
+  const Value modified = reply.find("Last-Modified");
+  return modified && request.headers.find("If-Modified-Since") == modified;
 }
 
 bool head_is_sent(const Run& run) {
@@ -179,6 +191,11 @@ void Reply::begin() {
   Exchange& exchange = *run_.context.exchange;
   Response& response = exchange.response;
   if (response.status == 0) response.status = 200;
+  if (response.status == 200 && client_has_it(exchange)) {
+    response.status = 304;
+    response.content_length.reset();
+    response.headers.remove("Content-Type");
+  }
   response.reason = {};
   response.is_stock = false;
   bytes_owed_ = response.content_length;

@@ -4,7 +4,7 @@ namespace sluice::features::lua {
 namespace {
 
 // What a variable holds after it is set to nil. Its address tells it from any other empty text.
-constexpr char unset[1] = {};
+constexpr std::string_view unset = std::string_view{"unset"}.substr(5);
 
 Exchange& exchange_of(lua_State* state) { return *request_run(state).context.exchange; }
 
@@ -23,14 +23,13 @@ int get_variable(lua_State* state) {
   const Value value = variable->read(exchange);
   // As in nginx, one that `set` names is empty until it is set.
   if (!value) return variable->write && name != "args" ? give(state, "") : give(state, nil);
-  return value->data() == unset ? give(state, nil) : give(state, *value);
+  return value->data() == unset.data() ? give(state, nil) : give(state, *value);
 }
 
 int set_variable(lua_State* state) {
   const Run& run = request_run(state);
   assignable_variable(run, text_at(state, 1))
-      .write(*run.context.exchange,
-             lua_isnil(state, 2) ? std::string_view{unset, 0} : run.context.keep(text_at(state, 2)));
+      .write(*run.context.exchange, lua_isnil(state, 2) ? unset : run.context.keep(text_at(state, 2)));
   return 0;
 }
 
@@ -81,11 +80,28 @@ int redirect_internally(lua_State* state) {
   return suspend(state);
 }
 
+// A client must not be able to have a script's field dropped on the way to a backend, by naming it in Connection.
+void disown_connection_option(std::string_view name, const Run& run) {
+  Headers& headers = run.context.exchange->request.headers;
+  std::string others;
+  bool is_named = false;
+  for (const Field& field : headers) {
+    if (!equals_ignoring_case(field.name, "Connection")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      const std::string_view option = trim(take_until(rest, ','));
+      is_named |= equals_ignoring_case(option, name);
+      if (!equals_ignoring_case(option, name)) others.append(others.empty() ? "" : ", ").append(option);
+    }
+  }
+  if (is_named) headers.set("Connection", run.context.keep(others));
+}
+
 // Takes the name, whether to replace the field, and its values.
 int set_field(lua_State* state) {
   const Run& run = request_run(state);
   Request& request = run.context.exchange->request;
   const std::string_view name = run.context.keep(text_at(state, 1));
+  if (!equals_ignoring_case(name, "Upgrade")) disown_connection_option(name, run);
   int next = 3;
   if (lua_toboolean(state, 2) != 0) {
     // The first value takes the place of the old one, so the order of fields is kept.

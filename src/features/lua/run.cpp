@@ -39,7 +39,16 @@ int call_native(lua_State* state) {
   } catch (const std::exception& error) {
     lua_pushstring(state, error.what());
   }
-  return luaL_error(state, "%s", lua_tostring(state, -1));
+  // The place to name is the script's, not that of a function in api/.
+  int level = 1;
+  for (lua_Debug frame; lua_getstack(state, level, &frame) != 0; ++level) {
+    lua_getinfo(state, "S", &frame);
+    if (!std::string_view{frame.source}.starts_with("=[")) break;
+  }
+  luaL_where(state, level);
+  lua_insert(state, -2);
+  lua_concat(state, 2);
+  return lua_error(state);
 }
 
 void append_array(std::string& out, lua_State* state, int index, bool is_strict, int depth) {
@@ -140,10 +149,7 @@ int kill_thread(lua_State* state) {
   return 0;
 }
 
-int worker_id(lua_State* state) {
-  const int number = Vm::of(state).worker_number();
-  return number < 0 ? give(state, nil) : give(state, number);
-}
+int worker_id(lua_State* state) { return give(state, Vm::of(state).worker_number()); }
 
 }  // namespace
 

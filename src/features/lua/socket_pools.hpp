@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 
 #include "sluice/dialer.hpp"
 #include "sluice/text.hpp"

@@ -41,13 +41,14 @@ void Timers::add(const Run& setter, int function, Duration delay, bool repeats) 
   entry->timer->set(delay);
 }
 
-void Timers::hurry() {
-  if (std::exchange(are_hurried_, true)) return;
+bool Timers::hurry() {
+  if (std::exchange(are_hurried_, true)) return false;
   for (Entry& entry : pending_) {
     entry.interval.reset();
     entry.is_premature = true;
     entry.timer->set(Duration{0});
   }
+  return true;
 }
 
 void Timers::fire(std::list<Entry>::iterator entry) {

@@ -18,8 +18,9 @@ class Timers {
 
   // `function` is a reference, which this takes over.
   void add(const Run& setter, int function, Duration delay, bool repeats);
-  // Runs every pending timer now, telling it that it is premature, and for the last time.
-  void hurry();
+  // Runs every pending timer now, telling it that it is premature, and for the last time. False if that was done
+  // before.
+  bool hurry();
 
   bool are_hurried() const { return are_hurried_; }
   bool are_done() const { return pending_.empty() && running_count_ == 0; }

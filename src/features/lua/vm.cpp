@@ -96,8 +96,10 @@ std::optional<std::filesystem::path> file_of(const Script& script, Exchange& exc
 }
 
 Task<> outlast_timers(std::shared_ptr<Vm> vm) {
-  const Instant deadline = Clock::now() + time_for_last_timers;
-  while (!vm->timers().are_done() && Clock::now() < deadline) co_await sleep_for(vm->loop(), Duration{20});
+  do {
+    const Instant deadline = Clock::now() + time_for_last_timers;
+    while (!vm->timers().are_done() && Clock::now() < deadline) co_await sleep_for(vm->loop(), Duration{20});
+  } while (vm->timers().hurry());
 }
 
 }  // namespace
@@ -268,8 +270,14 @@ void Vm::release(Coroutine coroutine, bool is_reusable) {
   } else {
     luaL_unref(state(), LUA_REGISTRYINDEX, coroutine.reference);
   }
-  // LuaJIT does not collect when an allocation fails, so the next script would find no room either.
-  if (!running_ && std::exchange(ran_out_of_memory_, false)) lua_gc(state(), LUA_GCCOLLECT, 0);
+  if (!running_ && (std::exchange(ran_out_of_memory_, false) || memory_ > collect_at_)) make_room();
+}
+
+// LuaJIT does not collect when an allocation fails, and by default not before its memory has doubled.
+void Vm::make_room() {
+  lua_gc(state(), LUA_GCCOLLECT, 0);
+  collect_at_ = (memory_ + program_->most_memory) / 2;
+  lua_gc(state(), LUA_GCSETPAUSE, static_cast<int>(std::clamp<std::size_t>(100 * collect_at_ / memory_, 105, 200)));
 }
 
 int Vm::resume(Thread& thread, int arguments) {

@@ -85,6 +85,7 @@ class Vm {
   };
 
   static void* allocate(void* self, void* block, std::size_t old_size, std::size_t new_size);
+  void make_room();
   void load_api();
   bool load(const Chunk& chunk);
   std::optional<int> push_file(const Script& script, Exchange& exchange);
@@ -94,12 +95,13 @@ class Vm {
   lua_Alloc allocator_ = nullptr;
   void* allocator_state_ = nullptr;
   std::size_t memory_ = 0;
+  std::size_t collect_at_ = program_->most_memory / 2;
   bool limits_memory_ = false;
   bool ran_out_of_memory_ = false;
   Thread* running_ = nullptr;
   Worker* worker_ = nullptr;  // null once retired
   Loop* loop_ = nullptr;
-  int worker_number_ = -1;
+  int worker_number_ = 0;
   std::uint64_t latest_thread_id_ = 0;
   std::unordered_map<std::uint64_t, Timer*> parked_;
   std::map<std::size_t, std::shared_ptr<Redis>> redis_;

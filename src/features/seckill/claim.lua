@@ -30,7 +30,8 @@ local function take(user, key, quantity_text, token)
   local quantity, taken, tokens, newest = tonumber(quantity_text), 0, "", nil
   if known[user] then taken, tokens, newest = standing_of(user) end
   local is_too_many = taken + quantity > sale.per_user
-  if is_too_many and taken > 0 then return newest and ledger.describe("already_claimed", newest) or "already_claimed" end
+  if is_too_many and newest then return ledger.describe("already_claimed", newest) end
+  if is_too_many and taken > 0 then return "already_claimed" end
   if not is_selling then return state end
   local remaining = sale.total - sale.held - sale.confirmed - quantity
   if is_too_many and remaining + quantity > 0 then return "already_claimed" end

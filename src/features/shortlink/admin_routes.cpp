@@ -29,8 +29,8 @@ struct Filter {
       return lower_case(field).find(text) != std::string::npos;
     };
     if (!tag.empty() && std::ranges::count(link.tags, tag) == 0) return false;
-    return text.empty() || has_text(link.code) || has_text(link.url) || has_text(form_decoded(link.url)) || has_text(link.title) ||
-           std::ranges::any_of(link.tags, has_text);
+    return text.empty() || has_text(link.code) || has_text(link.url) || has_text(form_decoded(link.url)) ||
+           has_text(link.title) || std::ranges::any_of(link.tags, has_text);
   }
 
   std::string text;

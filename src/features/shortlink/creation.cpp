@@ -112,7 +112,11 @@ class Creation {
     const std::string entry = link_.target_entry();
     const std::string start = takes_any_expiry() ? link_.target_digest() : entry;
     for (std::size_t i = 0; i < commands.size(); ++i) {
-      commands[i].add("ZREVRANGEBYLEX").add(service_.store.keys().targets(i)).add('(' + start + '\xFF').add('[' + start);
+      commands[i]
+          .add("ZREVRANGEBYLEX")
+          .add(service_.store.keys().targets(i))
+          .add('(' + start + '\xFF')
+          .add('[' + start);
       commands[i].add("LIMIT").add(0).add(1);
       lookups[i] = service_.store.redis().call(commands[i], commands[i][1]);
     }

@@ -97,7 +97,8 @@ std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t late
     read_as(DateOrder::month_first, with_years("%m", "%d"));
     if (digits == 2) read_as(DateOrder::year_first, {fmt::format("%y{0}%m{0}%d", mark)});
     if (readings.size() > 1 && *std::next(readings.begin()) <= latest) {
-      throw BadInput{fmt::format(R"(the date "{}" is ambiguous: say what comes first, with dates=dmy, mdy or ymd)", text),
+      throw BadInput{
+          fmt::format(R"(the date "{}" is ambiguous: say what comes first, with dates=dmy, mdy or ymd)", text),
           "ambiguous_date"};
     }
     if (!readings.empty()) time = *readings.begin();

@@ -92,7 +92,8 @@ CsvLayout::CsvLayout(std::string_view start) {
 }
 
 bool CsvLayout::adopt(const CsvReader::Row& header) {
-  if (std::ranges::any_of(header, [](const std::string& name) { return name.find("://") != std::string::npos; })) return false;
+  if (std::ranges::any_of(header, [](const std::string& name) { return name.find("://") != std::string::npos; }))
+    return false;
   std::vector<std::string> names;
   std::ranges::transform(header, std::back_inserter(names), simplified);
   columns_.clear();
@@ -126,7 +127,8 @@ std::vector<std::string> CsvLayout::codes_in(const CsvReader::Row& row) const {
       !cell(row, "link").ends_with('=' + codes[0])) {
     // A spreadsheet turns a code such as 000012 or 12e345 into another number, but leaves the short URL alone.
     if (code.find_first_not_of("0123456789.,E+-") != std::string_view::npos) {
-      throw BadInput{fmt::format(R"(the code "{:.64}" is not the one in the short URL, "{:.64}")", code, link_path), "code_mismatch"};
+      throw BadInput{fmt::format(R"(the code "{:.64}" is not the one in the short URL, "{:.64}")", code, link_path),
+                     "code_mismatch"};
     }
     codes[0] = link_path.substr(link_path.rfind('/') + 1);
   }

@@ -61,7 +61,10 @@ class Import {
     const Json query{{"dry_run", exchange.query("dry_run").value_or("")}};
     dry_run_ = Fields{query}.flag("dry_run").value_or(exchange.query("dry_run").has_value());
     const std::string dates = lower_case(exchange.query("dates").value_or(""));
-    const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown}, {"dmy", DateOrder::day_first}, {"mdy", DateOrder::month_first}, {"ymd", DateOrder::year_first}};
+    const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown},
+                                                  {"dmy", DateOrder::day_first},
+                                                  {"mdy", DateOrder::month_first},
+                                                  {"ymd", DateOrder::year_first}};
     if (!orders.contains(dates)) throw BadInput{"dates must be dmy, mdy or ymd"};
     order_ = orders.at(dates);
     out_ = fmt::format(R"({{"code":200,"data":{{"dry_run":{},"rows":[)", dry_run_);
@@ -94,7 +97,7 @@ class Import {
     const Json totals{{"created", counts_[0]},
                       {"unchanged", counts_[1]},
                       {"failed", counts_[2]},
-{"ignored_columns", layout.ignored_columns},
+                      {"ignored_columns", layout.ignored_columns},
                       {"stopped", stopped_.empty() ? Json{} : Json(stopped_)}};
     out_ = "\n]," + json_text(totals).substr(1) + "}\n";
     const bool delivered = co_await exchange_.stream(out_, true);

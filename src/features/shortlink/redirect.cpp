@@ -48,7 +48,8 @@ Step Redirect::answer(const Found& found, Exchange& exchange) const {
 
 // A chat's preview would otherwise use a one-time link up, or learn where it leads.
 Task<Verdict> Redirect::answer_capped(std::shared_ptr<const Link> link, Exchange& exchange) const {
-  const bool is_person = !exchange.request.is_head() && !is_prefetch(exchange.request.headers) && !is_bot(user_agent_of(exchange));
+  const bool is_person =
+      !exchange.request.is_head() && !is_prefetch(exchange.request.headers) && !is_bot(user_agent_of(exchange));
   const Store::Result result = co_await site_.service(exchange).store.use_visit(link, is_person);
   if (result == Store::Result::unavailable) co_return exchange.fail(errors::redis_unavailable);
   if (result != Store::Result::done)

@@ -16,6 +16,8 @@ return {
   function() return re.match("b", "(a)?(b)(c)?") end,
   function() return re.match("hello, 12", "(?<word>[a-z]+), (?<missing>x)?(\\d+)") end,
   function() return re.match("hello", "") end,
+  function() return re.match("a-b.c@d", "^[\\w-.]+@[\\d-a-z]$", "jo"), re.match("i", "\\i") end,
+  function() return split("", ",") end,
   function() return re.match(1234, "3(4)") end,
   function() return re.match("HELLO", "hello", "i") end,
   function() return re.match("a\nb", "^b$", "m"), re.match("a\nb", "^b$") end,

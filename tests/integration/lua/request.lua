@@ -30,6 +30,7 @@ return {
   function() req.set_header("X-List", { "a", "b" }) return req.get_headers()["x-list"] end,
   function() req.set_header("X-Twice", nil) return req.get_headers()["x-twice"] end,
   function() req.set_header("X-Twice", {}) return req.get_headers()["x-twice"] end,
+  function() req.set_header("X-Twice", "") return req.get_headers().x_twice end,
   function() req.clear_header("User-Agent") return ngx.var.http_user_agent end,
   function() req.set_header("User-Agent", { "a", "b" }) return ngx.var.http_user_agent end,
   function() req.set_header("Host", "Other.Test:81") return ngx.var.host, ngx.var.http_host end,

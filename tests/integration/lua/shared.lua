@@ -10,6 +10,7 @@ return {
   end,
   function() return dict:get("missing") end,
   function() dict:set("a", 1, 0, 7) return dict:get("a") end,
+  function() dict:set("a", 1, 0, -1) return dict:get("a") end,
   function() dict:set("a", "") return dict:get("a") end,
   function() dict:set(12, 1) return dict:get("12") end,
   function() dict:set("a", 1) dict:set("a", nil) return dict:get("a") end,

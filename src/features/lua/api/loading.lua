@@ -36,16 +36,22 @@ end
 preload["resty.core"] = preload["resty.core.ctx"]
 
 preload["resty.core.base"] = function()
+  local ffi = require "ffi"
   return { version = "0.1.25", new_tab = require "table.new", clear_tab = require "table.clear",
+    FFI_OK = 0, FFI_ERROR = -1, FFI_AGAIN = -2, FFI_DONE = -4, FFI_DECLINED = -5,
+    get_string_buf = function(size) return ffi.new("char[?]", size) end,
+    get_size_ptr = function() return ffi.new("size_t[1]") end,
     allows_subsystem = function() end, get_request = native.left_out("resty.core.base.get_request") }
 end
 
 preload["resty.string"] = function()
-  return { to_hex = native.to_hex, atoi = function(text) return text:find("^%d+$") and tonumber(text) or -1 end }
+  return { _VERSION = "0.11", to_hex = native.to_hex,
+    atoi = function(text) return text:find("^%d+$") and tonumber(text) or -1 end }
 end
 
 preload["ngx.process"] = function()
-  return { type = function() return "worker" end, get_master_pid = function() return settings.pid end,
+  return { type = function() return ngx.get_phase() == "init" and "master" or "worker" end,
+    get_master_pid = function() return settings.pid end,
     enable_privileged_agent = native.left_out("ngx.process.enable_privileged_agent"),
     signal_graceful_exit = native.left_out("ngx.process.signal_graceful_exit") }
 end

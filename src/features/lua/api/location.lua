@@ -17,7 +17,7 @@ function ngx.location.capture(target, options)
   end
   local status, body, truncated, fields = native.capture(path, query, method,
     options.body or forwards_body and native.body() or nil, options.ctx, unpack(variables))
-  if not status then error("failed to issue subrequest: they are nested more than 8 deep", 2) end
+  if not status then error("failed to issue subrequest: they are nested more than 50 deep", 2) end
   return { status = status, body = body, truncated = truncated, header = native.field_table(fields, 0, true) }
 end
 

@@ -103,6 +103,7 @@ ngx.timer = {
 ngx.worker = {
   id = native.worker_id,
   pid = native.pid,
+  pids = native.left_out("ngx.worker.pids"),
   exiting = native.is_exiting,
   count = function() return settings.workers end,
 }
@@ -118,6 +119,8 @@ ngx.config = {
 }
 
 ngx.on_abort, ngx.run_worker_thread = native.left_out("ngx.on_abort"), native.left_out("ngx.run_worker_thread")
+
+_G.ndk = native.proxy(native.left_out("ndk"))
 
 local readers = {
   ctx = native.context_table,

@@ -128,7 +128,7 @@ local function substitute(subject, source, replacement, flags, most)
         pieces[#pieces + 1] = type(part) == "string" and part or part <= pattern.groups and group(subject, part) or ""
       end
     else
-      pieces[#pieces + 1] = tostring(replacement(captures_of(pattern, subject, {})))
+      pieces[#pieces + 1] = tostring((replacement(captures_of(pattern, subject, {}))))
     end
   end
   pieces[#pieces + 1] = sub(subject, from)
@@ -156,7 +156,7 @@ local function split(subject, source, flags, context, most, into)
     end
   end
   size, into[size + 1], into[size + 2] = size + 1, sub(subject, from), nil
-  while most <= 0 and size > 1 and into[size] == "" do size, into[size] = size - 1, nil end
+  while most <= 0 and size > 0 and into[size] == "" do size, into[size] = size - 1, nil end
   return into
 end
 

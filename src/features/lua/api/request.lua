@@ -113,6 +113,7 @@ end
 local function set_field(name, value, replaces)
   if name == nil then error("bad 'name' argument: string expected, got nil", 3) end
   name = tostring(name)
+  if value == "" then value = nil end
   local is_single = SINGLE_FIELDS[lower(name)]
   native.set_request_field(native.escape_field_name(name), replaces or is_single, native.field_values(value, is_single))
 end

@@ -2,9 +2,11 @@
 local native, ngx = ...
 local create, raw_resume, raw_status = coroutine.create, coroutine.resume, coroutine.status
 local yield, running, waiting_mark = coroutine.yield, coroutine.running, native.waiting_mark
+local DEEPEST = 200 -- each level takes some of the worker's own stack
 
 -- A script's own coroutines: true, or false while one is being resumed.
 local resumable = setmetatable({}, { __mode = "k" })
+local depths = setmetatable({}, { __mode = "k" })
 local light_threads = setmetatable({}, { __mode = "k" })
 
 function coroutine.create(body)
@@ -30,7 +32,9 @@ end
 local function resume(thread, ...)
   if type(thread) ~= "thread" then error("bad argument #1 to 'resume' (coroutine expected)", 2) end
   if not resumable[thread] then return false, "cannot resume " .. coroutine.status(thread) .. " coroutine" end
-  resumable[thread] = false
+  local depth = (depths[running()] or 0) + 1
+  if depth > DEEPEST then return false, "coroutines are nested more than 200 deep" end
+  resumable[thread], depths[thread] = false, depth
   return relay(thread, raw_resume(thread, ...))
 end
 coroutine.resume = resume
