@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also write every round's figures to FILE")
     add("--hold", type=int, metavar="SECONDS", help="print Sluice's pid and keep it under one scenario's load")
     add("--sluice", type=Path, metavar="FILE", default=Path(__file__).parent.parent / "build" / "sluice",
-        help="measure this binary, and build nothing")
+        help="measure this binary in place of the one built here")
     options = parser.parse_intermixed_args()
 
     for name in options.scenarios:

@@ -68,11 +68,12 @@ def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds:
     results: dict[str, list[Round]] = {side: [] for side in sides}
     for number in range(1, rounds + 1):
         for side in sides:
-            with servers.start(side, sluice, cores, scenario) as running:
-                load.prepare(scenario, running)
-                _, warm_up = _measure(scenario, running, cores.load, WARM_UP_SECONDS)
-                result, sent = _measure(scenario, running, cores.load, seconds)
-                check_counts(scenario, running, [warm_up, sent])
+            job = scenario if side == SLUICE else scenario.for_peer or scenario
+            with servers.start(side, sluice, cores, job) as running:
+                load.prepare(job, running)
+                _, warm_up = _measure(job, running, cores.load, WARM_UP_SECONDS)
+                result, sent = _measure(job, running, cores.load, seconds)
+                check_counts(job, running, [warm_up, sent])
             results[side].append(result)
             print(f"{scenario.name}, {layout}, round {number}/{rounds}, {side}: {_summary(result)}", file=sys.stderr)
     return Comparison(scenario, layout, results)

@@ -35,6 +35,7 @@ class Scenario:
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
     runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
+    for_peer: "Scenario | None" = None  # where the peer does a smaller job
 
     @property
     def uses_redis(self) -> bool:
@@ -52,6 +53,7 @@ TOKEN = rb'.*"token":"[0-9a-f]{32}".*\s*'
 
 SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("hello", "/hello", ("nginx",), 1.0),
+    Scenario("logged", "/logged", ("nginx",), 1.0),
     Scenario("tls", "/hello", ("nginx",), 1.0, tls=True),
     Scenario("proxy", "/proxy", ("nginx", "HAProxy"), 1.0, body=FROM_BACKEND),
     Scenario("limit", "/limit?k={n}", ("OpenResty",), 4.5, zone=OPEN),
@@ -71,3 +73,10 @@ SCENARIOS = {scenario.name: scenario for scenario in (
 
 for name in ("limit", "redirect", "create", "claim", "cached"):
     SCENARIOS[f"peer-{name}"] = replace(SCENARIOS[name], name=f"peer-{name}", target=1.0, runs_peer_lua=True)
+
+# References: a loop that does nothing, and a limit that no other gateway shares.
+for name in ("limit", "redirect", "cached"):
+    SCENARIOS[f"bare-{name}"] = replace(SCENARIOS[name], name=f"bare-{name}", peers=("bare loop",), target=0.8,
+                                        for_peer=SCENARIOS["hello"])
+SCENARIOS["limit-req"] = replace(SCENARIOS["limit"], name="limit-req", peers=("nginx",), target=1.0,
+                                 for_peer=replace(SCENARIOS["limit"], zone=None, body=rb"(?s)GIF89a.*"))

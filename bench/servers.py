@@ -14,6 +14,7 @@ from .process import Process, free_ports
 from .scenarios import Scenario
 
 CONFIG = Path(__file__).parent / "config"
+BARE_LOOP = Path(__file__).parent.parent / "build" / "bench" / "bare_loop"
 SLUICE = "Sluice"
 ADMIN_TOKEN = secrets.token_hex(16)
 
@@ -67,6 +68,7 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario) -> Iterator
             SLUICE: [str(sluice), "-p", str(folder), "-c", str(folder / own_file)],
             "nginx": [*nginx, "nginx.conf"],
             "OpenResty": [*nginx, "openresty.conf"],
+            "bare loop": [str(BARE_LOOP), str(port)],
             "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
         }
         redis = serve("Redis", ["redis-server", "./redis.conf"], cores.redis, redis_port)

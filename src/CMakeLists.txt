@@ -34,6 +34,10 @@ target_link_libraries(
   PRIVATE Boost::headers CLI11::CLI11 date::date ${csv_library} OpenSSL::SSL PkgConfig::libraries spdlog::spdlog)
 target_precompile_headers(sluice_core PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional> <map> <memory>
                           <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)
+if(SLUICE_SANITIZE)
+  target_compile_options(sluice_core PRIVATE -fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(sluice_core PUBLIC -fsanitize=${SLUICE_SANITIZE})
+endif()
 
 add_executable(sluice main.cpp)
 target_link_libraries(sluice PRIVATE sluice_core)

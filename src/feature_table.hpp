@@ -16,6 +16,7 @@ inline constexpr FeatureFactory table[] = {
     rate_limit::create,     //
     redis_call::create,     //
     seckill::create,        //
+    lua::create,            //
     cache::create,          //
     mysql::create,          //
     respond::create,        //
@@ -28,7 +29,6 @@ inline constexpr FeatureFactory table[] = {
     error_page::create,     //
     charset::create,        //
     add_header::create,     //
-    lua::create,            //
     access_log::create,     //
 };
 

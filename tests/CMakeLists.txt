@@ -9,6 +9,7 @@ function(add_test_binary name)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${name} PRIVATE GTest::gmock_main sluice_core)
   target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/format.h>)
+  target_compile_definitions(${name} PRIVATE SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
 endfunction()
 
@@ -20,5 +21,4 @@ add_test_binary(integration_tests ${integration_sources})
 add_dependencies(integration_tests sluice)
 target_link_libraries(integration_tests PRIVATE OpenSSL::SSL)
 target_compile_definitions(integration_tests PRIVATE SLUICE_BINARY="${PROJECT_BINARY_DIR}/sluice"
-                                                     SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}"
-                                                     SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+                                                     SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}")

@@ -91,6 +91,7 @@ TEST_P(LinkAdmin, AnExportIsSafeInASpreadsheetAndImportsBackUnchanged) {
 
 TEST_P(LinkAdmin, OtherShortenersFilesKeepTheirCodesDatesAndClicks) {
   const std::vector<std::string> files{
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): long files are split over lines
       "createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits\n2024-03-25T13:30:00+03:00,,abc,https://o.test/"
       "abc,http://a.test,T,x|y,1234\n",
       "keyword,url,title,timestamp,ip,clicks\nabc,http://a.test,T,2024-03-25 10:30:00,192.0.2.1,1234\n",

@@ -42,6 +42,8 @@ std::string stat_field(pid_t pid, StatField field) {
 }
 
 std::size_t memory_field(pid_t pid, std::string_view name) {
+  // A sanitizer holds on to what has been freed.
+  if (std::getenv("SLUICE_IGNORE_MEMORY") != nullptr) return 0;
   const std::string text = read_file(fmt::format("/proc/{}/status", pid));
   const auto at = text.find(name);
   if (at == std::string::npos) throw std::runtime_error{"the process has ended"};

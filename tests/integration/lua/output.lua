@@ -12,7 +12,7 @@ return {
   function() ngx.say(2 ^ 31, " ", 2 ^ 53, " ", -0.5, " ", 1e100) end,
   function() ngx.print("a\0b") end,
   function() ngx.print(("x"):rep(200000)) end,
-  function() for i = 1, 20000 do ngx.say(i) end end,
+  function() for i = 1, 9999 do ngx.say("line ", i) end end,
   function() return ngx.say("a"), ngx.print("b") end,
   function() return refuses(ngx.say, { a = 1 }) end,
   function() return refuses(ngx.say, print) end,

@@ -1,0 +1,1 @@
+add_executable(bare_loop EXCLUDE_FROM_ALL bare_loop.cpp)
