@@ -4,6 +4,7 @@
 
 #include "features/lua/handlers.hpp"
 #include "features/lua/shared_dict.hpp"
+#include "features/lua/sites.hpp"
 #include "features/lua/timers.hpp"
 #include "features/lua/vm.hpp"
 
@@ -26,11 +27,13 @@ constexpr Family families[] = {
     {Phase::log, {"log_by_lua", "log_by_lua_block", "log_by_lua_file"}},
 };
 
-constexpr const Family& family_of(Phase phase) { return families[static_cast<std::size_t>(phase)]; }
+// They are known, so that the error does not suggest another phase in their place.
+constexpr std::string_view left_out[] = {
+    "body_filter_by_lua",      "body_filter_by_lua_block",     "body_filter_by_lua_file",    "balancer_by_lua_block",
+    "balancer_by_lua_file",    "server_rewrite_by_lua_block",  "server_rewrite_by_lua_file", "exit_worker_by_lua_block",
+    "exit_worker_by_lua_file", "ssl_certificate_by_lua_block", "ssl_certificate_by_lua_file"};
 
-constexpr std::array tls_settings{
-    "lua_ssl_trusted_certificate", "lua_ssl_verify_depth",   "lua_ssl_protocols", "lua_ssl_ciphers", "lua_ssl_crl",
-    "lua_ssl_certificate",         "lua_ssl_certificate_key"};
+constexpr const Family& family_of(Phase phase) { return families[static_cast<std::size_t>(phase)]; }
 
 std::vector<std::string_view> homes_of(Phase phase) {
   if (phase == Phase::init || phase == Phase::init_worker) return {"http"};
@@ -50,24 +53,6 @@ const Directive* script_in(const Directive& block, Phase phase) {
     if (directive) found = directive;
   }
   return found;
-}
-
-std::shared_ptr<ClientTls> read_tls(const Directive& block, Loader& loader) {
-  const auto file = [&](std::string_view name) {
-    const Directive* given = block.inherited(name);
-    return given ? loader.input_path((*given)[0]) : std::filesystem::path{};
-  };
-  TlsSettings settings{.revoked = file("lua_ssl_crl")};
-  if (const auto trusted = file("lua_ssl_trusted_certificate"); !trusted.empty()) settings.trusted = {trusted};
-  if (const auto chain = file("lua_ssl_certificate"); !chain.empty()) {
-    const std::filesystem::path key = file("lua_ssl_certificate_key");
-    settings.certificates = {{chain, key.empty() ? chain : key}};
-  }
-  if (const Directive* depth = block.inherited("lua_ssl_verify_depth"))
-    settings.verify_depth = (*depth)[0].integer(0, 100);
-  if (const Directive* protocols = block.inherited("lua_ssl_protocols")) settings.read_protocols(*protocols);
-  if (const Directive* ciphers = block.inherited("lua_ssl_ciphers")) settings.ciphers = (*ciphers)[0].text();
-  return std::make_shared<ClientTls>(std::move(settings));
 }
 
 // The states that start() has made, until the workers take them.
@@ -115,14 +100,10 @@ class Lua final : public Feature, public RewriteSteps {
           "lua_max_running_timers", "lua_regex_cache_max_entries", "lua_regex_match_limit"}) {
       registry.directive({name, {"http"}});
     }
-    for (const auto* name : {"lua_code_cache", "lua_check_client_abort", "lua_need_request_body",
-                             "lua_use_default_type", "lua_transform_underscores_in_response_headers",
-                             "lua_socket_log_errors", "lua_socket_connect_timeout", "lua_socket_send_timeout",
-                             "lua_socket_read_timeout", "lua_socket_keepalive_timeout", "lua_socket_pool_size"}) {
-      registry.setting(name);
-    }
-    for (const std::string_view name : tls_settings) {
-      registry.directive({name, any_http_level, 1, name == "lua_ssl_protocols" ? 6U : 1U});
+    Sites::declare(registry);
+    for (const std::string_view name : left_out) {
+      const bool is_block = name.ends_with("_block");
+      registry.directive({name, {"http", "server", "location", "upstream"}, 0, is_block ? 0U : 1U, true, is_block});
     }
     for (const auto* without_effect :
          {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering", "lua_load_resty_core",
@@ -139,6 +120,10 @@ class Lua final : public Feature, public RewriteSteps {
   }
 
   void configure(Loader& loader) override {
+    for (const std::string_view name : left_out) {
+      for (const Directive* directive : loader.everywhere(name))
+        directive->fail(fmt::format(R"("{}" is not supported by Sluice)", name));
+    }
     read_limits(loader);
     read_dicts(loader);
     read_scripts(loader);
@@ -158,10 +143,10 @@ class Lua final : public Feature, public RewriteSteps {
 
   void compile(RouteBuilder& route) override {
     if (route.block().name == "http") {
-      program_->http_site = site_for(route, program_->init_worker != nullptr);
+      program_->http_site = sites_.of(route, program_->init_worker != nullptr);
       return;
     }
-    site_for(route, false);
+    sites_.of(route, false);
     if (const auto placement = place(Phase::rewrite, route)) route.on_rewrite(make_handler(*placement));
     if (const auto placement = place(Phase::access, route)) {
       route.guard(make_handler(*placement), *nearest_script(route.block(), Phase::access));
@@ -238,7 +223,7 @@ class Lua final : public Feature, public RewriteSteps {
               program_->scripts.emplace_back(*directive, family.phase, program_->scripts.size(), loader);
           scripts_[directive] = &script;
           for (const auto* quoted : {"\"sluice\"", "'sluice'"}) {
-            requires_sluice_ |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
+            sites_.wants_redis |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
           }
         }
       }
@@ -262,65 +247,7 @@ class Lua final : public Feature, public RewriteSteps {
 
   Placement place(const Directive& directive, RouteBuilder& route) {
     route.uses(directive);
-    return {program_, *scripts_.at(&directive), site_for(route, true), tenancy_};
-  }
-
-  // A block's settings are checked whether or not it runs a script.
-  std::shared_ptr<const Site> site_for(RouteBuilder& route, bool runs_scripts) {
-    if (site_block_ != &route.block()) {
-      site_block_ = &route.block();
-      site_ = read_site(route);
-      site_is_connected_ = false;
-    }
-    if (runs_scripts && !std::exchange(site_is_connected_, true)) connect(*site_, route);
-    return site_;
-  }
-
-  std::shared_ptr<Site> read_site(RouteBuilder& route) {
-    auto site = std::make_shared<Site>();
-    site->caches_code = route.flag("lua_code_cache", site->caches_code);
-    if (const Directive* check = route.inherited("lua_check_client_abort"))
-      site->stops_if_client_leaves = (*check)[0].flag();
-    site->needs_body = route.flag("lua_need_request_body", site->needs_body);
-    site->uses_default_type = route.flag("lua_use_default_type", site->uses_default_type);
-    site->transforms_underscores =
-        route.flag("lua_transform_underscores_in_response_headers", site->transforms_underscores);
-    site->logs_socket_errors = route.flag("lua_socket_log_errors", site->logs_socket_errors);
-    site->connect_timeout = route.duration("lua_socket_connect_timeout", site->connect_timeout);
-    site->send_timeout = route.duration("lua_socket_send_timeout", site->send_timeout);
-    site->read_timeout = route.duration("lua_socket_read_timeout", site->read_timeout);
-    site->keepalive_timeout = route.duration("lua_socket_keepalive_timeout", site->keepalive_timeout);
-    if (const Directive* size = route.inherited("lua_socket_pool_size"))
-      site->pool_size = (*size)[0].integer(1, 1'000'000);
-    site->tls = tls_for(route.block(), route.loader());
-    return site;
-  }
-
-  std::shared_ptr<ClientTls> tls_for(const Directive& block, Loader& loader) {
-    const bool has_own = std::ranges::any_of(tls_settings, [&block](const char* name) { return block.find(name); });
-    if (!has_own && block.parent) return tls_for(*block.parent, loader);
-    std::shared_ptr<ClientTls>& tls = tls_[&block];
-    if (tls) return tls;
-    tls = read_tls(block, loader);
-    try {
-      if (has_own) tls->context(true);
-    } catch (const std::runtime_error& error) {
-      block.fail(std::string{"lua_ssl: "} + error.what());
-    }
-    return tls;
-  }
-
-  // Gives `require "sluice"` what it offers. The private Redis is started only if a script is seen to want it.
-  void connect(Site& site, RouteBuilder& route) {
-    Loader& loader = route.loader();
-    if (requires_sluice_ || loader.http().find("redis")) {
-      site.redis = redis_for(loader, route.block()).client;
-      if (std::ranges::count(program_->redis_clients, site.redis->slot, &PerWorker<Redis>::slot) == 0) {
-        program_->redis_clients.push_back(*site.redis);
-      }
-    }
-    if (route.block().name == "http") return;
-    for (LimitZones* zones : loader.providers<LimitZones>()) site.limiters.merge(zones->limiters(route));
+    return {program_, *scripts_.at(&directive), sites_.of(route, true), tenancy_};
   }
 
   std::shared_ptr<Program> program_ = std::make_shared<Program>();
@@ -328,11 +255,7 @@ class Lua final : public Feature, public RewriteSteps {
   std::shared_ptr<std::optional<Overseer>> overseer_;  // its thread starts with the first configuration that serves
   PerWorker<Tenancy> tenancy_;
   std::map<const Directive*, const Script*> scripts_;
-  std::map<const Directive*, std::shared_ptr<ClientTls>> tls_;
-  bool requires_sluice_ = false;
-  const Directive* site_block_ = nullptr;
-  std::shared_ptr<Site> site_;
-  bool site_is_connected_ = false;
+  Sites sites_{*program_};
 };
 
 }  // namespace

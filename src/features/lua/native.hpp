@@ -14,6 +14,7 @@ inline constexpr std::size_t largest_text = 64 * 1024 * 1024;
 
 // Each adds its functions to the table on top of the stack.
 void open_runs(lua_State* state);
+void open_logs(lua_State* state);
 void open_timers(lua_State* state);
 void open_request(lua_State* state);
 void open_reply(lua_State* state);

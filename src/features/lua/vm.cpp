@@ -155,8 +155,8 @@ void* Vm::allocate(void* self, void* block, std::size_t old_size, std::size_t ne
 void Vm::load_api() {
   lua_State* main = state();
   lua_newtable(main);
-  for (const auto open : {open_runs, open_timers, open_request, open_reply, open_captures, open_codecs, open_regexes,
-                          open_dicts, open_sockets, open_gateway}) {
+  for (const auto open : {open_runs, open_logs, open_timers, open_request, open_reply, open_captures, open_codecs,
+                          open_regexes, open_dicts, open_sockets, open_gateway}) {
     open(main);
   }
   push_settings(main, *program_);
