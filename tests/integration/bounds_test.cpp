@@ -98,7 +98,7 @@ TEST(Bounds, RequestsTakeEachLimitAndAreRefusedOneMore) {
     std::function<Response(std::size_t)> ask;
   };
   const std::vector<Limit> limits{
-      {999, 431,
+      {999, 400,
        [&](auto n) {
          return gateway.get("/status?sale=drop", Headers(n, {"A", "1"}));
        }},
