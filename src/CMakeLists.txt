@@ -36,6 +36,8 @@ target_precompile_headers(sluice_core PRIVATE <algorithm> <chrono> <coroutine> <
                           <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)
 if(SLUICE_SANITIZE)
   target_compile_options(sluice_core PRIVATE -fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all)
+  # clang 14 cannot apply this check to coroutines.
+  target_compile_options(sluice_core PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   target_link_options(sluice_core PUBLIC -fsanitize=${SLUICE_SANITIZE})
 endif()
 
