@@ -1,5 +1,7 @@
 // A stream of requests, or of replies, reads the same however it is split.
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "fuzz.hpp"
