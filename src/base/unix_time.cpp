@@ -4,6 +4,7 @@
 
 #include <sstream>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/chrono.h>
 
 #include "sluice/text.hpp"
@@ -20,9 +21,14 @@ std::optional<std::int64_t> within_range(std::int64_t seconds) {
 }  // namespace
 
 std::optional<std::int64_t> parse_time(std::string_view text, const char* format) {
+  // The library computes with a number that it never set if the seconds are missing, or if %T fails before them.
+  for (std::size_t colon = text.find(':'); colon != std::string_view::npos; colon = text.find(':', colon + 1)) {
+    if (colon + 1 == text.size() || !is_digit(text[colon + 1])) return std::nullopt;
+  }
+  const std::string spelt_out = boost::replace_all_copy(std::string{format}, "%T", "%H:%M:%S");
   std::istringstream input{std::string{text}};
   date::sys_seconds time;
-  if (!date::from_stream(input, format, time) || input.rdbuf()->in_avail() > 0) return std::nullopt;
+  if (!date::from_stream(input, spelt_out.c_str(), time) || input.rdbuf()->in_avail() > 0) return std::nullopt;
   return within_range(time.time_since_epoch().count());
 }
 

@@ -15,6 +15,20 @@ constexpr std::size_t most_waiters = 4096;
 constexpr Duration pause_after_failure{250};
 constexpr Error database_busy{503, "database_busy", "too many queries are waiting for the database", Fault::upstream};
 
+// The failure crosses threads as text, because an exception would be shared by both.
+struct Opened {
+  std::unique_ptr<Connection> connection;
+  std::string failure;
+};
+
+Opened try_to_connect(const Settings& settings) {
+  try {
+    return {std::make_unique<Connection>(settings)};
+  } catch (const std::exception& error) {
+    return {nullptr, error.what()};
+  }
+}
+
 }  // namespace
 
 // A query's place in the queue, and then its connection.
@@ -84,8 +98,8 @@ Task<> Pool::open() {
   try {
     const auto signal = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
     if (!*signal) throw_errno("eventfd");
-    std::packaged_task connect{[settings = settings_] { return std::make_unique<Connection>(*settings); }};
-    std::future<std::unique_ptr<Connection>> opened = connect.get_future();
+    std::packaged_task connect{[settings = settings_] { return try_to_connect(*settings); }};
+    std::future<Opened> opened = connect.get_future();
     // Nothing can interrupt a name's lookup, so the thread is never waited for. It holds all that it uses.
     std::thread{[job = std::move(connect), signal]() mutable {
       job();
@@ -93,7 +107,9 @@ Task<> Pool::open() {
     }}.detach();
     const Instant never = Clock::now() + forever;
     co_await wait_until_ready(loop_, signal->get(), false, never);
-    idle_.push_back(opened.get());
+    Opened result = opened.get();
+    if (!result.connection) throw std::runtime_error{result.failure};
+    idle_.push_back(std::move(result.connection));
   } catch (const std::exception& error) {
     last_failure_ = error.what();
     quiet_until_ = Clock::now() + pause_after_failure;
