@@ -21,9 +21,9 @@ std::optional<std::int64_t> within_range(std::int64_t seconds) {
 }  // namespace
 
 std::optional<std::int64_t> parse_time(std::string_view text, const char* format) {
-  // The library computes with a number that it never set if the seconds are missing, or if %T fails before them.
-  for (std::size_t colon = text.find(':'); colon != std::string_view::npos; colon = text.find(':', colon + 1)) {
-    if (colon + 1 == text.size() || !is_digit(text[colon + 1])) return std::nullopt;
+  // The library computes with a number that it never set if seconds or an offset have no digits, or if %T fails early.
+  for (std::size_t mark = text.find(':'); mark != std::string_view::npos; mark = text.find_first_of(":+-", mark + 1)) {
+    if (mark + 1 == text.size() || !is_digit(text[mark + 1])) return std::nullopt;
   }
   const std::string spelt_out = boost::replace_all_copy(std::string{format}, "%T", "%H:%M:%S");
   std::istringstream input{std::string{text}};

@@ -81,6 +81,8 @@ class BeastParser final : public http::basic_parser<is_request> {
     message_.headers->add(name, value);
     if (!message_.error) message_.error = message_.note_framing(known, value);
   }
+  // Newer Beasts have this as a pure virtual, and older ones not at all, so it cannot say `override`.
+  void on_trailer_field_impl(http::field, View, View, Code&) {}  // NOLINT(modernize-use-override)
   std::size_t on_body_impl(View data, Code&) override {
     if (data.data() != message_.decoded_end) std::memmove(message_.decoded_end, data.data(), data.size());
     message_.decoded_end += data.size();
