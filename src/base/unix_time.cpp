@@ -21,9 +21,10 @@ std::optional<std::int64_t> within_range(std::int64_t seconds) {
 }  // namespace
 
 std::optional<std::int64_t> parse_time(std::string_view text, const char* format) {
-  // The library computes with a number that it never set if seconds or an offset have no digits, or if %T fails early.
+  // The library computes with a number that it never set if seconds or an offset lack digits, or if %T fails early.
   for (std::size_t mark = text.find(':'); mark != std::string_view::npos; mark = text.find_first_of(":+-", mark + 1)) {
-    if (mark + 1 == text.size() || !is_digit(text[mark + 1])) return std::nullopt;
+    const std::size_t digits = std::min(text.find_first_not_of("0123456789", mark + 1), text.size()) - mark - 1;
+    if (digits < (text[mark] == '-' && std::string_view{format}.ends_with("%z") ? 2 : 1)) return std::nullopt;
   }
   const std::string spelt_out = boost::replace_all_copy(std::string{format}, "%T", "%H:%M:%S");
   std::istringstream input{std::string{text}};

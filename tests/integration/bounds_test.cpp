@@ -1,4 +1,4 @@
-// The limits of docs/bounds.md that no feature's own tests reach, each just past its edge and under a memory cap.
+// Limits from docs/bounds.md, each just past its edge and under a memory cap.
 
 #include "support/links.hpp"
 #include "support/sales.hpp"

@@ -29,6 +29,7 @@ Response admin(const Fleet& fleet, std::string method, const std::string& route,
 
 // A gateway that has just started, and cannot reach Redis, may take itself to be alone.
 void check_limits(const Records& records, const std::set<int>& steps_after_a_kill) {
+  EXPECT_THAT(records.admitted, Contains(Pair(Pair("strict", _), limit)));
   for (const auto& [key, admitted] : records.admitted) {
     const auto& [zone, step] = key;
     EXPECT_LE(admitted, zone == "strict" ? limit : (steps_after_a_kill.contains(step) ? 3 : 2) * limit)
@@ -52,6 +53,7 @@ void check_sale(const Fleet& fleet, const Records& records, int step) {
   }
   const Response sale = admin(fleet, "GET", fmt::format("sales/{}", step));
   EXPECT_LE(std::ssize(tokens), stock);
+  EXPECT_EQ(sale.json("/data/available"), std::to_string(stock - std::ssize(tokens)));
   EXPECT_EQ(sale.json("/data/confirmed"), std::to_string(confirmed.size()));
   EXPECT_EQ(sale.json("/data/held"), std::to_string(tokens.size() - confirmed.size()));
   EXPECT_TRUE(eventually([&] { return std::ranges::includes(fleet.delivered_orders(), confirmed); }, 4 * patience));
@@ -97,12 +99,19 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
 
   EXPECT_THAT(records.wrong_replies, IsEmpty());
   EXPECT_THAT(records.right_replies, AllOf(SizeIs(11), Each(Pair(_, Gt(20)))));
+  for (const Gateway& gateway : fleet.gateways) {
+    for (const char* route :
+         {"echo/proxy", "echo/cache", "echo/redis", "echo/mysql", "echo/lua", "strict", "lenient"}) {
+      EXPECT_EQ(answered(gateway, {"GET", fmt::format("/{}?n=last", route), {{"X-API-Key", api_key}}}).status, 200)
+          << route;
+    }
+  }
   check_limits(records, steps_after_a_kill);
   for (int step = 0; step < steps; ++step) check_sale(fleet, records, step);
   for (const auto& [code, target] : records.links) {
     ASSERT_EQ(answered(fleet.gateways[2], {"GET", "/s/" + code}).header("Location"), target);
   }
-  EXPECT_LE(watched.rss(), memory + 16 * MiB);
+  EXPECT_LE(watched.rss(), memory + 6 * MiB);
   EXPECT_TRUE(eventually([&] { return watched.open_descriptors() <= descriptors + 6; }));
   std::cout << fmt::format("{} requests, {} links; memory {} to {} KiB, descriptors {} to {}\n", crowd.requests(),
                            records.links.size(), memory / KiB, watched.rss() / KiB, descriptors,

@@ -117,7 +117,7 @@ void Fleet::swap_primary(const std::function<void()>& meanwhile) {
   while (!is_replica(*node)) node = &any_node();
   node->command({"CLUSTER", "FAILOVER"});
   meanwhile();
-  EXPECT_TRUE(eventually([this] { return std::ranges::count_if(redis_.nodes, is_replica) == 3; }));
+  EXPECT_TRUE(eventually([&] { return !is_replica(*node) && std::ranges::count_if(redis_.nodes, is_replica) == 3; }));
 }
 
 void Fleet::flush_scripts(const std::function<void()>& meanwhile) {

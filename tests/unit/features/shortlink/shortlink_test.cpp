@@ -137,8 +137,9 @@ TEST(Dates, EverySpellingOfOneMomentIsThatMoment) {
   EXPECT_THROW(read_date("2031-01-24", DateOrder::unknown, today), BadInput);
   EXPECT_EQ(read_date("03/03/2024", DateOrder::unknown), read_date("20240303", DateOrder::unknown));
   EXPECT_EQ(read_date("03/04/2024", DateOrder::month_first), read_date("04.03.2024", DateOrder::unknown));
-  for (const char* text : {"03/04/2024", "3-4-24", "24/01/15", "31/02/2024", "2024-13-01", "yesterday", "7",
-                           "2024-03-25 10:30 CET", "42 Mar 2 :130", "12 Mar 2024 1:30- PM", "2024-03-25 10:30:"}) {
+  for (const char* text :
+       {"03/04/2024", "3-4-24", "24/01/15", "31/02/2024", "2024-13-01", "yesterday", "7", "2024-03-25 10:30 CET",
+        "42 Mar 2 :130", "2024-03-28T13:30:00-0x", "12 Mar 2024 1:30- PM", "2024-03-25 10:30:"}) {
     EXPECT_THROW(read_date(text, DateOrder::unknown), BadInput) << text;
   }
 }
