@@ -9,12 +9,17 @@ namespace sluice {
 std::string read_text_file(const std::filesystem::path& path, std::size_t most_bytes) {
   const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) throw_errno("open");
+  const std::system_error too_large{std::make_error_code(std::errc::file_too_large)};
+  struct stat status {};
+  if (::fstat(file.get(), &status) == 0 && std::cmp_greater(status.st_size, most_bytes))
+    throw std::system_error{too_large};
   std::string text;
+  text.reserve(status.st_size);
   char block[16 * 1024];
   while (const ssize_t count = ::read(file.get(), block, sizeof block)) {
     if (count < 0) throw_errno("read");
     text.append(block, count);
-    if (text.size() > most_bytes) throw std::system_error{std::make_error_code(std::errc::file_too_large)};
+    if (text.size() > most_bytes) throw std::system_error{too_large};  // a pipe has no size
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;

@@ -165,8 +165,8 @@ Task<int> take_from(Thread& thread, const Limiter& limiter, std::optional<std::s
 
 int limit(lua_State* state) {
   Run& run = run_in(state, answering_phases);
-  const auto limiter = run.site.limiters.find(text_at(state, 1));
-  if (limiter == run.site.limiters.end()) {
+  const auto limiter = run.site.limiters->find(text_at(state, 1));
+  if (limiter == run.site.limiters->end()) {
     throw std::runtime_error{fmt::format(R"(there is no rate_limit_zone "{}")", text_at(state, 1))};
   }
   const auto key = lua_isnoneornil(state, 2) ? std::nullopt : std::optional{run.context.keep(text_at(state, 2))};

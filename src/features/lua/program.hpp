@@ -35,6 +35,8 @@ class ClientTls {
   std::optional<TlsContext> trusting_;
 };
 
+using Limiters = StringMap<std::shared_ptr<const Limiter>>;
+
 // The settings of the block in which a script runs. A timer keeps those of the script that set it.
 struct Site : std::enable_shared_from_this<Site> {
   bool caches_code = true;
@@ -50,7 +52,7 @@ struct Site : std::enable_shared_from_this<Site> {
   std::int64_t pool_size = 30;
   std::shared_ptr<ClientTls> tls;
   std::optional<PerWorker<Redis>> redis;
-  StringMap<std::shared_ptr<const Limiter>> limiters;  // only for requests, which pin the configuration
+  std::shared_ptr<const Limiters> limiters;  // only for requests, which pin the configuration
 };
 
 // What all the Lua states of one configuration share. Timers can keep it after the configuration has gone.

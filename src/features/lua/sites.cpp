@@ -95,7 +95,12 @@ void Sites::connect(Site& site, RouteBuilder& route) {
     }
   }
   if (route.block().name == "http") return;
-  for (LimitZones* zones : loader.providers<LimitZones>()) site.limiters.merge(zones->limiters(route));
+  std::shared_ptr<Limiters>& limiters = limiters_[route.block().inherited("redis_use")];
+  if (!limiters) {
+    limiters = std::make_shared<Limiters>();
+    for (LimitZones* zones : loader.providers<LimitZones>()) limiters->merge(zones->limiters(route));
+  }
+  site.limiters = limiters;
 }
 
 }  // namespace sluice::features::lua

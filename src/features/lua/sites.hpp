@@ -23,6 +23,7 @@ class Sites {
 
   Program& program_;
   std::map<const Directive*, std::shared_ptr<ClientTls>> tls_;
+  std::map<const Directive*, std::shared_ptr<Limiters>> limiters_;  // by redis_use
   // Of the latest block.
   const Directive* block_ = nullptr;
   std::shared_ptr<Site> site_;

@@ -64,11 +64,11 @@ class Crowd::Client {
   }
 
   void spend(const std::string& zone) {
-    const int step = crowd_.step;
-    const Response response = ask({"GET", fmt::format("/{}?n={}", zone, step)});
+    const int current = crowd_.step;
+    const Response response = ask({"GET", fmt::format("/{}?n={}", zone, current)});
     judge(zone, response.status == 200 || response.status == 429, response);
     const std::scoped_lock lock{crowd_.mutex_};
-    if (response.status == 200) ++records_.admitted[{zone, step}];
+    if (response.status == 200) ++records_.admitted[{zone, current}];
   }
 
   void claim(const std::string& user) {
