@@ -1,6 +1,7 @@
 #include "sluice/files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "sluice/descriptor.hpp"
 

@@ -153,7 +153,8 @@ TEST(Bounds, TenThousandSalesAreTheMost) {
 TEST(Bounds, TenTimesTheUsualConfigurationFitsUnderTheCap) {
   std::string locations;
   for (int i = 0; i < 10'000; ++i) {
-    locations += fmt::format("location /{0}/ {{ rate_limit z{1}; respond 200 {0}; }}\n", i, 1 + i % 1000);
+    locations +=
+        fmt::format("location /{0}/ {{ rate_limit z{1}; content_by_lua 'ngx.print({0})'; }}\n", i, 1 + i % 1000);
   }
   Gateway gateway{numbered("rate_limit_zone z@ key=$remote_addr rate=1/1d;\n", 1000), locations};
   cap_memory(gateway);
