@@ -117,7 +117,13 @@ void Fleet::swap_primary(const std::function<void()>& meanwhile) {
   while (!is_replica(*node)) node = &any_node();
   node->command({"CLUSTER", "FAILOVER"});
   meanwhile();
-  EXPECT_TRUE(eventually([&] { return !is_replica(*node) && std::ranges::count_if(redis_.nodes, is_replica) == 3; }));
+  const auto has_taken_over = [&] {
+    return !is_replica(*node) && std::ranges::count_if(redis_.nodes, is_replica) == 3;
+  };
+  // Redis gives up after 5 s, as it does when the others have voted on this shard too recently.
+  for (int tries = 0; tries < 10 && !eventually(has_taken_over, 6s); ++tries)
+    node->client().try_command({"CLUSTER", "FAILOVER"});
+  EXPECT_TRUE(has_taken_over());
 }
 
 void Fleet::flush_scripts(const std::function<void()>& meanwhile) {
