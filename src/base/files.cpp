@@ -10,7 +10,7 @@ namespace sluice {
 std::string read_text_file(const std::filesystem::path& path, std::size_t most_bytes) {
   const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file) throw_errno("open");
-  const std::system_error too_large{std::make_error_code(std::errc::file_too_large)};
+  const std::error_code too_large = std::make_error_code(std::errc::file_too_large);
   struct stat status {};
   if (::fstat(file.get(), &status) == 0 && std::cmp_greater(status.st_size, most_bytes))
     throw std::system_error{too_large};

@@ -148,8 +148,11 @@ void adopt_reply_head(const Response& reply, Exchange& exchange, const ProxySett
   const HopByHop hop_by_hop{reply.headers};
   for (const Field& field : reply.headers) {
     if (hop_by_hop.contains(field.name)) continue;
-    Headers& fields = settings.hides(field.name) ? exchange.hidden_fields : response.headers;
-    fields.add(field.name, value_for_client(field, exchange, settings, destination));
+    if (settings.hides(field.name)) {
+      exchange.hidden_fields.add(field.name, field.value);
+    } else {
+      response.headers.add(field.name, value_for_client(field, exchange, settings, destination));
+    }
   }
 }
 

@@ -75,6 +75,13 @@ std::set<std::string> Fleet::delivered_orders() const {
   return tokens;
 }
 
+RedisServer* Fleet::any_node(Role role) {
+  while (true) {
+    RedisServer& node = redis_.nodes[random_() % redis_.nodes.size()];
+    if (is_replica(node) == (role == Role::replica)) return &node;
+  }
+}
+
 void Fleet::kill_gateway(const std::function<void()>& meanwhile) {
   Gateway& gateway = gateways[1 + random_() % 2];
   EXPECT_EQ(gateway.stop(SIGKILL), 128 + SIGKILL);
@@ -97,24 +104,21 @@ void Fleet::reload(const std::function<void()>& meanwhile) {
 }
 
 void Fleet::kill_node(const std::function<void()>& meanwhile) {
-  RedisServer* node = &any_node();
-  while (is_replica(*node)) node = &any_node();
+  RedisServer* node = any_node(Role::primary);
   node->kill();
   meanwhile();
   node->start();
 }
 
 void Fleet::freeze_node(const std::function<void()>& meanwhile) {
-  RedisServer* node = &any_node();
-  while (is_replica(*node)) node = &any_node();
+  RedisServer* node = any_node(Role::primary);
   node->freeze();
   meanwhile();
   node->thaw();
 }
 
 void Fleet::swap_primary(const std::function<void()>& meanwhile) {
-  RedisServer* node = &any_node();
-  while (!is_replica(*node)) node = &any_node();
+  RedisServer* node = any_node(Role::replica);
   node->command({"CLUSTER", "FAILOVER"});
   meanwhile();
   const auto has_taken_over = [&] {

@@ -29,9 +29,11 @@ class Fleet {
   int gateways_killed = 0;
 
  private:
+  enum class Role { primary, replica };
+
   std::string http() const;
   void serve(Call& call) const;
-  RedisServer& any_node() { return redis_.nodes[random_() % redis_.nodes.size()]; }
+  RedisServer* any_node(Role role);
 
   void kill_gateway(const std::function<void()>& meanwhile);
   void freeze_gateway(const std::function<void()>& meanwhile);
