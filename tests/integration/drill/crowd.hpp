@@ -7,42 +7,83 @@
 
 namespace sluice::test::drill {
 
-/// What the clients were told. A step is one fault, with a sale and a key for each limit of its own.
-struct Records {
-  struct Claim {
-    int step;
-    std::string user;
-    std::string token;  ///< Empty if no answer came.
-    bool was_confirmed = false;
-  };
+class Crowd;
 
-  std::vector<std::string> wrong_replies;
-  std::map<std::string, int> right_replies;                ///< By route.
-  std::map<std::pair<std::string, int>, int> admitted;     ///< By zone and step.
-  std::vector<Claim> claims;                               ///< All but those that were refused.
-  std::vector<std::pair<std::string, std::string>> links;  ///< Codes and their targets.
+/// One user, who keeps a connection to one gateway.
+class Client {
+ public:
+  /// What `ask()` gives when the connection failed.
+  static constexpr int no_reply = 599;
+
+  Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, unsigned seed);
+
+  Response ask(const Request& request);
+  /// Runs `talk` on a connection of its own.
+  void on_new_connection(const std::function<void(HttpClient&)>& talk);
+  /// A reply that is not right is wrong, unless it owns up to a failure with a status above 500.
+  void judge(const std::string& route, bool is_right, const Response& response);
+
+  /// One that no other call gives.
+  std::string new_number();
+  std::size_t random_below(std::size_t count) { return random_() % count; }
+  int step() const;
+  bool is_on_the_spared_gateway() const { return gateway_ == 0; }
+
+ private:
+  HttpClient connect() const;
+  void survive(const std::string& route, const std::function<void()>& attempt);
+
+  Crowd& crowd_;
+  std::size_t gateway_;
+  bool uses_tls_;
+  int port_;
+  std::mt19937 random_;
+  std::optional<HttpClient> connection_;
 };
 
-Request claim_request(const Records::Claim& claim);
+/// What clients do with one feature, and what they were promised. A step is one fault.
+class Trade {
+ public:
+  virtual ~Trade() = default;
 
-/// Clients that use every feature in the background, until stopped, for at most an hour.
+  /// Is called by many clients at once.
+  virtual void act(Client& client) = 0;
+  /// Is called once the clients have stopped and the fleet is whole.
+  virtual void check() = 0;
+};
+
+using Trades = std::vector<std::unique_ptr<Trade>>;
+
+std::unique_ptr<Trade> echoes(const Fleet& fleet);
+std::unique_ptr<Trade> limits(const Fleet& fleet);
+std::unique_ptr<Trade> sales(const Fleet& fleet, int steps);
+std::unique_ptr<Trade> links(const Fleet& fleet);
+std::unique_ptr<Trade> documents(const Fleet& fleet);
+
+/// Clients that ply every trade in the background, until stopped, for at most an hour. Half of them use TLS.
 class Crowd {
  public:
-  Crowd(const Fleet& fleet, unsigned seed);
+  struct Verdicts {
+    std::vector<std::string> wrong;
+    std::map<std::string, int> right;  ///< By route.
+  };
+
+  Crowd(const Fleet& fleet, const Trades& trades, unsigned seed);
   ~Crowd() { stop(); }
 
-  const Records& stop();
-  long requests() const { return started_; }
+  const Verdicts& stop();
+  long requests() const { return requests_; }
 
   std::atomic<int> step = 0;
 
  private:
-  class Client;
+  friend class Client;
 
   std::atomic<bool> stopping_ = false;
-  std::atomic<long> started_ = 0;
+  std::atomic<long> requests_ = 0;
+  std::atomic<long> numbers_ = 0;
   std::mutex mutex_;
-  Records records_;
+  Verdicts verdicts_;
   std::vector<std::jthread> clients_;
 };
 

@@ -14,62 +14,15 @@ unsigned setting(const char* name, unsigned otherwise) {
   return given != nullptr ? std::stoul(given) : otherwise;
 }
 
-Response answered(const Gateway& gateway, const Request& request) {
-  Response response;
-  EXPECT_TRUE(eventually([&] { return (response = gateway.request(request)).status < 500; })) << request.target;
-  return response;
-}
-
-Response admin(const Fleet& fleet, std::string method, const std::string& route, std::string body = "") {
-  return answered(fleet.gateways[0], {std::move(method),
-                                      "/admin/api/" + route,
-                                      {{"Authorization", "Bearer the-token-of-the-drill"}},
-                                      std::move(body)});
-}
-
-// A gateway that has just started, and cannot reach Redis, may take itself to be alone.
-void check_limits(const Records& records, const std::set<int>& steps_after_a_kill) {
-  EXPECT_THAT(records.admitted, Contains(Pair(Pair("strict", _), limit)));
-  for (const auto& [key, admitted] : records.admitted) {
-    const auto& [zone, step] = key;
-    EXPECT_LE(admitted, zone == "strict" ? limit : (steps_after_a_kill.contains(step) ? 3 : 2) * limit)
-        << zone << ", step " << step;
-  }
-}
-
-void check_sale(const Fleet& fleet, const Records& records, int step) {
-  SCOPED_TRACE(fmt::format("the sale of step {}", step));
-  std::set<std::string> tokens;
-  std::set<std::string> confirmed;
-  // Those who got no answer ask again with their key, and so does every winner.
-  for (const Records::Claim& claim : records.claims) {
-    if (claim.step != step) continue;
-    const Response again = answered(fleet.gateways[tokens.size() % 3], claim_request(claim));
-    EXPECT_TRUE(claim.token.empty() || again.json("/data/token") == claim.token) << again.body;
-    EXPECT_TRUE(!claim.was_confirmed || again.json("/data/state") == "confirmed") << again.body;
-    if (again.status != 200) continue;
-    EXPECT_TRUE(tokens.insert(again.json("/data/token")).second);
-    if (again.json("/data/state") == "confirmed") confirmed.insert(again.json("/data/token"));
-  }
-  const Response sale = admin(fleet, "GET", fmt::format("sales/{}", step));
-  EXPECT_LE(std::ssize(tokens), stock);
-  EXPECT_EQ(sale.json("/data/available"), std::to_string(stock - std::ssize(tokens)));
-  EXPECT_EQ(sale.json("/data/confirmed"), std::to_string(confirmed.size()));
-  EXPECT_EQ(sale.json("/data/held"), std::to_string(tokens.size() - confirmed.size()));
-  EXPECT_TRUE(eventually([&] { return std::ranges::includes(fleet.delivered_orders(), confirmed); }, 4 * patience));
-}
-
 TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
   const unsigned seed = setting("DRILL_SEED", 1);
   const int steps = static_cast<int>(std::min(setting("DRILL_ROUNDS", 1), 100U) * Fleet::faults.size());
   Fleet fleet{seed};
-  for (int step = 0; step < steps; ++step) {
-    const std::string sale =
-        fmt::format(R"({{"total":{},"hold_seconds":86400,"notify_url":"{}"}})", stock, fleet.webhook());
-    ASSERT_EQ(admin(fleet, "PUT", fmt::format("sales/{}", step), sale).status, 200);
-  }
+  Trades trades;
+  for (const auto make : {echoes, limits, links, documents}) trades.push_back(make(fleet));
+  trades.push_back(sales(fleet, steps));
   Process& watched = fleet.gateways[0].process();
-  Crowd crowd{fleet, seed};
+  Crowd crowd{fleet, trades, seed};
   // A fault lasts for some Redis timeouts, and for enough requests to matter.
   const auto let_run = [&crowd](Duration least, long requests) {
     const long enough = crowd.requests() + requests;
@@ -83,39 +36,24 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
 
   std::mt19937 random{seed};
   auto faults = Fleet::faults;
-  std::set<int> steps_after_a_kill;
   for (int step = 0; step < steps; ++step) {
     if (step % faults.size() == 0) std::shuffle(faults.begin(), faults.end(), random);
     const auto& [name, fault] = faults[step % faults.size()];
     std::cout << "step " << step << ": " << name << std::endl;
-    const int killed = fleet.gateways_killed;
     crowd.step = step;
-    (fleet.*fault)([&] { let_run(800ms, 100); });
+    fleet.suffer(step, fault, [&] { let_run(800ms, 100); });
     ASSERT_TRUE(fleet.recovers());
     let_run(0ms, 1500);
-    if (fleet.gateways_killed > killed) steps_after_a_kill.insert({step, step + 1, step + 2});
   }
-  const Records& records = crowd.stop();
+  const Crowd::Verdicts& verdicts = crowd.stop();
 
-  EXPECT_THAT(records.wrong_replies, IsEmpty());
-  EXPECT_THAT(records.right_replies, AllOf(SizeIs(11), Each(Pair(_, Gt(20)))));
-  for (const Gateway& gateway : fleet.gateways) {
-    for (const char* route :
-         {"echo/proxy", "echo/cache", "echo/redis", "echo/mysql", "echo/lua", "strict", "lenient"}) {
-      EXPECT_EQ(answered(gateway, {"GET", fmt::format("/{}?n=last", route), {{"X-API-Key", api_key}}}).status, 200)
-          << route;
-    }
-  }
-  check_limits(records, steps_after_a_kill);
-  for (int step = 0; step < steps; ++step) check_sale(fleet, records, step);
-  for (const auto& [code, target] : records.links) {
-    ASSERT_EQ(answered(fleet.gateways[2], {"GET", "/s/" + code}).header("Location"), target);
-  }
+  EXPECT_THAT(verdicts.wrong, IsEmpty());
+  EXPECT_THAT(verdicts.right, AllOf(SizeIs(26), Each(Pair(_, Gt(10)))));
+  for (const auto& trade : trades) trade->check();
   EXPECT_LE(watched.rss(), memory + 6 * MiB);
   EXPECT_TRUE(eventually([&] { return watched.open_descriptors() <= descriptors + 6; }));
-  std::cout << fmt::format("{} requests, {} links; memory {} to {} KiB, descriptors {} to {}\n", crowd.requests(),
-                           records.links.size(), memory / KiB, watched.rss() / KiB, descriptors,
-                           watched.open_descriptors());
+  std::cout << fmt::format("{} requests; memory {} to {} KiB, descriptors {} to {}\n", crowd.requests(), memory / KiB,
+                           watched.rss() / KiB, descriptors, watched.open_descriptors());
 }
 
 TEST(Drill, WhatWasAcknowledgedOutlivesKillingTheGatewayAndItsPrivateRedis) {

@@ -1,30 +1,7 @@
 #include "integration/drill/fleet.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
-#include "support/json.hpp"
-
 namespace sluice::test::drill {
 namespace {
-
-// Each route below /echo answers with the number that it is given.
-const std::string routes = R"conf(
-    location = /echo/proxy  { auth_key keys; proxy_pass http://backend; }
-    location = /echo/cache  { cache key=$arg_n ttl=300ms stale=1s; proxy_pass http://backend; }
-    location = /echo/redis  { redis_script echo.lua key=$arg_n; }
-    location = /echo/mysql  { mysql_query db "SELECT ? AS n" $arg_n single; }
-    location = /echo/lua    { content_by_lua_block {
-        local reply = require("sluice").redis.call("ECHO", ngx.var.arg_n)
-        if not reply then return ngx.exit(503) end
-        ngx.print('{"data":"', reply, '"}')
-    } }
-    location = /strict  { rate_limit strict; respond 200; }
-    location = /lenient { rate_limit lenient; respond 200; }
-    location = /claim   { seckill_token sale=$arg_sale user=$arg_user; }
-    location = /confirm { seckill_confirm sale=$arg_sale user=$arg_user token=$arg_token; }
-    location = /create  { shortlink_create; }
-    location ~ "^/s/(\w+)$" { shortlink_redirect $1; })conf" +
-                           observed;
 
 bool is_replica(const RedisServer& node) { return node.command({"ROLE"}).items.at(0).text == "slave"; }
 
@@ -36,6 +13,12 @@ bool is_sound(const RedisServer& node) {
 
 }  // namespace
 
+Response answered(const Gateway& gateway, const Request& request) {
+  Response response;
+  EXPECT_TRUE(eventually([&] { return (response = gateway.request(request)).status < 500; })) << request.target;
+  return response;
+}
+
 const std::vector<std::pair<const char*, Fleet::Fault>> Fleet::faults{
     {"a gateway is killed", &Fleet::kill_gateway},           {"a gateway is frozen", &Fleet::freeze_gateway},
     {"the configuration reloads", &Fleet::reload},           {"a Redis node is killed", &Fleet::kill_node},
@@ -44,35 +27,30 @@ const std::vector<std::pair<const char*, Fleet::Fault>> Fleet::faults{
     {"the backend dies in mid-reply", &Fleet::break_replies}};
 
 Fleet::Fleet(unsigned seed) : random_(seed) {
-  const GatewayOptions options{.files = {{"keys", "drill " + to_hex(sha256(api_key))}, {"echo.lua", "return KEYS[1]"}}};
-  for (int i = 0; i < 3; ++i) gateways.emplace_back(http(), routes, options);
+  for (std::size_t i = 0; i < tls_ports.size(); ++i) gateways.emplace_back(configuration(i), site_files());
 }
 
-std::string Fleet::http() const {
-  return fmt::format(R"({} {} {} access_log off; admin_token the-token-of-the-drill;
-      rate_limit_zone strict key=$arg_n rate={}/1d on_error=deny;
-      rate_limit_zone lenient key=$arg_n rate={}/1d;)",
-                     redis_.block(fmt::format("timeout {}ms;", 300 + reloads_ % 2)),
-                     database_.block("timeout 10s; connections 1;"), backend_.upstream(), limit, limit);
+WholeFile Fleet::configuration(std::size_t gateway) const {
+  return one_server(
+      fmt::format("{} {} {} {} access_log /dev/null json; admin_token {};",
+                  redis_.block(fmt::format("timeout {}ms;", 300 + reloads_ % 2)),
+                  database_.block("timeout 10s; connections 1;"), application.upstream(), site_zones(), admin_token),
+      fmt::format("listen 127.0.0.1:{} ssl; {} {}", tls_ports.at(gateway), certificate_.directives(), site_routes()),
+      gateway == 0 ? "" : "worker_processes 2;");
 }
 
-void Fleet::serve(Call& call) const {
-  const std::string& target = call.request.target;
-  const std::string reply =
-      serialize(Response{.body = fmt::format(R"({{"data":"{}"}})", target.substr(target.find('=') + 1))});
-  if (!breaks_replies_) return call.send(reply);
-  call.send(reply.substr(0, reply.size() - 3));
-  call.close();
+void Fleet::suffer(int step, Fault fault, const std::function<void()>& meanwhile) {
+  if (fault == &Fleet::kill_gateway) steps_with_a_kill.insert(step);
+  (this->*fault)(meanwhile);
 }
 
 bool Fleet::recovers() const {
   return eventually([this] { return std::ranges::all_of(redis_.nodes, is_sound); }, 2 * patience);
 }
 
-std::set<std::string> Fleet::delivered_orders() const {
-  std::set<std::string> tokens;
-  for (const Request& request : orders_.requests()) tokens.insert(json_at(request.body, "/id"));
-  return tokens;
+Response Fleet::admin(std::string method, const std::string& route, std::string body) const {
+  const Headers headers{{"Authorization", fmt::format("Bearer {}", admin_token)}};
+  return answered(gateways[0], {std::move(method), "/admin/api/" + route, headers, std::move(body)});
 }
 
 RedisServer* Fleet::any_node(Role role) {
@@ -85,7 +63,6 @@ RedisServer* Fleet::any_node(Role role) {
 void Fleet::kill_gateway(const std::function<void()>& meanwhile) {
   Gateway& gateway = gateways[1 + random_() % 2];
   EXPECT_EQ(gateway.stop(SIGKILL), 128 + SIGKILL);
-  ++gateways_killed;
   meanwhile();
   gateway.start();
 }
@@ -99,7 +76,7 @@ void Fleet::freeze_gateway(const std::function<void()>& meanwhile) {
 
 void Fleet::reload(const std::function<void()>& meanwhile) {
   ++reloads_;
-  for (const Gateway& gateway : gateways) EXPECT_EQ(gateway.reload(http(), routes).status, 0);
+  for (std::size_t i = 0; i < gateways.size(); ++i) EXPECT_EQ(gateways[i].reload(configuration(i)).status, 0);
   meanwhile();
 }
 
@@ -142,9 +119,9 @@ void Fleet::fill_memory(const std::function<void()>& meanwhile) {
 }
 
 void Fleet::break_replies(const std::function<void()>& meanwhile) {
-  breaks_replies_ = true;
+  application.breaks_replies = true;
   meanwhile();
-  breaks_replies_ = false;
+  application.breaks_replies = false;
 }
 
 }  // namespace sluice::test::drill

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <random>
 #include <set>
 
+#include "integration/drill/site.hpp"
 #include "support/database.hpp"
-#include "support/harness.hpp"
 #include "support/redis_cluster.hpp"
 
 namespace sluice::test::drill {
 
-inline constexpr int limit = 200;
-inline constexpr int stock = 25;
-inline constexpr const char* api_key = "key-of-the-drill";
+/// The first reply below 500.
+Response answered(const Gateway& gateway, const Request& request);
 
 /// Three gateways with every feature, and all that they depend on.
 class Fleet {
@@ -22,17 +22,18 @@ class Fleet {
 
   explicit Fleet(unsigned seed);
 
+  void suffer(int step, Fault fault, const std::function<void()>& meanwhile);
   [[nodiscard]] bool recovers() const;
-  std::set<std::string> delivered_orders() const;
-  std::string webhook() const { return "http://" + orders_.address(); }
+  Response admin(std::string method, const std::string& route, std::string body = "") const;
 
-  int gateways_killed = 0;
+  Application application;
+  std::set<int> steps_with_a_kill;
+  const std::array<int, 3> tls_ports{free_port(), free_port(), free_port()};
 
  private:
   enum class Role { primary, replica };
 
-  std::string http() const;
-  void serve(Call& call) const;
+  WholeFile configuration(std::size_t gateway) const;
   RedisServer* any_node(Role role);
 
   void kill_gateway(const std::function<void()>& meanwhile);
@@ -47,15 +48,14 @@ class Fleet {
 
   std::mt19937 random_;
   int reloads_ = 0;
-  std::atomic<bool> breaks_replies_ = false;
   // No node is away for long enough to be replaced, since a failover is allowed to lose writes.
   RedisCluster redis_{{"--appendonly", "yes", "--cluster-node-timeout", "20000"}};
   Database database_;
-  Backend backend_{[this](Call& call) { serve(call); }};
-  Backend orders_;
+  Authority authority_;
+  Certificate certificate_ = authority_.issue("drill.test");
 
  public:
-  std::deque<Gateway> gateways;  ///< The first is never killed, so that its memory can be watched.
+  std::deque<Gateway> gateways;  ///< The first is spared from being killed, and has one worker.
 };
 
 }  // namespace sluice::test::drill
