@@ -1,25 +1,12 @@
 // Limits from docs/bounds.md, each just past its edge and under a memory cap.
 
+#include "support/bounds.hpp"
+
 #include "support/links.hpp"
 #include "support/sales.hpp"
 
 namespace sluice::test {
 namespace {
-
-// A sanitizer needs far more.
-const rlim_t memory_cap = std::getenv("SLUICE_IGNORE_MEMORY") != nullptr ? RLIM_INFINITY : 512 * MiB;
-
-void cap_memory(Gateway& gateway) {
-  const rlimit cap{memory_cap, memory_cap};
-  ASSERT_EQ(::prlimit(gateway.process().pid(), RLIMIT_DATA, &cap, nullptr), 0);
-}
-
-// `pattern` once for each number from 1, which stands for its @.
-std::string numbered(const std::string& pattern, std::size_t count) {
-  std::string text;
-  for (std::size_t i = 1; i <= count; ++i) text += replace_all(pattern, "@", std::to_string(i));
-  return text;
-}
 
 TEST(Bounds, LoadingTakesEachLimitAndRefusesOneMore) {
   const TempDir prefix;
