@@ -58,6 +58,7 @@ class Argument {
   std::uint64_t size() const;  // 512, 8k, 1m, 2g
   Duration duration() const;   // 500ms, 10s, 1h30m; a bare number is seconds
   std::size_t one_of(const std::vector<std::string_view>& names) const;
+  const std::string& field_name() const;
 
   [[noreturn]] void fail(std::string_view message) const;
   [[noreturn]] void fail_expecting(std::string_view expected) const;
@@ -80,6 +81,9 @@ struct Directive {
   Directives all(std::string_view child_name) const;
   // From this block or else the nearest enclosing one that has any, which is how nginx inherits.
   const Directive* inherited(std::string_view child_name) const;
+  // The first argument of what find() and inherited() give, or null.
+  const Argument* value(std::string_view child_name) const;
+  const Argument* inherited_value(std::string_view child_name) const;
 
   // This block or the nearest one around it that has the name; null if there is none.
   const Directive* enclosing(std::string_view block_name) const {

@@ -17,6 +17,9 @@ struct Error {
 };
 
 namespace errors {
+inline constexpr Error plain_http{400, "plain_http", "a plain HTTP request was sent to an HTTPS port"};
+inline constexpr Error no_certificate{400, "no_certificate", "a client certificate is required"};
+inline constexpr Error bad_certificate{400, "bad_certificate", "the client's certificate failed"};
 inline constexpr Error bad_request{400, "bad_request", "Bad Request"};
 inline constexpr Error forbidden{403, "forbidden", "Forbidden"};
 inline constexpr Error not_found{404, "not_found", "Not Found"};

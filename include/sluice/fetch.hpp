@@ -33,6 +33,9 @@ struct Fetch {
 };
 
 struct Fetched {
+  // For a log, when this is not the answer that was wanted.
+  std::string outcome() const { return status == 0 ? failure : "status " + std::to_string(status); }
+
   int status = 0;  // 0 on failure
   std::string body;
   std::string failure;

@@ -50,5 +50,7 @@ class Fields {
 // A whole number in the query. Throws BadInput.
 std::int64_t query_integer(const Exchange& exchange, const char* name, std::int64_t least, std::int64_t most,
                            std::int64_t otherwise);
+// A flag in the query: false if it is not named, and `bare` if it has no value. Throws BadInput.
+bool query_flag(const Exchange& exchange, const char* name, bool bare);
 
 }  // namespace sluice

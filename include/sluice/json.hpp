@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,5 +12,7 @@ namespace sluice {
 nlohmann::json parse_json(std::string_view text);
 // Invalid UTF-8 becomes U+FFFD.
 std::string json_text(const nlohmann::json& value);
+// Null for 0, which stands for a number that is not set.
+nlohmann::json unless_zero(std::int64_t number);
 
 }  // namespace sluice

@@ -43,6 +43,8 @@ class Loader {
   virtual Template compile(const Argument& text) = 0;
   // Call it from Feature::define() if templates are to see its named groups.
   virtual Regex regex(const Argument& pattern, bool ignore_case) = 0;
+  // For "~PATTERN" or "~*PATTERN". Absent for any other word.
+  std::optional<Regex> marked_regex(const Argument& word);
   // Takes "$name", and gives a variable that can be assigned.
   virtual const Variable& define_variable(const Argument& name) = 0;
 

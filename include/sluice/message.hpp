@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "sluice/text.hpp"
+
 namespace sluice {
 
 struct Field {
@@ -34,9 +36,19 @@ class Headers {
   std::vector<Field> fields_;
 };
 
+// Visits each item of a list that is parted by commas, in every field of this name.
+template <class Visit>
+void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
+  for (const Field& field : fields) {
+    if (!equals_ignoring_case(field.name, name)) continue;
+    for (std::string_view rest = field.value; !rest.empty();) visit(trim(take_until(rest, ',')));
+  }
+}
+
 struct Request {
   bool has_body() const { return !body_dropped && (chunked || content_length.value_or(0) > 0); }
   bool is_head() const { return method == "HEAD"; }
+  bool is_get_or_head() const { return method == "GET" || is_head(); }
   // The target's path as the client sent it.
   std::string_view raw_path() const { return target.substr(0, target.find('?')); }
 
@@ -70,6 +82,7 @@ struct Response {
 
 std::string_view reason_phrase(int status);
 constexpr bool status_allows_body(int status) { return status >= 200 && status != 204 && status != 304; }
+constexpr bool is_redirect(int status) { return (status >= 301 && status <= 303) || status == 307 || status == 308; }
 bool is_field_name(std::string_view name);
 
 // The first value given for a name in a query or form, still encoded.

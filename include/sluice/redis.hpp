@@ -77,6 +77,7 @@ class RedisWords {
 
   std::size_t size() const { return ends_.size(); }
   std::string_view operator[](std::size_t index) const;
+  bool operator==(const RedisWords&) const = default;
 
  private:
   std::string text_;

@@ -85,7 +85,9 @@ void append_json_escaped(std::string& out, std::string_view text);
 
 // The byte that a leading "%HH" stands for.
 std::optional<char> percent_escape_at(std::string_view text);
-// Decodes a form's name or value; a broken escape stays as it is.
+// A broken escape stays as it is.
+std::string percent_decoded(std::string_view text, char plus = '+');
+// The same for a form's name or value.
 std::string form_decoded(std::string_view text);
 std::string to_hex(std::string_view bytes);
 

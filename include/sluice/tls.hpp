@@ -14,6 +14,8 @@ struct ssl_st;
 
 namespace sluice {
 
+class Loader;
+
 struct TlsCertificate {
   std::filesystem::path chain;
   std::filesystem::path key;
@@ -32,6 +34,14 @@ struct TlsSettings {
   bool allows_1_2 = true;
   bool allows_1_3 = true;
   std::string ciphers;
+};
+
+// What a block says of TLS towards a server, in directives whose names share a prefix, such as "proxy_ssl_".
+struct ClientTlsSettings : TlsSettings {
+  // Throws ConfigError.
+  ClientTlsSettings(const Directive& block, const std::string& prefix, Loader& loader, std::size_t largest_file);
+
+  std::string digest;  // of the settings and their files' contents, so that a reload brings in a renewed certificate
 };
 
 struct TlsServerSettings : TlsSettings {

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include <boost/crc.hpp>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -42,6 +43,12 @@ std::string sha256(std::string_view data) {
 
 std::string hmac_sha1(std::string_view key, std::string_view data) { return hmac(EVP_sha1(), key, data); }
 std::string hmac_sha256(std::string_view key, std::string_view data) { return hmac(EVP_sha256(), key, data); }
+
+std::uint32_t crc32(std::string_view data) {
+  boost::crc_32_type sum;
+  sum.process_bytes(data.data(), data.size());
+  return sum.checksum();
+}
 
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');

@@ -34,4 +34,6 @@ std::string json_text(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+nlohmann::json unless_zero(std::int64_t number) { return number == 0 ? nlohmann::json{} : nlohmann::json(number); }
+
 }  // namespace sluice

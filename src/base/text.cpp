@@ -6,6 +6,8 @@
 #include <boost/nowide/utf/utf.hpp>
 #include <nlohmann/json.hpp>
 
+#include "sluice/json.hpp"
+
 namespace sluice {
 namespace {
 
@@ -71,7 +73,7 @@ void append_json_escaped(std::string& out, std::string_view text) {
     out += text;
     return;
   }
-  const std::string quoted = nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string quoted = json_text(text);
   out.append(quoted, 1, quoted.size() - 2);
 }
 
@@ -82,16 +84,18 @@ std::optional<char> percent_escape_at(std::string_view text) {
   return static_cast<char>(byte);
 }
 
-std::string form_decoded(std::string_view text) {
+std::string percent_decoded(std::string_view text, char plus) {
   std::string decoded;
   decoded.reserve(text.size());
   while (!text.empty()) {
     const std::optional<char> escaped = percent_escape_at(text);
-    decoded += escaped.value_or(text[0] == '+' ? ' ' : text[0]);
+    decoded += escaped.value_or(text[0] == '+' ? plus : text[0]);
     text.remove_prefix(escaped ? 3 : 1);
   }
   return decoded;
 }
+
+std::string form_decoded(std::string_view text) { return percent_decoded(text, ' '); }
 
 std::string to_hex(std::string_view bytes) {
   std::string hex(2 * bytes.size(), 0);

@@ -2,6 +2,7 @@
 
 #include <date/date.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -34,7 +35,10 @@ std::optional<std::int64_t> parse_time(std::string_view text, const char* format
 }
 
 std::optional<std::int64_t> parse_time(std::string_view text) {
-  if (const std::optional<std::int64_t> seconds = parse_integer(text.substr(0, text.find('.'))))
+  // Only a long number may have a fraction, or a date such as 31.01.2030 would be a second of 1970.
+  const std::size_t dot = text.find('.');
+  const bool has_fraction = dot > 8 && dot < text.size() && std::ranges::all_of(text.substr(dot + 1), is_digit);
+  if (const std::optional<std::int64_t> seconds = parse_integer(has_fraction ? text.substr(0, dot) : text))
     return within_range(*seconds);
   constexpr std::size_t date_size = 10;
   constexpr std::size_t date_and_time_size = 19;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "sluice/directive.hpp"
+#include "sluice/message.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice {
@@ -97,6 +98,11 @@ std::size_t Argument::one_of(const std::vector<std::string_view>& names) const {
     fail_expecting(fmt::format("one of {}{}", fmt::join(names, ", "), suggestion(text_, names)));
   }
   return place - names.begin();
+}
+
+const std::string& Argument::field_name() const {
+  if (!is_field_name(text_)) fail_expecting("the name of a header");
+  return text_;
 }
 
 void Argument::fail(std::string_view message) const { position_.fail(message); }

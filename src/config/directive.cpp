@@ -61,6 +61,16 @@ const Directive* Directive::inherited(std::string_view child_name) const {
   return nullptr;
 }
 
+const Argument* Directive::value(std::string_view child_name) const {
+  const Directive* found = find(child_name);
+  return found ? &(*found)[0] : nullptr;
+}
+
+const Argument* Directive::inherited_value(std::string_view child_name) const {
+  const Directive* found = inherited(child_name);
+  return found ? &(*found)[0] : nullptr;
+}
+
 Directive& Directive::add_child(std::string child_name, Position child_position) {
   Directive& child = *children.emplace_back(std::make_unique<Directive>());
   child.name = std::move(child_name);

@@ -17,13 +17,9 @@ bool is_always_hop_by_hop(std::string_view name) {
 }  // namespace
 
 HopByHop::HopByHop(const Headers& headers) {
-  for (const Field& field : headers) {
-    if (!equals_ignoring_case(field.name, "Connection")) continue;
-    for (std::string_view rest = field.value; !rest.empty();) {
-      const std::string_view name = trim(take_until(rest, ','));
-      if (!is_always_hop_by_hop(name)) named_.push_back(lower_case(name));
-    }
-  }
+  for_each_item(headers, "Connection", [this](std::string_view name) {
+    if (!is_always_hop_by_hop(name)) named_.push_back(lower_case(name));
+  });
   std::ranges::sort(named_);
 }
 

@@ -112,7 +112,7 @@ Task<Dialed> Dialer::dial(Duration timeout) {
     const Io result = co_await dialed.stream.connect(loop_, dialed.endpoint, share);
     dialed.timed_out = result == Io::timed_out;
     if (result == Io::ok) break;
-    dialed.is_own_fault = !dialed.stream && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM);
+    dialed.is_own_fault = !dialed.stream && is_out_of_sockets(errno);
     dialed.failure = dialed.stream.describe(result);
     dialed.stream.close();
   }

@@ -49,7 +49,7 @@ std::optional<HttpUrl> HttpUrl::parse(std::string_view text) {
   text = text.substr(0, text.find('#')).substr(secure ? 8 : 7);
   const std::string_view authority = text.substr(0, text.find_first_of("/?"));
   const std::optional<HostPort> server = HostPort::parse(authority, secure ? 443 : 80);
-  if (!server || !server->path.empty() || authority.find('@') != std::string_view::npos) return std::nullopt;
+  if (!server || !server->path.empty()) return std::nullopt;
   text.remove_prefix(authority.size());
   return HttpUrl{secure, *server, std::string{authority}, (text.starts_with('/') ? "" : "/") + std::string{text}};
 }

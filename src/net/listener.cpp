@@ -84,7 +84,7 @@ bool Acceptor::accept_waiting() {
     Descriptor socket{::accept4(listener_->descriptor(), remote, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (socket) {
       on_connection_(std::move(socket), endpoint_of(remote));
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+    } else if (is_out_of_sockets(errno)) {
       const std::string cause = std::generic_category().message(errno);
       if (complaints_.allows()) log(Level::crit, "cannot accept connections: {}", cause);
       return false;

@@ -11,7 +11,7 @@
 namespace sluice {
 
 // Reports changes in sockets' readiness. Asio waits for all of them as one descriptor, because its own async_wait
-// registers a socket anew for every wait, and that system call was an eighth of a request's cost.
+// registers a socket anew for every wait, and that system call would be an eighth of a request's cost.
 class Poller {
  public:
   // Counted, because one that is closed may still have an event in the batch being delivered.

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <cerrno>
+
 #include "sluice/address.hpp"
 #include "sluice/descriptor.hpp"
 
@@ -28,5 +30,9 @@ Endpoint endpoint_of(const sockaddr* address);
 
 // A blocking connection, for threads that have no loop. Empty on failure, with errno set.
 Descriptor connect_blocking(const Endpoint& endpoint);
+
+inline bool is_out_of_sockets(int error) {
+  return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
 
 }  // namespace sluice

@@ -1,3 +1,5 @@
+#include "pipeline/addresses.hpp"
+
 #include <netdb.h>
 #include <unistd.h>
 
@@ -5,7 +7,6 @@
 #include <set>
 
 #include "net/socket_address.hpp"
-#include "pipeline/virtual_hosts.hpp"
 
 namespace sluice {
 namespace {

@@ -14,6 +14,12 @@ constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_
 
 }  // namespace
 
+std::optional<Regex> Loader::marked_regex(const Argument& word) {
+  if (!word.text().starts_with('~')) return std::nullopt;
+  const bool ignores_case = word.text().starts_with("~*");
+  return regex(word.slice(ignores_case ? 2 : 1), ignores_case);
+}
+
 std::string Loader::read_file(const Argument& argument, std::size_t most_bytes) const {
   try {
     return read_text_file(input_path(argument), most_bytes);

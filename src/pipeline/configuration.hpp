@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "config/reader.hpp"
+#include "pipeline/addresses.hpp"
 #include "pipeline/variable_table.hpp"
-#include "pipeline/virtual_hosts.hpp"
 #include "sluice/feature.hpp"
 #include "sluice/metrics.hpp"
 

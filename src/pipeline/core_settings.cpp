@@ -134,22 +134,21 @@ ProcessSettings read_process_settings(const Directive& root, const ConfigSource&
 
 RouteSettings read_route_settings(const Directive& block, RouteSettings inherited, Loader& loader) {
   RouteSettings settings = std::move(inherited);
-  const auto given = [&block](std::string_view name) { return block.find(name) ? &(*block.find(name))[0] : nullptr; };
-  if (const Argument* size = given("client_max_body_size")) {
+  if (const Argument* size = block.value("client_max_body_size")) {
     settings.max_body_size = size->size() == 0 ? std::numeric_limits<std::uint64_t>::max() : size->size();
   }
-  if (const Argument* time = given("client_body_timeout")) settings.body_timeout = time->duration();
-  if (const Argument* time = given("send_timeout")) settings.send_timeout = time->duration();
+  if (const Argument* time = block.value("client_body_timeout")) settings.body_timeout = time->duration();
+  if (const Argument* time = block.value("send_timeout")) settings.send_timeout = time->duration();
   if (const Directive* keepalive = block.find("keepalive_timeout")) {
     settings.keepalive_timeout = (*keepalive)[0].duration();
     if (keepalive->args.size() > 1) settings.advertised_keepalive = (*keepalive)[1].duration();
   }
-  if (const Argument* count = given("keepalive_requests")) {
+  if (const Argument* count = block.value("keepalive_requests")) {
     settings.keepalive_requests = count->integer(0, std::numeric_limits<std::int64_t>::max());
   }
-  if (const Argument* type = given("default_type")) settings.default_type = type->text();
-  if (const Argument* flag = given("absolute_redirect")) settings.absolute_redirect = flag->flag();
-  if (const Argument* flag = given("port_in_redirect")) settings.port_in_redirect = flag->flag();
+  if (const Argument* type = block.value("default_type")) settings.default_type = type->text();
+  if (const Argument* flag = block.value("absolute_redirect")) settings.absolute_redirect = flag->flag();
+  if (const Argument* flag = block.value("port_in_redirect")) settings.port_in_redirect = flag->flag();
   if (block.find("types")) settings.types = read_types(block.all("types"));
   if (const Directive* gzip = block.find("gzip"); gzip && (*gzip)[0] == "on") {
     loader.warn(*gzip, R"("gzip" has no effect: replies are sent as they are)");

@@ -118,4 +118,13 @@ std::int64_t query_integer(const Exchange& exchange, const char* name, std::int6
   return text.empty() ? otherwise : whole_number(text, name, least, most);
 }
 
+bool query_flag(const Exchange& exchange, const char* name, bool bare) {
+  for (std::string_view query = exchange.request.args; !query.empty();) {
+    std::string_view value = take_until(query, '&');
+    if (equals_ignoring_case(take_until(value, '='), name))
+      return Fields{Json{{name, form_decoded(value)}}}.flag(name).value_or(bare);
+  }
+  return false;
+}
+
 }  // namespace sluice

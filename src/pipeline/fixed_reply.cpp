@@ -16,9 +16,8 @@ Verdict FixedReply::give(Exchange& exchange, std::string_view content_type) cons
     exchange.response.status = status_;
     return Verdict::drop;
   }
-  const bool redirects = (status_ >= 301 && status_ <= 303) || status_ == 307 || status_ == 308;
   const std::string_view text = text_.render(exchange);
-  return redirects ? exchange.redirect(status_, text) : exchange.respond(status_, text, content_type);
+  return is_redirect(status_) ? exchange.redirect(status_, text) : exchange.respond(status_, text, content_type);
 }
 
 }  // namespace sluice

@@ -175,19 +175,19 @@ std::optional<Error> tls_refusal(const Exchange& exchange) {
   const ConnectionInfo& connection = *exchange.connection;
   const ServerTls& wanted = exchange.server->tls;
   if (exchange.parent || exchange.detours.is_probe) return std::nullopt;
-  if (connection.lacks_tls) return Error{400, "plain_http", "a plain HTTP request was sent to an HTTPS port"};
+  if (connection.lacks_tls) return errors::plain_http;
   if (!connection.tls || wanted.verify == ServerTls::Verify::off) return std::nullopt;
   if (connection.client_check != wanted.client_check) {
     return Error{421, "misdirected_request", "this server checks clients' certificates, and needs its own connection"};
   }
   if (!SSL_get0_peer_certificate(connection.tls)) {
     if (wanted.verify != ServerTls::Verify::on) return std::nullopt;
-    return Error{400, "no_certificate", "a client certificate is required"};
+    return errors::no_certificate;
   }
   const long result = SSL_get_verify_result(connection.tls);
   if (result == X509_V_OK || (wanted.verify == ServerTls::Verify::optional_no_ca && lacks_only_an_authority(result)))
     return std::nullopt;
-  return Error{400, "bad_certificate", X509_verify_cert_error_string(result)};
+  return errors::bad_certificate.saying(X509_verify_cert_error_string(result));
 }
 
 }  // namespace sluice

@@ -6,16 +6,14 @@
 #include <ctime>
 
 #include <fmt/chrono.h>
-#include <openssl/evp.h>
 
 #include "pipeline/virtual_hosts.hpp"
+#include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/field_variables.hpp"
 
 namespace sluice {
 namespace {
-
-Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt : Value{text}; }
 
 Value number(Exchange& exchange, std::uint64_t value) {
   return exchange.arena.keep_integer(static_cast<std::int64_t>(value));
@@ -26,12 +24,7 @@ Value port(Exchange& exchange, std::uint16_t value) { return value == 0 ? "" : n
 Value basic_user(Exchange& exchange) {
   std::string_view value = exchange.request.headers.find("Authorization").value_or("");
   if (!starts_with_ignoring_case(value, "Basic ")) return std::nullopt;
-  value = trim(value.substr(6));
-  char* decoded = exchange.arena.allocate_text(value.size());
-  const int size =
-      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(decoded), reinterpret_cast<const unsigned char*>(value.data()),
-                      static_cast<int>(value.size()));
-  const std::string_view credentials{decoded, static_cast<std::size_t>(std::max(size, 0))};
+  const std::string_view credentials = exchange.arena.keep(from_base64(trim(value.substr(6))).value_or(""));
   const std::size_t colon = credentials.find(':');
   return colon == std::string_view::npos ? std::nullopt : unless_empty(credentials.substr(0, colon));
 }

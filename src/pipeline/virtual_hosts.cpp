@@ -3,16 +3,6 @@
 #include <algorithm>
 
 namespace sluice {
-namespace {
-
-constexpr auto npos = std::string_view::npos;
-
-const VirtualServer* lookup(const StringMap<const VirtualServer*>& servers, std::string_view name) {
-  const auto place = servers.find(name);
-  return place == servers.end() ? nullptr : place->second;
-}
-
-}  // namespace
 
 void VirtualHosts::add(const VirtualServer& server, const Directive& block, const Directive* default_mark,
                        Loader& loader) {
@@ -21,7 +11,7 @@ void VirtualHosts::add(const VirtualServer& server, const Directive& block, cons
   }
   if (default_mark || !default_) default_ = &server;
   servers_.push_back(&server);
-  if (!block.find("server_name")) exact_.emplace("", &server);
+  if (!block.find("server_name")) names_.add_exact("", &server);
   for (const Directive* directive : block.all("server_name")) {
     for (const Argument& name : directive->args) add_name(name, server, loader);
   }
@@ -38,27 +28,15 @@ void VirtualHosts::add_name(const Argument& name, const VirtualServer& server, L
   if (std::ranges::count(text, '*') != (any_start || any_end ? 1 : 0)) {
     name.fail_expecting(R"(a name, "*.example.com", "mail.*" or "~REGEX")");
   }
-  const auto claim = [&](StringMap<const VirtualServer*>& table, const std::string& key) {
-    if (table.emplace(key, &server).first->second == &server) return;
-    loader.warn(name.directive(), "conflicting server name \"" + name.shown() + "\" is ignored");
-  };
-  if (any_start) return claim(suffixes_, text.substr(1));
-  if (any_end) return claim(prefixes_, text.substr(0, text.size() - 1));
-  if (text.starts_with('.')) claim(suffixes_, text);
-  claim(exact_, text.substr(text.starts_with('.') ? 1 : 0));
+  names_.add(text, &server, [&](const VirtualServer* first) {
+    if (first != &server) loader.warn(name.directive(), "conflicting server name \"" + name.shown() + "\" is ignored");
+  });
 }
 
 const VirtualServer& VirtualHosts::find(std::string_view host, Exchange* exchange) const {
   if (servers_.size() == 1 && regexes_.empty()) return *default_;
-  if (const VirtualServer* server = lookup(exact_, host)) return *server;
-  constexpr std::size_t longest_name = 255;
-  if (host.empty() || host.size() > longest_name) return *default_;
-  for (std::size_t dot = host.find('.'); dot != npos; dot = host.find('.', dot + 1)) {
-    if (const VirtualServer* server = lookup(suffixes_, host.substr(dot))) return *server;
-  }
-  for (std::size_t dot = host.rfind('.'); dot != npos && dot > 0; dot = host.rfind('.', dot - 1)) {
-    if (const VirtualServer* server = lookup(prefixes_, host.substr(0, dot + 1))) return *server;
-  }
+  if (const auto* server = names_.find(host)) return **server;
+  if (host.empty() || host.size() > Names::longest_name) return *default_;
   for (const auto& [regex, server] : regexes_) {
     if (exchange ? regex.match(host, *exchange) : regex.matches(host)) return *server;
   }

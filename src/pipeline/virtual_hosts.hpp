@@ -1,12 +1,11 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "net/listener.hpp"
 #include "pipeline/locations.hpp"
 #include "pipeline/server_tls.hpp"
+#include "sluice/host_table.hpp"
 #include "sluice/loader.hpp"
 #include "sluice/wire.hpp"
 
@@ -37,39 +36,15 @@ class VirtualHosts {
   const Directive* secured_by = nullptr;  // a `listen` with "ssl"
 
  private:
+  using Names = HostTable<const VirtualServer*>;
+
   void add_name(const Argument& name, const VirtualServer& server, Loader& loader);
 
   std::vector<const VirtualServer*> servers_;
   const VirtualServer* default_ = nullptr;
   bool default_is_marked_ = false;
-  StringMap<const VirtualServer*> exact_;
-  StringMap<const VirtualServer*> suffixes_;  // ".example.com"
-  StringMap<const VirtualServer*> prefixes_;  // "mail."
+  Names names_;
   std::vector<std::pair<Regex, const VirtualServer*>> regexes_;
-};
-
-// Every address that the configuration listens on.
-class Addresses {
- public:
-  void add(const VirtualServer& server, const Directive& block, Loader& loader);
-
-  // Throws ConfigError if an address is for TLS and its default server is not.
-  void check_certificates() const;
-
-  // What to bind. As in nginx, a wildcard's socket also serves the specific addresses on its port.
-  std::vector<ListenSettings> sockets() const;
-  // For a connection's local address. Null if the configuration does not listen there.
-  const VirtualHosts* find(const Endpoint& local) const;
-
- private:
-  struct Entry {
-    ListenSettings settings;
-    VirtualHosts hosts;
-  };
-
-  const Entry* wildcard_for(const Endpoint& endpoint) const;
-
-  std::map<Endpoint, Entry> entries_;
 };
 
 }  // namespace sluice

@@ -96,7 +96,7 @@ Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_vi
     if (!redirection) co_return result;
     Node& next = node_at({redirection->to, redirection->to.text()});
     if (redirection->permanent) {
-      assign(slot, &next);
+      assign(redirection->slot, &next);
       map_due_ = {};
     } else {
       asked_for = &next;

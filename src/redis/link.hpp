@@ -13,7 +13,6 @@ class Link {
   Link(Loop& loop, Duration timeout, Open open, OutageLog::Witness witness);
 
   bool available() const;
-  bool connected() const { return state_ == State::up; }
   const std::string& failure() const { return failure_; }
 
   // `asking` sends Cluster's ASKING just ahead of the command.

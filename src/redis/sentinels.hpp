@@ -16,7 +16,6 @@ class Sentinels {
 
   // Asks each in turn, and believes an answer only if that server says that it is a primary.
   Task<Opened> open_primary();
-  const std::optional<HostPort>& primary() const { return primary_; }
 
  private:
   struct Sentinel {

@@ -9,11 +9,6 @@ namespace {
 constexpr std::size_t most_addresses = 256;
 constexpr std::size_t largest_tls_file = 4 * 1024 * 1024;
 
-const Argument* value_of(const Directive& block, std::string_view name) {
-  const Directive* directive = block.find(name);
-  return directive ? &(*directive)[0] : nullptr;
-}
-
 void read_topology(const Directive& block, Loader& loader, Settings& settings) {
   const Directive* chosen = nullptr;
   for (const auto* name : {"server", "sentinel", "cluster"}) {
@@ -36,33 +31,22 @@ void read_topology(const Directive& block, Loader& loader, Settings& settings) {
 
 Login read_login(const Directive& block, const std::string& prefix) {
   Login login;
-  if (const Argument* password = value_of(block, prefix + "password")) login.password = password->text();
-  if (const Argument* user = value_of(block, prefix + "user")) login.user = user->text();
+  if (const Argument* password = block.value(prefix + "password")) login.password = password->text();
+  if (const Argument* user = block.value(prefix + "user")) login.user = user->text();
   return login;
 }
 
-// The files' contents join the identity, so that a reload brings in a renewed certificate.
 void read_tls(const Directive& block, Loader& loader, Settings& settings) {
-  const Argument* wanted = value_of(block, "tls");
+  const Argument* wanted = block.value("tls");
   if (!wanted || !wanted->flag()) {
     for (const auto& child : block.children) {
       if (child->name.starts_with("tls_") && !wanted) child->fail('"' + child->name + R"(" needs "tls on")");
     }
     return;
   }
-  const auto file = [&](std::string_view name) -> std::filesystem::path {
-    const Argument* path = value_of(block, name);
-    if (!path) return {};
-    settings.identity += sha256(loader.read_file(*path, largest_tls_file));
-    return loader.input_path(*path);
-  };
-  const Argument* verify = value_of(block, "tls_verify");
-  TlsSettings tls{.verify = !verify || verify->flag()};
-  if (const auto trusted = file("tls_trusted_certificate"); !trusted.empty()) tls.trusted = {trusted};
-  const auto key = file("tls_certificate_key");
-  if (const auto chain = file("tls_certificate"); !chain.empty())
-    tls.certificates = {{chain, key.empty() ? chain : key}};
-  if (const Argument* name = value_of(block, "tls_name")) settings.tls_name = name->text();
+  const ClientTlsSettings tls{block, "tls_", loader, largest_tls_file};
+  settings.identity += tls.digest;
+  if (const Argument* name = block.value("tls_name")) settings.tls_name = name->text();
   try {
     settings.tls = TlsContext::for_client(tls);
   } catch (const std::runtime_error& error) {
@@ -88,24 +72,24 @@ Settings Settings::read(const Directive& block, Loader& loader) {
   read_topology(block, loader, settings);
   settings.login = read_login(block, "");
   settings.sentinel_login = read_login(block, "sentinel_");
-  if (const Argument* database = value_of(block, "database")) {
+  if (const Argument* database = block.value("database")) {
     settings.login.database = database->integer(0, 1'000'000);
     if (settings.topology == Topology::cluster && settings.login.database != 0) {
       database->fail("a cluster has only database 0");
     }
   }
-  if (const Argument* prefix = value_of(block, "prefix")) {
+  if (const Argument* prefix = block.value("prefix")) {
     // Braces would decide every key's slot.
     if (prefix->text().size() > 128 || prefix->text().find_first_of("{}") != std::string::npos) {
       prefix->fail_expecting("at most 128 characters, without braces");
     }
     settings.prefix = prefix->text();
   }
-  if (const Argument* timeout = value_of(block, "timeout")) {
+  if (const Argument* timeout = block.value("timeout")) {
     settings.timeout = timeout->duration();
     if (settings.timeout.count() == 0) timeout->fail_expecting("a time of at least 1ms");
   }
-  if (const Argument* count = value_of(block, "connections")) settings.connections = count->integer(1, 64);
+  if (const Argument* count = block.value("connections")) settings.connections = count->integer(1, 64);
   read_tls(block, loader, settings);
 
   std::string identity;

@@ -74,6 +74,8 @@ TEST(Config, ABadValueIsAnError) {
       {in_main("error_log stderr loud;"), "loud"},
       {in_main("include missing.conf;"), "missing.conf"},
       {in_http("keepalive_timeout soon;"), "soon"},
+      {in_http("seckill_order_timeout soon;"), "soon"},
+      {in_http("shortlink_ttl soon;"), "soon"},
       {in_http("client_max_body_size 10x;"), "10x"},
       {in_http("client_max_body_size 99999999999999999999g;"), "9999g"},
       {in_http("client_max_body_size;"), "client_max_body_size"},
@@ -162,6 +164,7 @@ TEST(Config, AReturnThatSkipsALimitIsWarnedOf) {
   EXPECT_EQ(skipping.status, 0);
   EXPECT_THAT(skipping.err, AllOf(HasSubstr("sluice.conf:2"), HasSubstr("respond")));
   EXPECT_THAT(with("respond").err, Not(HasSubstr("sluice.conf:2")));
+  EXPECT_EQ(check(in_server("deny all; location / { allow all; return 200; }"), "-tq").err, "");
 }
 
 TEST(Config, EnvironmentAndFilesAreExpandedAsPlainText) {

@@ -53,6 +53,13 @@ TEST(Logging, TheDefaultIsCombinedOnStandardOutput) {
                           MatchesRegex(start + R"("HEAD / HTTP/1\.1" 200 0 "-" "-")")));
 }
 
+TEST(Logging, AFailedConnectionHasNoConnectTime) {
+  const Gateway gateway{log_as("$upstream_connect_time"),
+                        fmt::format("location / {{ proxy_pass http://127.0.0.1:{}; }}", free_port())};
+  EXPECT_EQ(gateway.get("/").status, 502);
+  EXPECT_THAT(gateway.access_lines(1), ElementsAre("-"));
+}
+
 TEST(Logging, EveryOutcomeIsLoggedOnce) {
   Gateway gateway{log_as("$status"), fmt::format(R"(location /ok {{ respond 200; }}
                                                     location /rewritten {{ rewrite ^ /ok last; }}

@@ -211,6 +211,7 @@ TEST(NginxParity, RewriteAndReturn) {
       location = /404     { return 404 "custom text"; }
       location = /418     { return 418 "teapot"; }
       location = /444     { return 444; }
+      location = /tried   { try_files /none =444; }
       location = /first   { return 200 "one"; return 200 "two"; }
       location = /typed   { default_type application/json; return 200 '{"a":"b"}'; }
       location = /quoted  { return 200 "a\tb\n\"c\" \\ \'d\' # ; { } \d"; }
@@ -248,6 +249,7 @@ TEST(NginxParity, RewriteAndReturn) {
       {404, "/404"},
       {418, "/418"},
       {no_reply, "/444"},
+      {no_reply, "/tried"},
       {200, "/first"},
       {200, "/typed"},
       {200, "/quoted"},

@@ -86,5 +86,12 @@ TEST(RedisGuard, IsChargedOnceThoughTheRequestIsRedirected) {
   EXPECT_EQ(gateway.get("/").json("/data"), "2");
 }
 
+TEST(RedisGuard, DoesNotStandInForAnotherOnItsLine) {
+  const Gateway gateway{"",
+                        "redis_guard yes.lua key=n; redis_guard no.lua key=n; location / { respond 200; }",
+                        {.files = {{"yes.lua", "return 1"}, {"no.lua", "return 0"}}}};
+  EXPECT_EQ(gateway.get("/").status, 403);
+}
+
 }  // namespace
 }  // namespace sluice::test

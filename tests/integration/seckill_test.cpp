@@ -161,6 +161,16 @@ TEST_P(Sale, BadInputIsNamedAndTakesNothing) {
   EXPECT_EQ(ledger(gateway), "5 0 0");
 }
 
+TEST(NewSale, ThatIsRefusedLeavesNothingBehind) {
+  const Gateway gateway{"", sale_routes};
+  for (const char* times : {R"("starts_at":2000000000,"ends_at":1900000000)", R"("starts_at":"2030.01.31")",
+                            R"("starts_at":"31.01.2030")", R"("ends_at":"31.01")"}) {
+    EXPECT_TRUE(is_error(gateway.admin("PUT", "sales/a", fmt::format(R"({{"total":5,{}}})", times)), 400)) << times;
+  }
+  put_sale(gateway, R"({"total":5,"starts_at":2000000000.25})");
+  EXPECT_EQ(gateway.admin("GET", "sales?limit=1").json("/data/sales/0/starts_at"), "2000000000");
+}
+
 TEST_P(Sale, OrdersArePagedAndExportedAndGoWithTheirSale) {
   put_sale(gateway, R"({"total":5,"hold_seconds":0})");
   for (const char* user : {"ann", "=1+1", "cy"}) win(gateway, user);

@@ -127,6 +127,7 @@ TEST_P(LinkAdmin, EachRowHasItsResultAndADryRunForetellsThem) {
       "bad,a.test,\nwhen,http://a.test,03/04/2024\nwide,http://a.test/a,b,c\nlatin,http://a.test/\xE9,\nopen,\"http://"
       "a.test,\nlost,http://a.test,\n";
   const Response foretold = import(file, "?dry_run=1");
+  EXPECT_EQ(import(file, "?dry_run").json("/data/dry_run"), "true");
   EXPECT_EQ(gateway.admin("GET", "links").json("/data/total"), "1");
   const Response result = import(file);
   EXPECT_EQ(foretold.json("/data/rows"), result.json("/data/rows"));

@@ -16,6 +16,7 @@ class AddressRules final : public Handler {
       if (!network && text != "all")
         text.fail_expecting(R"(an address, a network such as 10.0.0.0/8, "unix:" or "all")");
       rules_.push_back({network, directive->name == "allow"});
+      if (!first_deny && !rules_.back().allows) first_deny = directive;
     }
   }
 
@@ -28,6 +29,8 @@ class AddressRules final : public Handler {
     }
     return Verdict::next;
   }
+
+  const Directive* first_deny = nullptr;
 
  private:
   struct Rule {
@@ -46,8 +49,7 @@ class Access final : public Feature {
 
   void compile(RouteBuilder& route) override {
     const auto rules = rules_.of(route, [](Directives listed) { return std::make_shared<AddressRules>(listed); });
-    const Directive* deny = route.inherited("deny");
-    if (rules && deny) route.guard(rules, *deny);
+    if (rules && rules->first_deny) route.guard(rules, *rules->first_deny);
   }
 
  private:

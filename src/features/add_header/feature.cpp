@@ -71,9 +71,8 @@ class AddedHeaders final : public Hook {
   AddedHeaders(Directives directives, Loader& loader) {
     for (const Directive* directive : directives) {
       const Argument& name = (*directive)[0];
-      if (!is_field_name(name.text())) name.fail_expecting("the name of a header");
       if (directive->args.size() > 2) (*directive)[2].one_of({"always"});
-      if (is_one_of(name.text(), {"Content-Length", "Transfer-Encoding", "Connection"})) {
+      if (is_one_of(name.field_name(), {"Content-Length", "Transfer-Encoding", "Connection"})) {
         loader.warn(*directive, "\"" + name.shown() + "\" is not added, since Sluice frames each reply itself");
         continue;
       }

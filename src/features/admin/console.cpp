@@ -89,7 +89,7 @@ std::string_view type_of(std::string_view name) {
 Verdict serve_console(std::string_view path, Exchange& exchange) {
   const File* file = std::ranges::find(files, path.empty() ? "index.html" : path, &File::name);
   if (file == std::end(files)) return exchange.fail(errors::not_found);
-  if (exchange.request.method != "GET" && !exchange.request.is_head()) return exchange.refuse_method("GET, HEAD");
+  if (!exchange.request.is_get_or_head()) return exchange.refuse_method("GET, HEAD");
   exchange.response.headers.set("Content-Security-Policy", policy);
   exchange.response.headers.set("Referrer-Policy", "no-referrer");
   return exchange.respond(200, file->text, type_of(file->name));

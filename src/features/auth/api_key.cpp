@@ -48,10 +48,10 @@ std::shared_ptr<Handler> read_guard(const Directive& directive, Loader& loader) 
   if (directive[0] == "off") return nullptr;
   const Options options{directive, 1, {"header="}};
   const Argument* header = options.find("header");
-  if (header && !is_field_name(header->text())) header->fail_expecting("the name of a header");
+  const std::string header_name = header ? header->field_name() : "X-API-Key";
   const std::string text = loader.read_file(directive[0], largest_file);
   try {
-    return std::make_shared<ApiKeyGuard>(parse_key_file(text), header ? header->text() : "X-API-Key");
+    return std::make_shared<ApiKeyGuard>(parse_key_file(text), header_name);
   } catch (const std::runtime_error& error) {
     directive.fail("cannot use \"" + directive[0].shown() + "\": " + error.what());
   }

@@ -83,7 +83,7 @@ Task<> RemoteKeys::fetch_keys() {
 
 // Returns what is wrong, if anything is.
 std::string RemoteKeys::adopt(const Fetched& fetched) {
-  if (fetched.status != 200) return fetched.status == 0 ? fetched.failure : fmt::format("status {}", fetched.status);
+  if (fetched.status != 200) return fetched.outcome();
   try {
     keys_ = std::make_unique<KeySet>(fetched.body, true);
   } catch (const std::runtime_error& error) {

@@ -1,11 +1,7 @@
 #include "sluice/feature.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "features/cache/reader.hpp"
+#include "features/cache/admin_routes.hpp"
 #include "features/cache/writer.hpp"
-#include "sluice/admin.hpp"
-#include "sluice/fields.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -30,7 +26,7 @@ struct Report final : Hook {
     counts[static_cast<int>(consulted->status)]->add();
   }
 
-  std::array<std::shared_ptr<Counter>, status_names.size()> counts;
+  Counts counts;
 };
 
 Policy read_policy(const Directive& directive, Loader& loader) {
@@ -64,6 +60,7 @@ class Cache final : public Feature, public AdminRoutes {
     const bool caches = cache && !(cache->args.size() == 1 && (*cache)[0] == "off");
     if (caches) {
       const Policy policy = read_policy(*cache, route.loader());
+      if (route.block().name == "http") return;  // it serves nothing, so its Redis may be one that no server uses
       dropped.push_back(policy.key);
       route.wrap_content(
           [policy, shelf = shelf_of(route)](auto content) { return make_reader(policy, shelf, std::move(content)); });
@@ -76,17 +73,7 @@ class Cache final : public Feature, public AdminRoutes {
     if (!dropped.empty()) route.before_content(make_writer(std::move(dropped), caches, shelf_of(route)));
   }
 
-  std::vector<AdminRoute> admin_routes() const override {
-    const std::vector<ApiField> reach{{"key", "string", "One key"},
-                                      {"prefix", "string", "Every key that starts so; empty for all"}};
-    return {{"GET",
-             "cache",
-             {"readCache", "This gateway's hits and misses"},
-             [this](AdminCall& call) { return totals(call.exchange); }},
-            {"DELETE", "cache", {"purgeCache", "Purge on every gateway", reach}, [this](AdminCall& call) {
-               return purge(call.exchange);
-             }}};
-  }
+  std::vector<AdminRoute> admin_routes() const override { return cache_routes(shelves_, report_->counts); }
 
  private:
   PerWorker<Shelf> shelf_of(RouteBuilder& route) {
@@ -103,31 +90,8 @@ class Cache final : public Feature, public AdminRoutes {
     return shelves_[redis.identity] = loader.per_worker<Shelf>(fmt::format("{} {}", redis.identity, local_size_), make);
   }
 
-  Verdict totals(Exchange& exchange) const {
-    nlohmann::json data{{"configured", !shelves_.empty()}};
-    for (std::size_t i = 0; i < status_names.size(); ++i)
-      data[lower_case(status_names[i])] = shelves_.empty() ? 0 : report_->counts[i]->value();
-    return exchange.respond_data(data);
-  }
-
-  Task<Verdict> purge(Exchange& exchange) const {
-    const std::optional<std::string> key = exchange.query("key");
-    const std::optional<std::string> prefix = exchange.query("prefix");
-    if (key.has_value() == prefix.has_value() || key == "") throw BadInput{"give either key or prefix"};
-    if (shelves_.empty()) co_return exchange.fail({404, "cache_not_configured", "no location has a cache directive"});
-    std::int64_t total = 0;
-    for (const auto& [identity, shelf] : shelves_) {
-      Purger& purger = exchange.local(shelf).purger();
-      const Task<Purger::Count> purging = key ? purger.purge(*key) : purger.purge_prefix(*prefix);
-      const Purger::Count count = co_await purging;
-      if (!count) co_return exchange.fail(errors::redis_unavailable);
-      total += *count;
-    }
-    co_return exchange.respond_data({{"purged", total}});
-  }
-
   std::uint64_t local_size_ = usual_local_size;
-  std::map<std::string, PerWorker<Shelf>> shelves_;  // by their Redis's identity
+  Shelves shelves_;
   std::shared_ptr<Report> report_ = std::make_shared<Report>();
 };
 

@@ -2,6 +2,7 @@
 
 #include "features/cache/fill.hpp"
 #include "features/cache/keys.hpp"
+#include "sluice/not_modified.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -16,7 +17,8 @@ bool describes_body(std::string_view name) {
 Verdict answer(const Copy& copy, Status status, Instant now, Exchange& exchange) {
   exchange.state<Consulted>() = {status, copy.entry};
   const Response& stored = copy.entry->reply();
-  const bool is_unchanged = stored.status / 100 == 2 && client_has(exchange.request.headers, stored.headers);
+  const bool is_unchanged =
+      stored.status / 100 == 2 && is_not_modified(exchange.request.headers, stored.headers, ModifiedSince::before);
   Response& response = exchange.response;
   response.status = is_unchanged ? 304 : stored.status;
   response.reason = {};
@@ -40,8 +42,7 @@ class Reader final : public Handler {
 
   Step run(Exchange& exchange) const override {
     const Request& request = exchange.request;
-    if ((request.method != "GET" && !request.is_head()) || needs_origin(request))
-      return go_past(Status::bypass, exchange);
+    if (!request.is_get_or_head() || needs_origin(request)) return go_past(Status::bypass, exchange);
     const std::string_view key = policy_.key.render(exchange);
     Shelf& shelf = exchange.local(shelf_);
     if (key.empty() || key.size() > longest_key || shelf.purger().owes(key)) return go_past(Status::bypass, exchange);

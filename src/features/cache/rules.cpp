@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "sluice/entity_tag.hpp"
 #include "sluice/http_date.hpp"
 #include "sluice/unix_time.hpp"
 
@@ -11,16 +10,8 @@ namespace {
 
 using std::chrono::seconds;
 
-// A quoted list of names, as in private="a, b", falls apart here. Such a reply is not stored anyway.
-template <class Visit>
-void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
-  for (const Field& field : fields) {
-    if (!equals_ignoring_case(field.name, name)) continue;
-    for (std::string_view rest = field.value; !rest.empty();) visit(trim(take_until(rest, ',')));
-  }
-}
-
-// The first value that it is given, which may be empty.
+// The first value that it is given, which may be empty. A quoted list of names, as in private="a, b", falls apart here,
+// but such a reply is not stored anyway.
 std::optional<std::string_view> control(const Headers& fields, std::string_view name) {
   std::optional<std::string_view> value;
   for_each_item(fields, "Cache-Control", [&](std::string_view item) {
@@ -88,15 +79,6 @@ std::string variant_of(const Headers& request, std::string_view vary) {
     variant += '\n';
   }
   return variant;
-}
-
-bool client_has(const Headers& request, const Headers& stored) {
-  if (const auto tags = request.find("If-None-Match"))
-    return lists_entity_tag(*tags, stored.find("ETag").value_or(""), true);
-  const std::optional<std::string_view> date = request.find("If-Modified-Since");
-  if (!date) return false;
-  const std::optional<std::time_t> modified = parse_http_date(stored.find("Last-Modified").value_or(""));
-  return modified && parse_http_date(*date) >= modified;
 }
 
 }  // namespace sluice::features::cache

@@ -30,6 +30,5 @@ bool needs_origin(const Request& request);
 std::optional<Terms> terms_for(int status, const Headers& fields, const Lifetimes& lifetimes);
 // The same text for two requests only if they agree on those fields.
 std::string variant_of(const Headers& request, std::string_view vary);
-bool client_has(const Headers& request, const Headers& stored);
 
 }  // namespace sluice::features::cache

@@ -44,9 +44,8 @@ class Writer final : public Handler {
       : keys_(std::move(keys)), spares_reads_(spares_reads), shelf_(shelf) {}
 
   Step run(Exchange& exchange) const override {
-    const std::string_view method = exchange.request.method;
-    const bool is_read = spares_reads_ && (method == "GET" || method == "HEAD");
-    if (is_read || method == "OPTIONS" || exchange.detours.is_probe) return Verdict::next;
+    const bool is_read = spares_reads_ && exchange.request.is_get_or_head();
+    if (is_read || exchange.request.method == "OPTIONS" || exchange.detours.is_probe) return Verdict::next;
     exchange.is_seen_through = true;
     std::optional<Write>& write = exchange.state<std::optional<Write>>();
     if (!write) write.emplace(exchange);

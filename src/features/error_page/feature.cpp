@@ -10,9 +10,9 @@ namespace {
 // nginx's own codes for TLS refusals, which reach the client as 400.
 int code_of(const Exchange& exchange) {
   const std::string_view label = exchange.error ? exchange.error->label : "";
-  if (label == "bad_certificate") return 495;
-  if (label == "no_certificate") return 496;
-  return label == "plain_http" ? 497 : exchange.response.status;
+  if (label == errors::bad_certificate.label) return 495;
+  if (label == errors::no_certificate.label) return 496;
+  return label == errors::plain_http.label ? 497 : exchange.response.status;
 }
 
 class Pages final : public ErrorPages {
@@ -43,8 +43,7 @@ class Pages final : public ErrorPages {
     const std::string_view target = page->second.target.render(exchange);
     const int status = page->second.status.value_or(exchange.response.status);
     if (!target.starts_with('/') && !target.starts_with('@')) {
-      const bool is_redirect = (status >= 301 && status <= 303) || status == 307 || status == 308;
-      exchange.redirect(is_redirect ? status : 302, target);
+      exchange.redirect(is_redirect(status) ? status : 302, target);
       return Verdict::next;
     }
     Request& request = exchange.request;

@@ -1,10 +1,9 @@
 #include <array>
 
-#include <boost/crc.hpp>
-
 #include "features/lua/native.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/http_date.hpp"
+#include "sluice/unix_time.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -29,15 +28,9 @@ int converted(lua_State* state) {
   return give(state, convert(text_at(state, 1)));
 }
 
-std::uint32_t crc32(std::string_view text) {
-  boost::crc_32_type sum;
-  sum.process_bytes(text.data(), text.size());
-  return sum.checksum();
-}
-
 int milliseconds(lua_State* state) {
   std::optional<std::int64_t>& frozen = Vm::of(state).frozen_milliseconds;
-  if (!frozen) frozen = std::chrono::floor<Duration>(std::chrono::system_clock::now().time_since_epoch()).count();
+  if (!frozen) frozen = unix_time<Duration>();
   return give(state, *frozen);
 }
 

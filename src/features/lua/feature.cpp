@@ -178,28 +178,27 @@ class Lua final : public Feature, public RewriteSteps {
 
  private:
   void read_limits(const Loader& loader) {
-    const auto given = [&loader](std::string_view name) {
-      return loader.http().find(name) ? &(*loader.http().find(name))[0] : nullptr;
-    };
+    const Directive& http = loader.http();
     Program& program = *program_;
-    if (const Argument* path = given("lua_package_path")) program.package_path = path->text();
-    if (const Argument* path = given("lua_package_cpath")) program.package_cpath = path->text();
-    if (const Argument* size = given("lua_max_memory")) {
+    if (const Argument* path = http.value("lua_package_path")) program.package_path = path->text();
+    if (const Argument* path = http.value("lua_package_cpath")) program.package_cpath = path->text();
+    if (const Argument* size = http.value("lua_max_memory")) {
       program.most_memory = size->size();
       if (program.most_memory < 4 * 1024 * 1024) size->fail_expecting("a size of at least 4m");
     }
-    if (const Argument* time = given("lua_max_run_time")) {
+    if (const Argument* time = http.value("lua_max_run_time")) {
       program.longest_turn = time->duration();
       if (program.longest_turn < Duration{100}) time->fail_expecting("a time of at least 100ms");
     }
-    if (const Argument* most = given("lua_max_pending_timers"))
+    if (const Argument* most = http.value("lua_max_pending_timers"))
       program.most_pending_timers = most->integer(1, 10'000'000);
-    if (const Argument* most = given("lua_max_running_timers"))
+    if (const Argument* most = http.value("lua_max_running_timers"))
       program.most_running_timers = most->integer(1, 10'000'000);
-    if (const Argument* most = given("lua_regex_cache_max_entries")) {
+    if (const Argument* most = http.value("lua_regex_cache_max_entries")) {
       program.most_cached_patterns = most->integer(0, 1'000'000);
     }
-    if (const Argument* most = given("lua_regex_match_limit")) program.match_limit = most->integer(0, 1'000'000'000);
+    if (const Argument* most = http.value("lua_regex_match_limit"))
+      program.match_limit = most->integer(0, 1'000'000'000);
   }
 
   void read_dicts(Loader& loader) {

@@ -12,12 +12,20 @@ namespace sluice::features::lua {
 // The most that is held of a reply, of what a socket sends or reads at once, or of a request's changes.
 inline constexpr std::size_t largest_text = 64 * 1024 * 1024;
 
+// Its address is what a coroutine yields when its thread waits.
+inline char waiting_mark = 0;
+
+// Waits until the thread is woken, or for the timeout.
+Task<int> park(Thread& thread, Duration timeout);
+// The log keeps one line for each message.
+std::string on_one_line(std::string_view traceback);
+
 // Each adds its functions to the table on top of the stack.
 void open_runs(lua_State* state);
 void open_logs(lua_State* state);
 void open_timers(lua_State* state);
 void open_request(lua_State* state);
-void open_reply(lua_State* state);
+void open_replies(lua_State* state);
 void open_captures(lua_State* state);
 void open_codecs(lua_State* state);
 void open_regexes(lua_State* state);

@@ -11,6 +11,8 @@ namespace sluice::features::lua {
 
 class Run;
 
+bool has_no_body(const Exchange& exchange);
+
 // What a script prints. It is held back until the script flushes or prints much, so most replies are one write.
 class Reply {
  public:

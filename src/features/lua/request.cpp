@@ -85,14 +85,10 @@ void disown_connection_option(std::string_view name, const Run& run) {
   Headers& headers = run.context.exchange->request.headers;
   std::string others;
   bool is_named = false;
-  for (const Field& field : headers) {
-    if (!equals_ignoring_case(field.name, "Connection")) continue;
-    for (std::string_view rest = field.value; !rest.empty();) {
-      const std::string_view option = trim(take_until(rest, ','));
-      is_named |= equals_ignoring_case(option, name);
-      if (!equals_ignoring_case(option, name)) others.append(others.empty() ? "" : ", ").append(option);
-    }
-  }
+  for_each_item(headers, "Connection", [&](std::string_view option) {
+    is_named |= equals_ignoring_case(option, name);
+    if (!equals_ignoring_case(option, name)) others.append(others.empty() ? "" : ", ").append(option);
+  });
   if (is_named) headers.set("Connection", run.context.keep(others));
 }
 

@@ -5,27 +5,10 @@
 namespace sluice::features::lua {
 namespace {
 
+constexpr std::size_t largest_tls_file = 64 * 1024 * 1024;
 constexpr std::array tls_settings{
     "lua_ssl_trusted_certificate", "lua_ssl_verify_depth",   "lua_ssl_protocols", "lua_ssl_ciphers", "lua_ssl_crl",
     "lua_ssl_certificate",         "lua_ssl_certificate_key"};
-
-std::shared_ptr<ClientTls> read_tls(const Directive& block, Loader& loader) {
-  const auto file = [&](std::string_view name) {
-    const Directive* given = block.inherited(name);
-    return given ? loader.input_path((*given)[0]) : std::filesystem::path{};
-  };
-  TlsSettings settings{.revoked = file("lua_ssl_crl")};
-  if (const auto trusted = file("lua_ssl_trusted_certificate"); !trusted.empty()) settings.trusted = {trusted};
-  if (const auto chain = file("lua_ssl_certificate"); !chain.empty()) {
-    const std::filesystem::path key = file("lua_ssl_certificate_key");
-    settings.certificates = {{chain, key.empty() ? chain : key}};
-  }
-  if (const Directive* depth = block.inherited("lua_ssl_verify_depth"))
-    settings.verify_depth = (*depth)[0].integer(0, 100);
-  if (const Directive* protocols = block.inherited("lua_ssl_protocols")) settings.read_protocols(*protocols);
-  if (const Directive* ciphers = block.inherited("lua_ssl_ciphers")) settings.ciphers = (*ciphers)[0].text();
-  return std::make_shared<ClientTls>(std::move(settings));
-}
 
 }  // namespace
 
@@ -76,7 +59,7 @@ std::shared_ptr<ClientTls> Sites::tls_for(const Directive& block, Loader& loader
   if (!has_own && block.parent) return tls_for(*block.parent, loader);
   std::shared_ptr<ClientTls>& tls = tls_[&block];
   if (tls) return tls;
-  tls = read_tls(block, loader);
+  tls = std::make_shared<ClientTls>(ClientTlsSettings{block, "lua_ssl_", loader, largest_tls_file});
   try {
     if (has_own) tls->context(true);
   } catch (const std::runtime_error& error) {

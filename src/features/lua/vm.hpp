@@ -80,6 +80,9 @@ class Vm {
   std::optional<std::int64_t> frozen_milliseconds;
 
  private:
+  static constexpr std::size_t most_remembered_names = 1024;
+  static constexpr const char* loop_guard = "sluice.loop_guard";
+
   struct Close {
     void operator()(lua_State* state) const;
   };

@@ -29,6 +29,21 @@ Opened try_to_connect(const Settings& settings) {
   }
 }
 
+Task<Opened> connect_on_a_thread(Loop& loop, std::shared_ptr<const Settings> settings) {
+  const auto signal = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
+  if (!*signal) throw_errno("eventfd");
+  std::packaged_task connect{[settings] { return try_to_connect(*settings); }};
+  std::future<Opened> opened = connect.get_future();
+  // Nothing can interrupt a name's lookup, so the thread is never waited for. It holds all that it uses.
+  std::thread{[job = std::move(connect), signal]() mutable {
+    job();
+    eventfd_write(signal->get(), 1);
+  }}.detach();
+  const Instant never = Clock::now() + forever;
+  co_await wait_until_ready(loop, signal->get(), false, never);
+  co_return opened.get();
+}
+
 }  // namespace
 
 // A query's place in the queue, and then its connection.
@@ -95,23 +110,16 @@ void Pool::serve_waiters() {
 }
 
 Task<> Pool::open() {
+  Opened opened;
   try {
-    const auto signal = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
-    if (!*signal) throw_errno("eventfd");
-    std::packaged_task connect{[settings = settings_] { return try_to_connect(*settings); }};
-    std::future<Opened> opened = connect.get_future();
-    // Nothing can interrupt a name's lookup, so the thread is never waited for. It holds all that it uses.
-    std::thread{[job = std::move(connect), signal]() mutable {
-      job();
-      eventfd_write(signal->get(), 1);
-    }}.detach();
-    const Instant never = Clock::now() + forever;
-    co_await wait_until_ready(loop_, signal->get(), false, never);
-    Opened result = opened.get();
-    if (!result.connection) throw std::runtime_error{result.failure};
-    idle_.push_back(std::move(result.connection));
+    opened = co_await connect_on_a_thread(loop_, settings_);
   } catch (const std::exception& error) {
-    last_failure_ = error.what();
+    opened.failure = error.what();
+  }
+  if (opened.connection) {
+    idle_.push_back(std::move(opened.connection));
+  } else {
+    last_failure_ = opened.failure;
     quiet_until_ = Clock::now() + pause_after_failure;
   }
   serving_.schedule();

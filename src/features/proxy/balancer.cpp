@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include <boost/crc.hpp>
+#include <boost/endian/arithmetic.hpp>
+
+#include "sluice/crypto.hpp"
 
 namespace sluice::features::proxy {
 namespace {
@@ -11,12 +13,6 @@ using Method = UpstreamSettings::Method;
 
 constexpr int most_rehashes = 20;
 constexpr int points_per_weight = 160;
-
-std::uint32_t crc32(std::initializer_list<std::string_view> pieces) {
-  boost::crc_32_type crc;
-  for (const std::string_view piece : pieces) crc.process_bytes(piece.data(), piece.size());
-  return crc.checksum();
-}
 
 }  // namespace
 
@@ -66,7 +62,7 @@ std::optional<std::size_t> Balancer::by_hash(std::string_view key, Tried tried) 
     if (by_address) {
       for (const char byte : key) hash = (hash * 113 + static_cast<unsigned char>(byte)) % 6271;
     } else {
-      hash += (crc32({rehash == 0 ? "" : std::to_string(rehash), key}) >> 16) & 0x7fff;
+      hash += (crc32(rehash == 0 ? key : std::to_string(rehash).append(key)) >> 16) & 0x7fff;
     }
     std::size_t server = 0;
     for (std::int64_t left = hash % total; servers[server].backup || (left -= servers[server].weight) >= 0;) ++server;
@@ -77,7 +73,7 @@ std::optional<std::size_t> Balancer::by_hash(std::string_view key, Tried tried) 
 
 std::optional<std::size_t> Balancer::on_ring(std::string_view key, Tried tried) const {
   const std::vector<Upstream::Point>& ring = upstream_.ring;
-  const auto first = std::ranges::lower_bound(ring, crc32({key}), {}, &Upstream::Point::hash) - ring.begin();
+  const auto first = std::ranges::lower_bound(ring, crc32(key), {}, &Upstream::Point::hash) - ring.begin();
   for (int step = 0; step <= most_rehashes; ++step) {
     const std::size_t server = ring[(first + step) % ring.size()].server;
     if (may_use(server, tried)) return server;
@@ -101,11 +97,10 @@ std::vector<Upstream::Point> make_ring(const UpstreamSettings& settings) {
       port = host.substr(colon + 1);
       host = host.substr(0, colon);
     }
-    std::uint32_t hash = 0;
+    const std::string name = std::string{host} + '\0' + std::string{port};
+    boost::endian::little_uint32_t hash = 0;
     for (int point = 0; point < points_per_weight * server.weight; ++point) {
-      const char previous[] = {static_cast<char>(hash), static_cast<char>(hash >> 8), static_cast<char>(hash >> 16),
-                               static_cast<char>(hash >> 24)};
-      hash = crc32({host, {"\0", 1}, port, {previous, sizeof previous}});
+      hash = crc32(name + std::string{reinterpret_cast<const char*>(hash.data()), sizeof hash});
       ring.push_back({hash, index});
     }
   }

@@ -59,7 +59,7 @@ class Tries {
       if (!reused) failure = co_await attempt.connect();
       const bool sent = !failure;
       exchange_.was_forwarded |= sent;
-      request_.record.connected = reused ? started : Clock::now();
+      request_.record.connected = reused ? started : sent ? Clock::now() : Instant{};
       if (sent) failure = co_await attempt.exchange_heads();
       if (attempt.client_error() && failure) co_return exchange_.fail(*attempt.client_error());
 
@@ -123,12 +123,7 @@ class Tries {
   // The backend has checked the request, and leaves it to an internal location to answer.
   Verdict redirect_internally(std::string_view target, const Response& reply) {
     static const FieldNames kept{"Content-Type", "Content-Disposition", "Set-Cookie", "Cache-Control", "Expires"};
-    std::string path;
-    for (std::string_view rest = take_until(target, '?'); !rest.empty();) {
-      const std::optional<char> escaped = percent_escape_at(rest);
-      path += escaped.value_or(rest[0]);
-      rest.remove_prefix(escaped ? 3 : 1);
-    }
+    const std::string path = percent_decoded(take_until(target, '?'));
     const bool is_named = path.starts_with('@');
     if (is_named ? exchange_.body_is_spent()
                  : !path.starts_with('/') || (path + '/').find("/../") != std::string::npos) {

@@ -42,9 +42,7 @@ class Check {
     failing_ = !passed;
     *failing_checks_ += passed ? -1 : 1;
     if (passed) log(Level::notice, "{} passes its health check", subject_);
-    if (!passed)
-      log(Level::error, "{} fails its health check: {}", subject_,
-          answer.status == 0 ? answer.failure : fmt::format("status {}", answer.status));
+    if (!passed) log(Level::error, "{} fails its health check: {}", subject_, answer.outcome());
     return passed;
   }
 

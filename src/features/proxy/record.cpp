@@ -21,8 +21,6 @@ Variable time_until(Instant Record::*event) {
   });
 }
 
-Value unless_empty(std::string_view text) { return text.empty() ? std::nullopt : Value{text}; }
-
 }  // namespace
 
 void Record::begin(std::string_view new_host, bool is_secure) {

@@ -8,7 +8,8 @@
 
 namespace sluice::features::proxy {
 
-// What the $proxy_ and $upstream_ variables tell of one request. Retries are listed with commas, as in nginx.
+// What the $proxy_ and $upstream_ variables tell of one request. The addresses and statuses of retries are listed
+// with commas, as in nginx. The times are the last attempt's.
 struct Record {
   // Attempts made before an internal redirect stay listed, ahead of a colon.
   void begin(std::string_view new_host, bool is_secure);

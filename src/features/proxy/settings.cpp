@@ -6,14 +6,9 @@
 namespace sluice::features::proxy {
 namespace {
 
-const std::string& field_name(const Argument& name) {
-  if (!is_field_name(name.text())) name.fail_expecting("the name of a header");
-  return name.text();
-}
-
 std::shared_ptr<FieldNames> read_names(Directives directives) {
   auto names = std::make_shared<FieldNames>();
-  for (const Directive* directive : directives) names->push_back(field_name((*directive)[0]));
+  for (const Directive* directive : directives) names->push_back((*directive)[0].field_name());
   return names;
 }
 
@@ -21,7 +16,7 @@ std::shared_ptr<SetHeaders> read_set_headers(Directives directives, Loader& load
   auto set = std::make_shared<SetHeaders>();
   set->replaced = {"Host", "Expect"};
   for (const Directive* directive : directives) {
-    const std::string& name = field_name((*directive)[0]);
+    const std::string& name = (*directive)[0].field_name();
     Template value = loader.compile((*directive)[1]);
     set->replaced.push_back(name);
     if (equals_ignoring_case(name, "Host")) {
@@ -46,12 +41,8 @@ std::shared_ptr<RedirectRules> read_redirects(Directives directives, Loader& loa
       continue;
     }
     RedirectRule& rule = rules->emplace_back();
-    const bool ignores_case = pattern.text().starts_with("~*");
-    if (pattern.text().starts_with('~')) {
-      rule.regex = loader.regex(pattern.slice(ignores_case ? 2 : 1), ignores_case);
-    } else {
-      rule.prefix = loader.compile(pattern);
-    }
+    rule.regex = loader.marked_regex(pattern);
+    if (!rule.regex) rule.prefix = loader.compile(pattern);
     rule.replacement = loader.compile((*directive)[1]);
   }
   return rules;

@@ -6,6 +6,7 @@
 #include "features/rate_limit/report.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/fields.hpp"
+#include "sluice/unix_time.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -53,7 +54,7 @@ Json describe(const Charge& charge) {
              {"override", nullptr}};
   if (reading.receipt > 0) {
     usage["override"] = {{"limit", reading.quota},
-                         {"expires_at", whole_seconds(unix_milliseconds() + reading.receipt)}};
+                         {"expires_at", whole_seconds(unix_time<Duration>() + reading.receipt)}};
   }
   return usage;
 }
@@ -70,7 +71,7 @@ void read_override(const Exchange& exchange, Claim& claim) {
 
 Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   const Ledger& ledger = *charge.ledger;
-  if (!ledger.shared || action == Action::reset) ledger.local->apply(action, charge.claim, unix_milliseconds());
+  if (!ledger.shared || action == Action::reset) ledger.local->apply(action, charge.claim, unix_time<Duration>());
   if (ledger.shared) {
     SharedLimits& shared = exchange.local(*ledger.shared);
     const RedisStore::Result result = co_await shared.store.apply(action, charge.claim);

@@ -3,6 +3,8 @@
 #include <array>
 #include <tuple>
 
+#include "sluice/unix_time.hpp"
+
 namespace sluice::features::rate_limit {
 namespace {
 
@@ -60,7 +62,7 @@ void Decision::take_locally(bool for_failed_redis) {
     charge.source = Source::local;
     claims[size++] = {charge.ledger->local.get(), &charge.claim};
   }
-  if (size > 0) LocalStore::take({claims.data(), size}, unix_milliseconds());
+  if (size > 0) LocalStore::take({claims.data(), size}, unix_time<Duration>());
 }
 
 int Decision::shard_of(const Charge& charge) const {
@@ -115,7 +117,7 @@ Task<> Decision::ask_shard(int shard, RefusalMemory::Ticket ticket) {
 void Decision::refund_locally(Charge& charge) {
   if (charge.source != Source::local || !charge.claim.reading.taken) return;
   charge.claim.detail = charge.claim.reading.receipt;
-  if (charge.claim.cost > 0) charge.ledger->local->apply(Action::refund, charge.claim, unix_milliseconds());
+  if (charge.claim.cost > 0) charge.ledger->local->apply(Action::refund, charge.claim, unix_time<Duration>());
 }
 
 // It waits for Redis, so that the client's next request finds the refund made.

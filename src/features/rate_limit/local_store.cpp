@@ -14,11 +14,6 @@ constexpr int most_evictions_per_call = 8;
 
 }  // namespace
 
-std::int64_t unix_milliseconds() {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::system_clock::now().time_since_epoch())
-      .count();
-}
-
 std::size_t LocalStore::Entry::bytes() const {
   const std::size_t log_bytes = state.log ? empty_log_bytes + state.log->size() * sizeof(MeterState::LogEntry) : 0;
   return sizeof(Entry) + index_and_list_bytes + key.size() + log_bytes;

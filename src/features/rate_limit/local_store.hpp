@@ -15,8 +15,6 @@ namespace sluice::features::rate_limit {
 
 inline constexpr std::size_t most_zones_per_request = 16;
 
-std::int64_t unix_milliseconds();
-
 class LocalStore;
 
 struct LocalClaim {

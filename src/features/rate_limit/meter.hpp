@@ -7,8 +7,8 @@
 
 namespace sluice::features::rate_limit {
 
-// One key's usage in the local store. The state and the arithmetic are those of limits.lua, which explains them;
-// both work in doubles, so that they round alike.
+// One key's usage in the local store. The state and the arithmetic are those of actions.lua and algorithms.lua,
+// which explain them. Both work in doubles, so that they round alike.
 struct MeterState {
   struct LogEntry {
     double time;

@@ -1,5 +1,7 @@
 #include "features/rate_limit/write_back.hpp"
 
+#include "sluice/unix_time.hpp"
+
 namespace sluice::features::rate_limit {
 namespace {
 
@@ -41,7 +43,7 @@ Task<> WriteBack::run() {
 Task<bool> WriteBack::report_some(LocalStore& store, const Policies& policies) {
   const auto reachable = [&redis = redis_.redis()](std::string_view key) { return redis.available(key); };
   const std::vector<LocalStore::Unreported> usage =
-      store.collect(policies.share, unix_milliseconds(), keys_at_once, reachable);
+      store.collect(policies.share, unix_time<Duration>(), keys_at_once, reachable);
   std::vector<Claim> claims;
   claims.reserve(usage.size());
   std::vector<Task<RedisStore::Result>> calls;

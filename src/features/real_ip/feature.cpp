@@ -83,7 +83,7 @@ class RealIp final : public Feature {
 
   void compile(RouteBuilder& route) override {
     const Directive* header = route.inherited("real_ip_header");
-    if (header && (!is_field_name((*header)[0].text()) || (*header)[0] == "proxy_protocol")) {
+    if (header && (*header)[0].field_name() == "proxy_protocol") {
       (*header)[0].fail_expecting("the name of a header");
     }
     const bool recursive = route.flag("real_ip_recursive", false);

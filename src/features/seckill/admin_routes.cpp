@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "features/seckill/order_list.hpp"
 #include "features/seckill/refusals.hpp"
 #include "sluice/crypto.hpp"
-#include "sluice/csv.hpp"
 #include "sluice/fields.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/json.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -15,11 +15,9 @@ using Json = nlohmann::json;
 
 constexpr std::int64_t most_sales = 10'000;
 constexpr std::int64_t largest_total = 1'000'000'000;
-constexpr std::int64_t largest_page = 1000;
 constexpr Error not_configured{404, "sales_not_configured", "no location has a seckill_ directive"};
 constexpr Error too_many_sales{409, "too_many_sales", "there are 10,000 sales; delete some first"};
 
-Json unless_zero(std::int64_t seconds) { return seconds == 0 ? Json{} : Json(seconds); }
 Json unless_empty(RedisValue text) { return text.text().empty() ? Json{} : Json(text.text()); }
 
 // From a reply of manage.lua.
@@ -42,14 +40,6 @@ Json describe(std::string_view sale, RedisValue reply) {
           {"notify_url", unless_empty(reply[4][0])},
           {"notify_error", standing.notifies ? unless_empty(reply[4][2]) : Json{}}};
 }
-
-std::optional<Error> fault_in(const RedisResult& result) {
-  if (!result.ok()) return errors::redis_unavailable;
-  const std::string_view refusal = result.value()[1].text();
-  return refusal.empty() ? std::nullopt : std::optional{refusal_named(refusal)};
-}
-
-const RedisWords reading{"read"};
 
 std::string new_secret() { return "whsec_" + to_base64(random_bytes(32)); }
 
@@ -95,8 +85,7 @@ Task<Verdict> list(Shop& shop, AdminCall& call) {
   const RedisValue ids = listed.value();
   const std::size_t count = std::min(ids.size(), static_cast<std::size_t>(limit));
   std::vector<Task<RedisResult>> readings;
-  for (std::size_t i = 0; i < count; ++i)
-    readings.push_back(shop.books.run(Books::Script::manage, ids[i].text(), reading));
+  for (std::size_t i = 0; i < count; ++i) readings.push_back(shop.books.read(ids[i].text()));
   Json sales = Json::array();
   for (std::size_t i = 0; i < count; ++i) {
     const RedisResult result = co_await readings[i];
@@ -108,14 +97,14 @@ Task<Verdict> list(Shop& shop, AdminCall& call) {
 }
 
 Task<Verdict> read(Shop& shop, AdminCall& call) {
-  const RedisResult result = co_await shop.books.run(Books::Script::manage, call.parameters[0], reading);
+  const RedisResult result = co_await shop.books.read(call.parameters[0]);
   const std::optional<Error> fault = fault_in(result);
   co_return fault ? call.exchange.fail(*fault)
                   : call.exchange.respond_data(describe(call.parameters[0], result.value()));
 }
 
 Task<Verdict> read_secret(Shop& shop, AdminCall& call) {
-  const RedisResult result = co_await shop.books.run(Books::Script::manage, call.parameters[0], reading);
+  const RedisResult result = co_await shop.books.read(call.parameters[0]);
   const std::optional<Error> fault = fault_in(result);
   co_return fault ? call.exchange.fail(*fault)
                   : call.exchange.respond_data({{"notify_secret", result.value()[4][1].text()}});
@@ -125,9 +114,13 @@ Task<Verdict> put(Shop& shop, AdminCall& call) {
   const std::string_view sale = call.parameters[0];
   if (sale.size() > longest_sale_id || !is_utf8(sale)) throw BadInput{"a sale's id must be UTF-8 of at most 128 bytes"};
   const Json given = read_fields(call.exchange);
+  const Fields fields{given};
   RedisWords arguments;
-  arguments.add("put").add(to_hex(random_bytes(8))).add(new_secret()).add_all(read_settings(Fields{given}));
-  if (Fields{given}.find("total")) {
+  arguments.add("put").add(to_hex(random_bytes(8))).add(new_secret()).add_all(read_settings(fields));
+  // The script checks this too, but by then a new sale is in the catalog.
+  if (const auto end = fields.time("ends_at").value_or(0); end > 0 && end <= fields.time("starts_at").value_or(0))
+    co_return call.exchange.fail(refusal_named("bad_window"));
+  if (fields.find("total")) {
     // First, so that no sale exists which nobody tends.
     const RedisResult listed = co_await shop.books.change_catalog("add", sale, most_sales);
     if (!listed.ok() || listed.value().integer() == 0)
@@ -141,69 +134,11 @@ Task<Verdict> put(Shop& shop, AdminCall& call) {
 
 Task<Verdict> remove(Shop& shop, AdminCall& call) {
   const std::string_view sale = call.parameters[0];
-  const Json query{{"force", call.exchange.query("force").value_or("")}};
-  const RedisWords arguments{Fields{query}.flag("force").value_or(false) ? "delete all" : "delete"};
+  const RedisWords arguments{query_flag(call.exchange, "force", false) ? "delete all" : "delete"};
   const RedisResult result = co_await shop.books.run(Books::Script::manage, sale, arguments);
   const std::optional<Error> fault = fault_in(result);
   if (!fault || fault->status == 404) co_await shop.books.change_catalog("remove", sale, 0);
   co_return fault ? call.exchange.fail(*fault) : call.exchange.respond_data({{"id", sale}, {"deleted", true}});
-}
-
-Task<Verdict> send_orders_as_csv(Shop& shop, std::string_view sale, std::string cursor, Exchange& exchange) {
-  std::string piece;
-  append_csv_row(piece, {"id", "sale", "user", "quantity", "confirmed_at", "uncertain"});
-  for (bool ended = false; !ended; piece.clear()) {
-    const RedisResult page = co_await shop.books.list_orders(sale, cursor, largest_page);
-    if (!page.ok()) co_return exchange.fail(errors::redis_unavailable);
-    for (std::size_t i = 0; i < page.value().size(); ++i) {
-      const Order order = Order::of(page.value()[i]);
-      append_csv_row(piece, {order.token, sale, order.user, std::to_string(order.quantity), rfc3339(order.confirmed_at),
-                             order.uncertain ? "true" : "false"});
-      cursor = order.place;
-    }
-    if (!exchange.head_sent()) {
-      exchange.begin_stream("text/csv; charset=utf-8");
-      exchange.response.headers.set("Content-Disposition", R"(attachment; filename="orders.csv")");
-    }
-    ended = page.value().size() < largest_page;
-    const bool delivered = co_await exchange.stream(piece, ended);
-    if (!delivered) co_return Verdict::drop;
-  }
-  co_return Verdict::respond;
-}
-
-Task<Verdict> list_orders(Shop& shop, AdminCall& call) {
-  Exchange& exchange = call.exchange;
-  const std::string_view sale = call.parameters[0];
-  const bool accepts_csv = exchange.request.headers.find("Accept").value_or("").starts_with("text/csv");
-  const std::string format = lower_case(exchange.query("format").value_or(accepts_csv ? "csv" : "json"));
-  if (format != "csv" && format != "json") throw BadInput{"format must be json or csv"};
-  const std::int64_t limit = query_integer(exchange, "limit", 1, largest_page, 100);
-  std::string cursor = exchange.query("cursor").value_or("");
-  std::string_view sequence = cursor;
-  if (!cursor.empty() &&
-      !(parse_integer<std::uint64_t>(take_until(sequence, '-')) && parse_integer<std::uint32_t>(sequence)))
-    throw BadInput{"cursor must be an earlier page's next_cursor"};
-
-  const RedisResult about = co_await shop.books.run(Books::Script::manage, sale, reading);
-  const std::int64_t total = about.value()[2].integer();
-  // Orders that have outlived their sale's other keys can still be read.
-  if (const std::optional<Error> fault = fault_in(about); fault && total == 0) co_return exchange.fail(*fault);
-  if (format == "csv") {
-    const Verdict verdict = co_await send_orders_as_csv(shop, sale, cursor, exchange);
-    co_return verdict;
-  }
-  const RedisResult page = co_await shop.books.list_orders(sale, cursor, limit + 1);
-  if (!page.ok()) co_return exchange.fail(errors::redis_unavailable);
-  Json orders = Json::array();
-  for (std::size_t i = 0; i < std::min(page.value().size(), static_cast<std::size_t>(limit)); ++i) {
-    const Order order = Order::of(page.value()[i]);
-    orders.push_back(order.describe(sale));
-    cursor = order.place;
-  }
-  co_return exchange.respond_data({{"orders", orders},
-                                   {"total", total},
-                                   {"next_cursor", page.value().size() > orders.size() ? Json(cursor) : Json{}}});
 }
 
 }  // namespace

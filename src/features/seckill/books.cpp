@@ -87,6 +87,17 @@ nlohmann::json Order::describe(std::string_view sale) const {
           {"uncertain", uncertain}};
 }
 
+std::optional<Error> fault_in(const RedisResult& result) {
+  if (!result.ok()) return errors::redis_unavailable;
+  const std::string_view refusal = result.value()[1].text();
+  return refusal.empty() ? std::nullopt : std::optional{refusal_named(refusal)};
+}
+
+Task<RedisResult> Books::read(std::string_view sale) {
+  static const RedisWords reading{"read"};
+  return run(Script::manage, sale, reading);
+}
+
 RedisWords Books::keys_of(std::string_view sale) const {
   static constexpr ByteSet unsafe_in_tag = ByteSet{}.with("{}%");
   std::string start = redis_->prefix() + "sale:1:{";

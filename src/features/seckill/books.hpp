@@ -5,6 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "sluice/error.hpp"
 #include "sluice/near_cache.hpp"
 
 namespace sluice::features::seckill {
@@ -61,6 +62,7 @@ class Books {
 
   // The reply's first element is a Standing.
   Task<RedisResult> run(Script script, std::string_view sale, const RedisWords& arguments);
+  Task<RedisResult> read(std::string_view sale);
   // The arguments are those of vouch.lua.
   Task<RedisResult> vouch(std::string_view sale, const RedisWords& arguments, std::int64_t replicas);
   Task<RedisResult> change_catalog(std::string_view action, std::string_view sale, std::int64_t number);
@@ -77,5 +79,8 @@ class Books {
   std::shared_ptr<Redis> redis_;
   std::shared_ptr<NearCache> cache_;
 };
+
+// Why a call of manage.lua failed or was refused, if it was.
+std::optional<Error> fault_in(const RedisResult& result);
 
 }  // namespace sluice::features::seckill

@@ -9,8 +9,6 @@
 namespace sluice::features::seckill {
 namespace {
 
-constexpr Duration usual_order_timeout{120'000};
-
 // One request's use of a token, which ends before its reply's head goes out.
 class Use final : public ReplyTap {
  public:
@@ -117,10 +115,10 @@ class Check final : public Handler {
 
 }  // namespace
 
-RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<Shop> shop, RouteBuilder& route) {
+RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<Shop> shop, Duration order_timeout,
+                                    Loader& loader) {
   const Options options{directive, 0, {"sale=", "user=", "token=", "confirm"}};
-  return std::make_shared<Check>(options, shop, route.duration("seckill_order_timeout", usual_order_timeout),
-                                 route.loader());
+  return std::make_shared<Check>(options, shop, order_timeout, loader);
 }
 
 Value checked_quantity(Exchange& exchange) {

@@ -125,7 +125,7 @@ Task<std::string> Courier::deliver(const std::string& sale, Order order, const H
                     {"Idempotency-Key", order.token}};
   const Fetched reply = co_await fetch(dialer, request);
   if (reply.status >= 200 && reply.status < 300) co_return "";
-  co_return reply.status == 0 ? reply.failure : fmt::format("status {}", reply.status);
+  co_return reply.outcome();
 }
 
 }  // namespace sluice::features::seckill

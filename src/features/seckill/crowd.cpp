@@ -1,7 +1,8 @@
 #include "features/seckill/crowd.hpp"
 
-#include <boost/crc.hpp>
 #include <boost/endian/conversion.hpp>
+
+#include "sluice/crypto.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -14,11 +15,7 @@ constexpr std::size_t tail_size = 16;
 
 }  // namespace
 
-std::uint32_t hash_of_user(std::string_view user) {
-  boost::crc_32_type crc;
-  crc.process_bytes(user.data(), user.size());
-  return crc.checksum();
-}
+std::uint32_t hash_of_user(std::string_view user) { return crc32(user); }
 
 bool Crowd::Winners::may_include(std::string_view user) const {
   return std::ranges::binary_search(sorted, hash_of_user(user));

@@ -6,6 +6,8 @@
 namespace sluice::features::seckill {
 namespace {
 
+constexpr Duration usual_order_timeout{120'000};
+
 class FlashSales final : public Feature, public AdminRoutes {
  public:
   void declare(Registry& registry) override {
@@ -27,8 +29,9 @@ class FlashSales final : public Feature, public AdminRoutes {
       route.set_content(make_settlement("confirm", *directive, shop_of(route), loader), *directive);
     if (const Directive* directive = route.own("seckill_cancel"))
       route.set_content(make_settlement("cancel", *directive, shop_of(route), loader), *directive);
+    const Duration order_timeout = route.duration("seckill_order_timeout", usual_order_timeout);
     if (const Directive* directive = route.inherited("seckill_check"); directive && (*directive)[0] != "off")
-      route.guard(make_check(*directive, shop_of(route), route), *directive);
+      route.guard(make_check(*directive, shop_of(route), order_timeout, loader), *directive);
   }
 
   std::vector<AdminRoute> admin_routes() const override {

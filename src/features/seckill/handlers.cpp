@@ -69,7 +69,7 @@ class Status final : public Handler {
       : shop_(shop), sale_(options, "sale", longest_sale_id, loader) {}
 
   Step run(Exchange& exchange) const override {
-    if (exchange.request.method != "GET" && !exchange.request.is_head()) return exchange.refuse_method("GET, HEAD");
+    if (!exchange.request.is_get_or_head()) return exchange.refuse_method("GET, HEAD");
     exchange.response.headers.add("Cache-Control", "no-store");
     std::optional<Error> fault;
     const std::string_view sale = sale_.read(exchange, fault);

@@ -6,7 +6,6 @@
 #include "features/shortlink/create_route.hpp"
 #include "features/shortlink/draft.hpp"
 #include "features/shortlink/qr.hpp"
-#include "features/shortlink/redirect.hpp"
 #include "features/shortlink/scan.hpp"
 #include "features/shortlink/statistics.hpp"
 #include "features/shortlink/transfer.hpp"

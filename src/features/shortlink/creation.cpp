@@ -40,8 +40,8 @@ class Creation {
         expiry_was_chosen_(link_.expires_at != 0) {
     const bool is_new = link_.created_microseconds == 0;
     if (is_new) link_.created_microseconds = new_creation_time();
-    if (is_new && !expiry_was_chosen_ && site.lifetime > 0)
-      link_.expires_at = std::max(link_.created_at() + 1, link_.starts_at) + site.lifetime;
+    if (is_new && !expiry_was_chosen_ && site.settings.lifetime > 0)
+      link_.expires_at = std::max(link_.created_at() + 1, link_.starts_at) + site.settings.lifetime;
     link_.id = new_id();
     draft.reuse = draft.reuse && link_.max_visits == 0;
   }
@@ -58,11 +58,11 @@ class Creation {
     std::int64_t skip = 0;
     for (int collisions = 0, unreachable = 0;
          !created && collisions < most_collisions && unreachable < most_unreachable_codes;) {
-      std::optional<std::string> code = co_await service_.codes.next(site_.scrambles, std::exchange(skip, 0));
+      std::optional<std::string> code = co_await service_.codes.next(site_.settings.scrambles, std::exchange(skip, 0));
       if (!code) co_return Created{errors::redis_unavailable};
       if (!site_.routes(*code, exchange_)) {
         // Sequential codes that a prefix location hides come in long runs.
-        if (++unreachable > 8 && !site_.scrambles) skip = std::int64_t{1} << std::min(unreachable - 8, 24);
+        if (++unreachable > 8 && !site_.settings.scrambles) skip = std::int64_t{1} << std::min(unreachable - 8, 24);
         continue;
       }
       link_.code = std::move(*code);
@@ -75,7 +75,7 @@ class Creation {
   }
 
  private:
-  bool takes_any_expiry() const { return !expiry_was_chosen_ && site_.lifetime > 0; }
+  bool takes_any_expiry() const { return !expiry_was_chosen_ && site_.settings.lifetime > 0; }
 
   bool can_stand_in(const Link& other) const {
     const bool same_expiry = other.expires_at == link_.expires_at || takes_any_expiry();

@@ -36,10 +36,7 @@ Task<Verdict> export_links(const Site& site, Exchange& exchange) {
     if (links) usages = co_await usages_of(*links, store);
     if (!usages) co_return exchange.fail(errors::redis_unavailable);
     for (std::size_t i = 0; i < links->size(); ++i) append_row(piece, *(*links)[i], (*usages)[i], base_url);
-    if (!exchange.head_sent()) {
-      exchange.begin_stream("text/csv; charset=utf-8");
-      exchange.response.headers.set("Content-Disposition", R"(attachment; filename="links.csv")");
-    }
+    begin_csv(exchange, "links.csv");
     const bool delivered = co_await exchange.stream(piece, scan.ended());
     if (!delivered) co_return Verdict::drop;
     piece.clear();

@@ -58,8 +58,7 @@ class Import {
  public:
   Import(const Site& site, Exchange& exchange)
       : site_(site), exchange_(exchange), store_(site.service(exchange).store) {
-    const Json query{{"dry_run", exchange.query("dry_run").value_or("")}};
-    dry_run_ = Fields{query}.flag("dry_run").value_or(exchange.query("dry_run").has_value());
+    dry_run_ = query_flag(exchange, "dry_run", true);
     const std::string dates = lower_case(exchange.query("dates").value_or(""));
     const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown},
                                                   {"dmy", DateOrder::day_first},

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include <boost/crc.hpp>
+#include "sluice/crypto.hpp"
 
 namespace sluice::features::shortlink {
 
@@ -18,11 +18,7 @@ class Keys {
     for (std::size_t i = 0; i < partitions; ++i) partition_starts_[i] = start_ + "{links-" + std::to_string(i) + "}:";
   }
 
-  static std::size_t partition_of(std::string_view code) {
-    boost::crc_32_type crc;
-    crc.process_bytes(code.data(), code.size());
-    return crc.checksum() % partitions;
-  }
+  static std::size_t partition_of(std::string_view code) { return crc32(code) % partitions; }
 
   std::string link(std::string_view code) const { return of(partition_of(code), "l:", code); }
   std::string statistics(std::string_view code) const { return of(partition_of(code), "s:", code); }

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "features/shortlink/redirect.hpp"
 #include "sluice/fields.hpp"
 
 namespace sluice::features::shortlink {

@@ -25,7 +25,7 @@ bool is_prefetch(const Headers& headers) {
 }  // namespace
 
 Step Redirect::run(Exchange& exchange) const {
-  if (exchange.request.method != "GET" && !exchange.request.is_head()) return exchange.refuse_method("GET, HEAD");
+  if (!exchange.request.is_get_or_head()) return exchange.refuse_method("GET, HEAD");
   exchange.response.headers.set("Cache-Control", "private, no-store");
   const std::string_view code = code_.render(exchange);
   const Found* known = site_.service(exchange).store.recall(code);

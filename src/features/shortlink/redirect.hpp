@@ -4,8 +4,6 @@
 
 namespace sluice::features::shortlink {
 
-inline constexpr Error link_not_found{404, "link_not_found", "short code not found"};
-
 class Redirect final : public Handler {
  public:
   Redirect(const Site& site, Template code, std::shared_ptr<const Countries> countries)

@@ -23,10 +23,8 @@ std::string path_before_code(const Directive& location) {
   return first == std::string_view::npos ? "/" : std::string{pattern.substr(first, pattern.rfind('/') + 1 - first)};
 }
 
-Site::Site(RouteBuilder& route, const Entrances& entrances) : block_(route.block()), entrances_(entrances) {
-  const RedisHandle redis = redis_for(route.loader(), block_);
-  redis_name_ = redis.name;
-  service_ = Service::in(redis, route.duration("shortlink_keep_expired", default_keep_expired), route.loader());
+SiteSettings::SiteSettings(RouteBuilder& route)
+    : keep_expired(route.duration("shortlink_keep_expired", default_keep_expired)) {
   if (const Directive* ttl = route.inherited("shortlink_ttl"); ttl && (*ttl)[0] != "never") {
     lifetime = std::chrono::ceil<std::chrono::seconds>((*ttl)[0].duration()).count();
   }
@@ -36,17 +34,24 @@ Site::Site(RouteBuilder& route, const Entrances& entrances) : block_(route.block
     const std::optional<HttpUrl> url = HttpUrl::parse((*base)[0].text());
     if (!url || url->target.find('$') != std::string::npos)
       (*base)[0].fail_expecting("a URL such as https://s.example.com");
-    origin_ = (url->secure ? "https://" : "http://") + url->authority;
-    host_ = lower_case(url->server.host);
-    if (url->target != "/") path_ = url->target + (url->target.ends_with('/') || url->target.ends_with('=') ? "" : "/");
+    origin = (url->secure ? "https://" : "http://") + url->authority;
+    host = lower_case(url->server.host);
+    if (url->target != "/") path = url->target + (url->target.ends_with('/') || url->target.ends_with('=') ? "" : "/");
   }
+}
+
+Site::Site(RouteBuilder& route, SiteSettings given, const Entrances& entrances)
+    : settings(std::move(given)), block_(route.block()), entrances_(entrances) {
+  const RedisHandle redis = redis_for(route.loader(), block_);
+  redis_name_ = redis.name;
+  service_ = Service::in(redis, settings.keep_expired, route.loader());
 }
 
 void Site::find_entrance() {
   // The base URL's server is best, and then this location's own. Ties go by the order in the file.
   const auto rank = [this](const Directive& location) {
     const Directive* server = location.enclosing("server");
-    return std::tuple{!host_.empty() && is_named(*server, host_), server == block_.enclosing("server"),
+    return std::tuple{!settings.host.empty() && is_named(*server, settings.host), server == block_.enclosing("server"),
                       -location.position.line};
   };
   const Directive* best = nullptr;
@@ -55,20 +60,20 @@ void Site::find_entrance() {
     best = location;
     entrance_ = &entrance;
   }
-  if (path_.empty()) path_ = entrance_ ? entrance_->path : "/";
+  if (settings.path.empty()) settings.path = entrance_ ? entrance_->path : "/";
 }
 
 std::string Site::base_url(const Exchange& exchange) const {
-  if (!origin_.empty()) return origin_ + path_;
+  if (!settings.origin.empty()) return settings.origin + settings.path;
   std::string url = exchange.connection->tls ? "https://" : "http://";
   const std::optional<std::string_view> host = exchange.request.headers.find("Host");
-  return url.append(host ? *host : std::string_view{exchange.connection->local.text()}).append(path_);
+  return url.append(host ? *host : std::string_view{exchange.connection->local.text()}).append(settings.path);
 }
 
 bool Site::routes(std::string_view code, Exchange& exchange) const {
   if (!entrance_) return true;
-  return entrance_->probe.reaches(host_.empty() ? exchange.request.host : host_, path_ + std::string{code}, exchange,
-                                  [this, &code](Exchange& probe) {
+  return entrance_->probe.reaches(settings.host.empty() ? exchange.request.host : settings.host,
+                                  settings.path + std::string{code}, exchange, [this, &code](Exchange& probe) {
                                     const auto reached = entrances_.find(&probe.block());
                                     return reached != entrances_.end() && reached->second.redis == redis_name_ &&
                                            reached->second.code.render(probe) == code;

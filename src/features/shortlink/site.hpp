@@ -22,10 +22,21 @@ using Entrances = std::map<const Directive*, Entrance>;  // by location
 
 std::string path_before_code(const Directive& location);
 
-// The settings of one location that has to do with links.
+struct SiteSettings {
+  explicit SiteSettings(RouteBuilder& route);
+
+  Duration keep_expired;
+  std::int64_t lifetime = 0;  // in seconds
+  bool scrambles = true;
+  std::string origin;  // empty for the request's own
+  std::string host;
+  std::string path;
+};
+
+// One location that has to do with links.
 class Site {
  public:
-  Site(RouteBuilder& route, const Entrances& entrances);
+  Site(RouteBuilder& route, SiteSettings given, const Entrances& entrances);
   // Once every location has been compiled.
   void find_entrance();
 
@@ -38,8 +49,7 @@ class Site {
   // Whether this code's short URL would reach a redirect, and be taken for this code. True where none is configured.
   bool routes(std::string_view code, Exchange& exchange) const;
 
-  std::int64_t lifetime = 0;  // in seconds
-  bool scrambles = true;
+  SiteSettings settings;
 
  private:
   const Directive& block_;
@@ -47,9 +57,6 @@ class Site {
   const Entrance* entrance_ = nullptr;
   std::string redis_name_;
   PerWorker<Service> service_;
-  std::string origin_;  // empty for the request's own
-  std::string host_;
-  std::string path_;
 };
 
 }  // namespace sluice::features::shortlink

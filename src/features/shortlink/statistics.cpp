@@ -2,15 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "features/shortlink/redirect.hpp"
+#include "sluice/json.hpp"
 #include "sluice/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
 
 using Json = nlohmann::json;
-
-Json unless_zero(std::int64_t number) { return number == 0 ? Json{} : Json(number); }
 
 Json describe_visits(RedisValue stored, const std::string& code) {
   Json visits = Json::array();

@@ -4,10 +4,13 @@
 
 #include "features/shortlink/keys.hpp"
 #include "features/shortlink/link.hpp"
+#include "sluice/error.hpp"
 #include "sluice/near_cache.hpp"
 #include "sluice/turn_batcher.hpp"
 
 namespace sluice::features::shortlink {
+
+inline constexpr Error link_not_found{404, "link_not_found", "short code not found"};
 
 struct Found {
   bool available = false;  // whether Redis answered

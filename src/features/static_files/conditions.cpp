@@ -35,10 +35,7 @@ int judge_preconditions(const Headers& request, const Validators& file, Modified
   } else if (const auto date = request.find("If-Unmodified-Since")) {
     if (parse_http_date(*date).value_or(file.modified) < file.modified) return 412;
   }
-  if (const auto tags = request.find("If-None-Match")) return lists_entity_tag(*tags, file.etag, true) ? 304 : 200;
-  const auto date = request.find("If-Modified-Since");
-  const std::optional<std::time_t> since = date && rule != ModifiedSince::off ? parse_http_date(*date) : std::nullopt;
-  return since && (*since == file.modified || (rule == ModifiedSince::before && *since > file.modified)) ? 304 : 200;
+  return is_not_modified(request, file.etag, rule, [&file] { return std::optional{file.modified}; }) ? 304 : 200;
 }
 
 bool range_applies(const Headers& request, const Validators& file) {

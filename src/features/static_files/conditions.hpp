@@ -6,12 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/message.hpp"
+#include "sluice/not_modified.hpp"
 
 // Conditional and range requests, with no I/O.
 namespace sluice::features::static_files {
-
-enum class ModifiedSince { off, exact, before };
 
 struct Validators {
   std::string_view etag;  // empty if there is none

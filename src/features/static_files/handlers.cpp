@@ -19,7 +19,7 @@ Step ServeFile::run(Exchange& exchange) const {
   OpenFile file = root_->open(root_->wanted_by(exchange), exchange);
   if (file.is_folder()) return exchange.redirect_to_folder();
   if (!file.is_file()) return refuse(file, exchange);
-  if (request.method != "GET" && !request.is_head()) return exchange.refuse_method("GET, HEAD");
+  if (!request.is_get_or_head()) return exchange.refuse_method("GET, HEAD");
   return send_file(std::move(file), settings_, exchange);
 }
 
@@ -45,7 +45,8 @@ TryFiles::TryFiles(const Directive& directive, std::shared_ptr<const Root> root,
     candidates_.push_back({route.loader().compile(name.slice(0, name.text().size() - (is_folder ? 1 : 0))), is_folder});
   }
   const Argument& last = directive.args.back();
-  if (last.text().starts_with('=')) fallback_status_ = static_cast<int>(last.slice(1).integer(200, 999));
+  if (last.text().starts_with('='))
+    fallback_reply_.emplace(directive.name, static_cast<int>(last.slice(1).integer(200, 999)), Template{});
   fallback_ = route.loader().compile(last);
   if (last.text().starts_with('@') && fallback_.constant()) route.require_named_location(last);
 }
@@ -65,8 +66,7 @@ Step TryFiles::run(Exchange& exchange) const {
     }
     return Verdict::next;
   }
-  if (fallback_status_ == 0) return exchange.redirect_internally(fallback_.render(exchange));
-  return fallback_status_ >= 400 ? exchange.fail(fallback_status_) : exchange.respond(fallback_status_, "");
+  return fallback_reply_ ? fallback_reply_->give(exchange) : exchange.redirect_internally(fallback_.render(exchange));
 }
 
 }  // namespace sluice::features::static_files

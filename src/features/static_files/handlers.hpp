@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "features/static_files/file_reply.hpp"
+#include "sluice/fixed_reply.hpp"
 
 namespace sluice::features::static_files {
 
@@ -39,7 +40,7 @@ class TryFiles final : public Handler {
   std::shared_ptr<const Root> root_;
   std::vector<Candidate> candidates_;
   Template fallback_;
-  int fallback_status_ = 0;
+  std::optional<FixedReply> fallback_reply_;
 };
 
 }  // namespace sluice::features::static_files

@@ -1,0 +1,44 @@
+#include "features/cache/admin_routes.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "sluice/fields.hpp"
+
+namespace sluice::features::cache {
+namespace {
+
+Verdict totals(const Counts& counts, bool is_configured, Exchange& exchange) {
+  nlohmann::json data{{"configured", is_configured}};
+  for (std::size_t i = 0; i < status_names.size(); ++i)
+    data[lower_case(status_names[i])] = is_configured ? counts[i]->value() : 0;
+  return exchange.respond_data(data);
+}
+
+Task<Verdict> purge(const Shelves& shelves, Exchange& exchange) {
+  const std::optional<std::string> key = exchange.query("key");
+  const std::optional<std::string> prefix = exchange.query("prefix");
+  if (key.has_value() == prefix.has_value() || key == "") throw BadInput{"give either key or prefix"};
+  if (shelves.empty()) co_return exchange.fail({404, "cache_not_configured", "no location has a cache directive"});
+  std::int64_t total = 0;
+  for (const auto& [identity, shelf] : shelves) {
+    Purger& purger = exchange.local(shelf).purger();
+    const Task<Purger::Count> purging = key ? purger.purge(*key) : purger.purge_prefix(*prefix);
+    const Purger::Count count = co_await purging;
+    if (!count) co_return exchange.fail(errors::redis_unavailable);
+    total += *count;
+  }
+  co_return exchange.respond_data({{"purged", total}});
+}
+
+}  // namespace
+
+std::vector<AdminRoute> cache_routes(const Shelves& shelves, const Counts& counts) {
+  const std::vector<ApiField> reach{{"key", "string", "One key"},
+                                    {"prefix", "string", "Every key that starts so; empty for all"}};
+  const auto on_get = [&](AdminCall& call) { return totals(counts, !shelves.empty(), call.exchange); };
+  const auto on_delete = [&](AdminCall& call) { return purge(shelves, call.exchange); };
+  return {{"GET", "cache", {"readCache", "This gateway's hits and misses"}, on_get},
+          {"DELETE", "cache", {"purgeCache", "Purge on every gateway", reach}, on_delete}};
+}
+
+}  // namespace sluice::features::cache

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "sluice/redis.hpp"
+#include "sluice/route_builder.hpp"
+
+namespace sluice::features::redis_call {
+
+// A `redis_script` or `redis_guard`, apart from the Redis that it runs on.
+struct Script {
+  Script(const Directive& directive, Loader& loader);
+
+  const Directive& source;
+  RedisScript code;
+  std::vector<Template> keys;
+  std::vector<Template> arguments;
+  std::optional<int> refusal;  // makes it a guard
+};
+
+RouteBuilder::HandlerPtr make_command(const Directive& directive, RouteBuilder& route);
+RouteBuilder::HandlerPtr make_script_call(std::shared_ptr<const Script> script, RouteBuilder& route);
+
+}  // namespace sluice::features::redis_call

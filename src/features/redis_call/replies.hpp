@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sluice/exchange.hpp"
+#include "sluice/redis.hpp"
+
+namespace sluice::features::redis_call {
+
+// `source` is where to look for the mistake.
+Verdict fail(const RedisResult& result, std::string source, Exchange& exchange);
+Verdict respond_with(RedisValue value, Exchange& exchange);
+
+}  // namespace sluice::features::redis_call
