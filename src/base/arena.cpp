@@ -1,6 +1,5 @@
 #include "sluice/arena.hpp"
 
-#include <algorithm>
 #include <charconv>
 
 namespace sluice {
@@ -16,7 +15,8 @@ std::string_view Arena::join(std::initializer_list<std::string_view> pieces) {
   for (const std::string_view piece : pieces) size += piece.size();
   char* const joined = allocate_text(size);
   char* end = joined;
-  for (const std::string_view piece : pieces) end = std::ranges::copy(piece, end).out;
+  // Not std::ranges::copy, which g++ 12 runs a byte at a time.
+  for (const std::string_view piece : pieces) end += piece.copy(end, piece.size());
   return {joined, size};
 }
 

@@ -11,10 +11,10 @@ std::span<char> Buffer::prepare(std::size_t least) {
     if (unread.size() + least > capacity_) {
       capacity_ = 2 * unread.size() + least;
       auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
-      std::ranges::copy(unread, larger.get());
+      std::copy(unread.begin(), unread.end(), larger.get());
       storage_ = std::move(larger);
     } else {
-      std::ranges::copy(unread, storage_.get());
+      std::copy(unread.begin(), unread.end(), storage_.get());
     }
     begin_ = 0;
     end_ = unread.size();

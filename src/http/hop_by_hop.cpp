@@ -8,7 +8,7 @@ namespace {
 
 bool is_always_hop_by_hop(std::string_view name) {
   // Content-Length is among them because every body is framed anew.
-  constexpr std::string_view names[] = {
+  static constexpr std::string_view names[] = {
       "Connection", "Content-Length",    "Keep-Alive", "Proxy-Connection",    "TE",
       "Trailer",    "Transfer-Encoding", "Upgrade",    "Proxy-Authorization", "Proxy-Authenticate"};
   return std::ranges::any_of(names, [name](std::string_view known) { return equals_ignoring_case(name, known); });

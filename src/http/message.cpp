@@ -19,7 +19,7 @@ void Headers::set(std::string_view name, std::string_view value) {
 }
 
 void Headers::remove(std::string_view name) {
-  remove_if([name](const Field& field) { return equals_ignoring_case(field.name, name); });
+  if (find(name)) remove_if([name](const Field& field) { return equals_ignoring_case(field.name, name); });
 }
 
 bool is_field_name(std::string_view name) {

@@ -12,24 +12,28 @@ constexpr auto npos = std::string_view::npos;
 
 // The host of "host[:port]", in lower case and without a final dot.
 std::optional<std::string_view> host_of(std::string_view authority, Arena& arena) {
-  static constexpr ByteSet allowed =
-      ByteSet{}.with_range('a', 'z').with_range('A', 'Z').with_range('0', '9').with("-._~%!$&'()*+,;=");
+  static constexpr ByteSet plain = ByteSet{}.with_range('a', 'z').with_range('0', '9').with("-._~%!$&'()*+,;=");
+  bool may_have_capitals = authority.starts_with('[');
   std::string_view host;
   if (authority.starts_with('[')) {
     host = authority.substr(0, authority.find(']') + 1);
     if (host.empty() || !IpAddress::parse(host.substr(1, host.size() - 2))) return std::nullopt;
   } else {
     host = authority.substr(0, authority.find(':'));
-    if (!std::ranges::all_of(host, [](char c) { return allowed.contains(c); }) || host.find("..") != npos) {
-      return std::nullopt;
+    char previous = 0;
+    for (const char c : host) {
+      if (c == '.' && previous == '.') return std::nullopt;
+      previous = c;
+      if (plain.contains(c)) continue;
+      if (!is_letter(c)) return std::nullopt;
+      may_have_capitals = true;
     }
   }
   const std::string_view port = authority.substr(host.size());
   if (!port.empty() && (port[0] != ':' || !std::ranges::all_of(port.substr(1), is_digit))) return std::nullopt;
   if (host.ends_with('.')) host.remove_suffix(1);
   if (host.empty()) return std::nullopt;
-  if (std::ranges::all_of(host, [](char c) { return to_lower(c) == c; })) return host;
-  return arena.keep(lower_case(host));
+  return may_have_capitals ? arena.keep(lower_case(host)) : host;
 }
 
 std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {

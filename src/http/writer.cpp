@@ -1,6 +1,7 @@
 #include "http/writer.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <ctime>
 #include <utility>
 
@@ -24,20 +25,57 @@ std::string_view date_line() {
   return line;
 }
 
+// Eight bytes at a time. A tab counts too, though it needs no encoding.
+bool has_control_byte(std::string_view text) {
+  constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
+  std::uint64_t word = 0;
+  if (text.size() < sizeof word) return unsafe_in::header.find_in(text) != text.size();
+  const auto is_below = [](std::uint64_t bytes, int bound) { return (bytes - ones * bound) & ~bytes & ones * 0x80; };
+  std::uint64_t found = 0;
+  for (std::size_t at = 0; at < text.size(); at += sizeof word) {
+    std::memcpy(&word, text.data() + std::min(at, text.size() - sizeof word), sizeof word);
+    found |= is_below(word, ' ') | is_below(word ^ (ones * 0x7f), 1);
+  }
+  return found != 0;
+}
+
+std::size_t size_of(const Field& field) { return field.name.size() + field.value.size() + 4; }
+
+char* write_field(char* end, const Field& field) {
+  end += field.name.copy(end, field.name.size());
+  end = std::copy_n(": ", 2, end);
+  end += field.value.copy(end, field.value.size());
+  return std::copy_n("\r\n", 2, end);
+}
+
+// Grows the text once, unless a value has to be encoded.
+void append_fields(std::string& out, const Headers& fields) {
+  std::size_t size = 0;
+  bool are_plain = true;
+  for (const Field& field : fields) {
+    size += size_of(field);
+    are_plain &= !has_control_byte(field.value);
+  }
+  if (!are_plain) {
+    for (const Field& field : fields) append_field(out, field.name, field.value);
+    return;
+  }
+  out.resize(out.size() + size);
+  char* end = out.data() + out.size() - size;
+  for (const Field& field : fields) end = write_field(end, field);
+}
+
 }  // namespace
 
 void append_field(std::string& out, std::string_view name, std::string_view value) {
-  if (unsafe_in::header.find_in(value) != value.size()) {
-    std::string encoded;
-    append_percent_encoded(encoded, value, unsafe_in::header);
-    return append_field(out, name, encoded);
+  if (has_control_byte(value)) {
+    append_percent_encoded(out.append(name).append(": "), value, unsafe_in::header);
+    out += "\r\n";
+    return;
   }
   const std::size_t start = out.size();
-  out.resize(start + name.size() + value.size() + 4);
-  char* end = std::ranges::copy(name, out.data() + start).out;
-  end = std::copy_n(": ", 2, end);
-  end = std::ranges::copy(value, end).out;
-  std::copy_n("\r\n", 2, end);
+  out.resize(start + size_of({name, value}));
+  write_field(out.data() + start, {name, value});
 }
 
 void append_response_head(std::string& out, const Response& response, const ReplyFraming& framing) {
@@ -47,7 +85,7 @@ void append_response_head(std::string& out, const Response& response, const Repl
   out += response.reason.empty() ? reason_phrase(response.status) : response.reason;
   out += response.headers.find("Server") ? "\r\n" : "\r\nServer: sluice\r\n";
   if (!response.headers.find("Date")) out += date_line();
-  for (const Field& field : response.headers) append_field(out, field.name, field.value);
+  append_fields(out, response.headers);
   if (framing.content_length) {
     out += "Content-Length: ";
     append_integer(out, static_cast<std::int64_t>(*framing.content_length));

@@ -19,7 +19,7 @@ std::string_view Template::render(Exchange& exchange) const {
   for (std::size_t i = 0; i < parts_.size(); ++i) size += std::construct_at(pieces + i, text_of(parts_[i]))->size();
   char* const rendered = exchange.arena.allocate_text(size);
   char* end = rendered;
-  for (std::size_t i = 0; i < parts_.size(); ++i) end = std::ranges::copy(pieces[i], end).out;
+  for (std::size_t i = 0; i < parts_.size(); ++i) end += pieces[i].copy(end, pieces[i].size());
   return {rendered, size};
 }
 

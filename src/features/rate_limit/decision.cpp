@@ -36,7 +36,7 @@ bool Decision::decide_at_once(std::span<Charge> charges, Exchange& exchange) {
   for (Charge& charge : charges_) {
     if (!charge.ledger->shared) continue;
     shared_ = &exchange.local(*charge.ledger->shared);
-    if (shared_->refusals.recall(charge.claim, Clock::now())) charge.source = Source::memory;
+    if (shared_->refusals.recall(charge.claim)) charge.source = Source::memory;
   }
   if (!refused()) take_locally(false);
   if (refused()) {

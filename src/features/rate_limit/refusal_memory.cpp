@@ -12,10 +12,11 @@ struct Refusal {
 
 }  // namespace
 
-bool RefusalMemory::recall(Claim& claim, Instant now) {
+bool RefusalMemory::recall(Claim& claim) {
   const auto* refusal = std::any_cast<Refusal>(cache_->find(claim.key));
   if (!refusal || refusal->policy != claim.policy || claim.cost < refusal->cost) return false;
-  const std::int64_t age = std::max<std::int64_t>(0, std::chrono::floor<Duration>(now - refusal->answered).count());
+  const std::int64_t age =
+      std::max<std::int64_t>(0, std::chrono::floor<Duration>(Clock::now() - refusal->answered).count());
   Reading& reading = claim.reading = refusal->reading;
   // When a dearer request would fit is not known, except that it will once nothing is in use.
   if (claim.cost > refusal->cost) reading.retry = std::max(reading.retry, reading.reset);

@@ -19,7 +19,7 @@ class RefusalMemory {
   explicit RefusalMemory(std::shared_ptr<NearCache> cache) : cache_(std::move(cache)) {}
 
   // Fills in the reading if the claim is sure not to fit.
-  bool recall(Claim& claim, Instant now);
+  bool recall(Claim& claim);
   Ticket ticket(Instant now) const { return {cache_->ticket(), now}; }
   void remember(const Ticket& ticket, const Claim& claim, Duration at_most);
   // On every gateway.

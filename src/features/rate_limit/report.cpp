@@ -1,31 +1,41 @@
 #include "features/rate_limit/report.hpp"
 
-#include <fmt/compile.h>
-
 namespace sluice::features::rate_limit {
 namespace {
 
-using Text = fmt::basic_memory_buffer<char, 256>;
+// What the fields say of one zone, so that each number is spelt once.
+struct Figures {
+  Figures(const Charge& charge, Arena& arena)
+      : quota(arena.keep_integer(charge.claim.reading.quota)),
+        remaining(arena.keep_integer(charge.remaining())),
+        reset(arena.keep_integer(seconds_to_reset(charge))) {}
+
+  std::string_view quota;
+  std::string_view remaining;
+  std::string_view reset;
+};
 
 // The fields of the IETF draft "RateLimit header fields for HTTP".
-void add_ietf_fields(const Decision& decision, Exchange& exchange) {
-  Text policies;
-  Text states;
+void add_ietf_fields(const Decision& decision, const Charge& tightest, const Figures& of_tightest, Exchange& exchange) {
+  Arena& arena = exchange.arena;
+  std::string_view policies;
+  std::string_view states;
   for (const Charge& charge : decision.charges()) {
     if (charge.source == Charge::Source::none || charge.claim.shadow) continue;
-    const std::string_view comma = policies.size() == 0 ? "" : ", ";
-    const std::string& name = charge.zone().name;
-    fmt::format_to(fmt::appender{policies}, FMT_COMPILE("{}\"{}\";q={}"), comma, name, charge.claim.reading.quota);
-    fmt::format_to(fmt::appender{states}, FMT_COMPILE("{}\"{}\";r={}"), comma, name, charge.remaining());
+    const Figures figures = &charge == &tightest ? of_tightest : Figures{charge, arena};
+    const std::string_view opening = policies.empty() ? "\"" : ", \"";
+    const std::string_view name = charge.zone().name;
     if (charge.is_slot()) {
-      policies.append(std::string_view{";qu=\"concurrent-requests\""});
+      policies = arena.join({policies, opening, name, "\";q=", figures.quota, ";qu=\"concurrent-requests\""});
+      states = arena.join({states, opening, name, "\";r=", figures.remaining});
     } else {
-      fmt::format_to(fmt::appender{policies}, FMT_COMPILE(";w={}"), whole_seconds(charge.claim.policy.window));
-      fmt::format_to(fmt::appender{states}, FMT_COMPILE(";t={}"), seconds_to_reset(charge));
+      const std::string_view window = arena.keep_integer(whole_seconds(charge.claim.policy.window));
+      policies = arena.join({policies, opening, name, "\";q=", figures.quota, ";w=", window});
+      states = arena.join({states, opening, name, "\";r=", figures.remaining, ";t=", figures.reset});
     }
   }
-  exchange.response.headers.add("RateLimit-Policy", exchange.arena.keep({policies.data(), policies.size()}));
-  exchange.response.headers.add("RateLimit", exchange.arena.keep({states.data(), states.size()}));
+  exchange.response.headers.add("RateLimit-Policy", policies);
+  exchange.response.headers.add("RateLimit", states);
 }
 
 template <class Read>
@@ -57,14 +67,15 @@ void LimitHeaders::run(Exchange& exchange) const {
   const Decision* decision = Decisions::of(exchange);
   const Charge* tightest = decision ? decision->tightest(false) : nullptr;
   if (!tightest) return;
+  const Figures figures{*tightest, exchange.arena};
   if (legacy_) {
     Headers& headers = exchange.response.headers;
-    headers.set("X-RateLimit-Limit", exchange.arena.keep_integer(tightest->capacity()));
-    headers.set("X-RateLimit-Remaining", exchange.arena.keep_integer(tightest->remaining()));
-    if (!tightest->is_slot())
-      headers.set("X-RateLimit-Reset", exchange.arena.keep_integer(seconds_to_reset(*tightest)));
+    const bool has_burst = tightest->capacity() != tightest->claim.reading.quota;
+    headers.set("X-RateLimit-Limit", has_burst ? exchange.arena.keep_integer(tightest->capacity()) : figures.quota);
+    headers.set("X-RateLimit-Remaining", figures.remaining);
+    if (!tightest->is_slot()) headers.set("X-RateLimit-Reset", figures.reset);
   }
-  if (ietf_) add_ietf_fields(*decision, exchange);
+  if (ietf_) add_ietf_fields(*decision, *tightest, figures, exchange);
 }
 
 void declare_variables(Registry& registry) {
