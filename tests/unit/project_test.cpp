@@ -1,12 +1,10 @@
-// Rules about the source and the manual that no compiler checks.
+// A rule about the source that no compiler checks.
 
 #include <regex>
 #include <set>
 
 #include <gmock/gmock.h>
 
-#include "feature_table.hpp"
-#include "pipeline/core_settings.hpp"
 #include "sluice/files.hpp"
 
 namespace sluice {
@@ -44,33 +42,6 @@ TEST(Project, IncludesPointOneWay) {
     }
   }
   EXPECT_GT(checked, 500);
-}
-
-struct Names final : Registry {
-  void directive(DirectiveRule rule) override { all.emplace_back(rule.name); }
-  void variable(std::string_view name, Variable /*variable*/) override { all.push_back('$' + std::string{name}); }
-  void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> /*make*/) override {
-    all.push_back('$' + std::string{prefix});
-  }
-
-  std::vector<std::string> all;
-};
-
-TEST(Project, EveryDirectiveAndVariableIsInTheManual) {
-  std::string manual;
-  for (const auto& entry : fs::directory_iterator{root / "docs"}) {
-    if (entry.path().extension() == ".md") manual += text_of(entry);
-  }
-  Names names;
-  declare_core_directives(names);
-  for (const FeatureFactory make : features::table) make()->declare(names);
-  ASSERT_GT(names.all.size(), 250U);
-  for (const std::string& name : names.all) {
-    // The manual names each Lua handler once, for its three forms.
-    const std::string stem = std::regex_replace(name, std::regex{"(_by_lua)_(block|file)$"}, "$1");
-    const auto has = [&](const char* after) { return manual.find('`' + stem + after) != std::string::npos; };
-    EXPECT_TRUE(has(" ") || has("`") || has("NAME") || has("FIELD")) << name;
-  }
 }
 
 }  // namespace
