@@ -34,13 +34,17 @@ target_link_libraries(
   PRIVATE Boost::headers CLI11::CLI11 date::date ${csv_library} OpenSSL::SSL PkgConfig::libraries spdlog::spdlog)
 target_precompile_headers(sluice_core PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional> <map> <memory>
                           <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)
+
+# The integration tests only drive the daemon, so they are linked with a sanitizer but not slowed by it.
+add_library(sanitized INTERFACE)
+target_link_libraries(sluice_core PRIVATE sanitized)
 if(SLUICE_SANITIZE)
-  target_compile_options(sluice_core PRIVATE -fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_options(sanitized INTERFACE -fsanitize=${SLUICE_SANITIZE} -fno-sanitize-recover=all)
   # clang 14 cannot apply this check to coroutines.
-  target_compile_options(sluice_core PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
-  target_link_options(sluice_core PUBLIC -fsanitize=${SLUICE_SANITIZE})
+  target_compile_options(sanitized INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+  target_link_options(sanitized INTERFACE -fsanitize=${SLUICE_SANITIZE})
 endif()
 
 add_executable(sluice main.cpp)
-target_link_libraries(sluice PRIVATE sluice_core)
+target_link_libraries(sluice PRIVATE sluice_core sanitized)
 set_target_properties(sluice PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

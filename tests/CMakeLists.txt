@@ -15,6 +15,7 @@ endfunction()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_test_binary(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE sanitized)
 
 file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp support/*.cpp)
 add_test_binary(integration_tests ${integration_sources})
