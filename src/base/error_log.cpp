@@ -20,7 +20,7 @@ std::string format_line(Level level, std::string_view message) {
   std::string line =
       fmt::format("{:%Y/%m/%d %H:%M:%S} [{}] ", fmt::localtime(std::time(nullptr)), names[static_cast<int>(level)]);
   append_hex_escaped(line, message.substr(0, longest_message), unsafe_in::header);
-  line += '\n';
+  line += message.size() > longest_message ? "...\n" : "\n";
   return line;
 }
 

@@ -11,8 +11,6 @@ constexpr Metric failures_metric{"sluice_redis_failures_total", "redis_failures"
                                  "Calls to Redis that got an error or no reply."};
 constexpr Metric times_metric{"sluice_redis_duration_seconds", "", "Time that calls which were sent to Redis took."};
 
-constexpr std::size_t most_waits = 64;
-
 RedisWords script_call(std::string_view command, std::string_view script, const RedisWords& keys,
                        const RedisWords& args) {
   RedisWords words{command, script};
@@ -59,11 +57,13 @@ Task<RedisResult> Client::run(const RedisScript& script, const RedisWords& keys,
 Task<RedisResult> Client::run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
                                          std::int64_t replicas) {
   using Outcome = RedisResult::Outcome;
-  const std::shared_ptr<bool> counted = waits_;
-  if (static_cast<std::size_t>(counted.use_count()) > most_waits + 1 || !available(keys[0])) {
+  deployment_->calls->add();
+  Turnstile::Pass pass{waits_, settings().timeout};
+  const bool is_admitted = co_await pass.admission;
+  if (!is_admitted || !available(keys[0])) {
+    deployment_->failures->add();
     co_return RedisResult{Outcome::not_sent, "no connection is free to wait for replicas"};
   }
-  deployment_->calls->add();
   const int shard = shard_of(keys[0]);
   Stream stream;
   if (auto spare = spare_for_waits_.extract(shard); spare && spare.mapped().peek() == Io::would_block) {

@@ -7,6 +7,7 @@
 
 #include "redis/opening.hpp"
 #include "redis/outage_log.hpp"
+#include "redis/turnstile.hpp"
 #include "sluice/metrics.hpp"
 
 namespace sluice::redis {
@@ -48,13 +49,15 @@ class Client : public Redis {
   Loop& loop() const { return loop_; }
 
  private:
+  static constexpr std::size_t most_waits = 64;
+
   // Takes the command to the server that should run it.
   virtual Task<RedisResult> route(const RedisWords& command, std::string_view key) = 0;
 
   Loop& loop_;
   std::shared_ptr<const Deployment> deployment_;
-  std::multimap<int, Stream> spare_for_waits_;              // by shard
-  std::shared_ptr<bool> waits_ = std::make_shared<bool>();  // each wait in flight holds a copy
+  std::multimap<int, Stream> spare_for_waits_;  // by shard
+  Turnstile waits_{loop_, most_waits};
 };
 
 }  // namespace sluice::redis

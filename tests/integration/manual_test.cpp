@@ -40,9 +40,8 @@ WholeFile demo() {
 
 // In the gateway's prefix. What the commands print.
 std::string type(const std::string& commands, const Gateway& gateway) {
-  const std::string prelude =
-      fmt::format(R"(curl() {{ command curl -s "$@"; }}; sluice() {{ '{}' "$@"; }})", sluice_binary());
-  const std::string script = prelude + '\n' + replace_all(commands, "8080", std::to_string(gateway.port()));
+  const std::string script =
+      "curl() { command curl -s \"$@\"; }\n" + replace_all(commands, "8080", std::to_string(gateway.port()));
   const Outcome outcome = run({"bash", "-ec", script}, {.folder = gateway.prefix()});
   EXPECT_EQ(outcome.status, 0) << commands << outcome.err;
   return outcome.out;
@@ -80,7 +79,7 @@ TEST(Manual, TheReadmesCommandsDoWhatItSays) {
 
 TEST(Manual, ThePagesCommandsWorkOnTheDemo) {
   const Gateway gateway{demo()};
-  for (const auto& [page, shown] : {std::pair{"short-links", R"("long_url":"https://example.com/sale")"},
+  for (const auto& [page, shown] : {std::pair{"short-links", R"(HTTP/1.1 302)"},
                                     {"flash-sales", R"("state":"held")"},
                                     {"admin", R"("limit":500)"}}) {
     EXPECT_THAT(type(blocks_of(fmt::format("docs/{}.md", page), "sh").at(0), gateway),
@@ -106,10 +105,8 @@ TEST(Manual, ABackupIsRestored) {
   shorten(gateway, "url=http://a.test/&custom_code=before");
   type(blocks.at(0), gateway);
   shorten(gateway, "url=http://a.test/&custom_code=after");
-  // The last command starts the gateway, which the test does itself.
-  ASSERT_THAT(blocks.at(1), EndsWith("\nsluice\n"));
-  type(blocks[1].substr(0, blocks[1].rfind("sluice")), gateway);
-  EXPECT_EQ(gateway.wait(), 0);
+  EXPECT_EQ(gateway.stop(), 0);
+  type(blocks.at(1), gateway);
   gateway.start();
   EXPECT_EQ(visit(gateway, "before").status, 302);
   EXPECT_EQ(visit(gateway, "after").status, 404);

@@ -271,6 +271,22 @@ TEST_P(SaleFailover, LosesOnlyWinsThatNoReplicaWasAskedToHold) {
   EXPECT_TRUE(!is_cut_off || (min_replicas > 0 ? unknown > 0 : lost > 0));
 }
 
+TEST(ReplicatedSale, ClaimsQueueWhileAllTheWaitingConnectionsAreInUse) {
+  RedisSentinels redis;
+  const Gateway gateway{redis.block("timeout 10s;") + "access_log off;", sale_routes};
+  constexpr int buyers = 100;
+  put_sale(gateway, R"({"total":100,"min_replicas":1})");
+  redis.synchronise();
+  redis.replica.freeze();
+  std::deque<HttpClient> clients;
+  for (int i = 1; i <= buyers; ++i) {
+    clients.emplace_back(gateway.port()).start(claim_request(std::to_string(i)));
+    ASSERT_TRUE(ledger_becomes(gateway, fmt::format("{} {} 0", buyers - i, i)));
+  }
+  redis.replica.thaw();
+  for (HttpClient& client : clients) EXPECT_EQ(verdict(client.read_response()), "200");
+}
+
 TEST_F(Order, IsSettledByTheBackendThatAnErrorPageLeadsTo) {
   script = [](Call& call) { call.reply({.status = call.backend.requests().size() == 1 ? 402 : 200}); };
   EXPECT_EQ(order("detour").status, 402);

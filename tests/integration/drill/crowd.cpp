@@ -22,11 +22,17 @@ HttpClient Client::connect() const {
 
 void Client::survive(const std::string& route, const std::function<void()>& attempt) {
   ++crowd_.requests_;
+  const int began_in = step();
   try {
     attempt();
   } catch (const ProtocolError& error) {
     judge(route, false, {.body = error.what()});
   } catch (const std::runtime_error&) {
+    {
+      const std::scoped_lock lock{crowd_.mutex_};
+      crowd_.verdicts_.steps_with_a_broken_connection.insert(began_in);
+    }
+    crowd_.latest_failure_ = crowd_.requests();
     pace(20ms);
   }
 }
@@ -37,6 +43,7 @@ Response Client::ask(const Request& request) {
     if (!connection_) connection_.emplace(connect());
     response = connection_->request(request);
   });
+  if (response.status >= 500) crowd_.latest_failure_ = crowd_.requests();
   if (response.status == no_reply || response.header("Connection") == "close") connection_.reset();
   return response;
 }

@@ -66,6 +66,7 @@ class Crowd {
   struct Verdicts {
     std::vector<std::string> wrong;
     std::map<std::string, int> right;  ///< By route.
+    std::set<int> steps_with_a_broken_connection;
   };
 
   Crowd(const Fleet& fleet, const Trades& trades, unsigned seed);
@@ -73,6 +74,7 @@ class Crowd {
 
   const Verdicts& stop();
   long requests() const { return requests_; }
+  long requests_since_a_failure() const { return requests_ - latest_failure_; }
 
   std::atomic<int> step = 0;
 
@@ -81,6 +83,7 @@ class Crowd {
 
   std::atomic<bool> stopping_ = false;
   std::atomic<long> requests_ = 0;
+  std::atomic<long> latest_failure_ = 0;
   std::atomic<long> numbers_ = 0;
   std::mutex mutex_;
   Verdicts verdicts_;

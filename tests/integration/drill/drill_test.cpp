@@ -44,13 +44,16 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
     fleet.suffer(step, fault, [&] { let_run(800ms, 100); });
     ASSERT_TRUE(fleet.recovers());
     let_run(0ms, 1500);
+    ASSERT_TRUE(eventually([&] { return crowd.requests_since_a_failure() > 1000; }, 4 * patience));
   }
   const Crowd::Verdicts& verdicts = crowd.stop();
 
   EXPECT_THAT(verdicts.wrong, IsEmpty());
   EXPECT_THAT(verdicts.right, AllOf(SizeIs(26), Each(Pair(_, Gt(10)))));
+  EXPECT_THAT(verdicts.steps_with_a_broken_connection, IsSubsetOf(fleet.steps_that_may_break_connections));
   for (const auto& trade : trades) trade->check();
-  EXPECT_LE(watched.rss(), memory + 6 * MiB);
+  // Each step adds links and documents, which are rightly remembered.
+  EXPECT_LE(watched.rss(), memory + 2 * MiB + steps * 48 * KiB);
   EXPECT_TRUE(eventually([&] { return watched.open_descriptors() <= descriptors + 6; }));
   std::cout << fmt::format("{} requests; memory {} to {} KiB, descriptors {} to {}\n", crowd.requests(), memory / KiB,
                            watched.rss() / KiB, descriptors, watched.open_descriptors());

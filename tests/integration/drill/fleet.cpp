@@ -41,6 +41,7 @@ WholeFile Fleet::configuration(std::size_t gateway) const {
 
 void Fleet::suffer(int step, Fault fault, const std::function<void()>& meanwhile) {
   if (fault == &Fleet::kill_gateway) steps_with_a_kill.insert(step);
+  if (fault == &Fleet::kill_gateway || fault == &Fleet::break_replies) steps_that_may_break_connections.insert(step);
   (this->*fault)(meanwhile);
 }
 

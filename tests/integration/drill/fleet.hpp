@@ -28,6 +28,7 @@ class Fleet {
 
   Application application;
   std::set<int> steps_with_a_kill;
+  std::set<int> steps_that_may_break_connections;
   const std::array<int, 3> tls_ports{free_port(), free_port(), free_port()};
 
  private:

@@ -6,7 +6,7 @@
 namespace sluice::test::drill {
 
 std::string site_zones() {
-  std::string zones = "rate_limit_zone slot key=$arg_n algorithm=concurrency max=1 lease=60s on_error=deny;";
+  std::string zones = "rate_limit_zone slot key=$arg_n algorithm=concurrency max=1 lease=15s on_error=deny;";
   for (const std::string& algorithm : algorithms) {
     zones += fmt::format(R"(
         rate_limit_zone strict_{0} key=$arg_n rate={1}/300d algorithm={0} on_error=deny;

@@ -1,4 +1,4 @@
-// Every algorithm keeps its bounds. Each step has a key of its own.
+// Every algorithm keeps its bounds. Each step brings a new key, and goes on with the last step's spent one.
 
 #include "integration/drill/crowd.hpp"
 
@@ -16,12 +16,17 @@ class Limits final : public Trade {
     const int step = client.step();
     if (client.random_below(10) == 0) return spend(client, "slot", step);
     for (const std::string& zone : zones_) {
-      if (client.random_below(4) == 0) spend(client, zone, step);
+      if (client.random_below(4) == 0)
+        spend(client, zone, std::max(0, step - static_cast<int>(client.random_below(2))));
     }
   }
 
   void check() override {
     EXPECT_EQ(fleet_.application.most_in_a_slot(), 1);
+    for (const auto& [step, admitted] : admitted_["slot"]) {
+      const std::string target = fmt::format("/slot?n={}", step);
+      EXPECT_TRUE(eventually([&] { return fleet_.gateways[0].get(target).status == 200; }, 2 * patience)) << target;
+    }
     for (const std::string& zone : zones_) {
       SCOPED_TRACE(zone);
       EXPECT_THAT(admitted_[zone], Contains(Pair(_, limit)));
@@ -43,7 +48,7 @@ class Limits final : public Trade {
     if (zone.starts_with("strict")) return limit;
     // A gateway that has just started, and cannot reach Redis, may take itself to be alone.
     const auto kill = fleet_.steps_with_a_kill.lower_bound(step - 2);
-    return (kill != fleet_.steps_with_a_kill.end() && *kill <= step ? 3 : 2) * limit;
+    return (kill != fleet_.steps_with_a_kill.end() && *kill <= step + 1 ? 3 : 2) * limit;
   }
 
   const Fleet& fleet_;

@@ -14,6 +14,7 @@ struct Link {
   std::string code;
   std::string target;
   bool is_capped = false;
+  bool is_for_the_spared = false;  // so that no other gateway's clicks can hide a loss
   int redirects = 0;
   int redirects_by_the_spared = 0;
   int failures = 0;
@@ -57,7 +58,9 @@ class Links final : public Trade {
 
  private:
   void create(Client& client) {
-    Link link{.target = "http://a.test/" + client.new_number(), .is_capped = client.random_below(4) == 0};
+    Link link{.target = "http://a.test/" + client.new_number(),
+              .is_capped = client.random_below(4) == 0,
+              .is_for_the_spared = client.random_below(2) == 0};
     const Response response = client.ask(
         {"POST", "/create", {}, "url=" + link.target + (link.is_capped ? fmt::format("&max_visits={}", cap) : "")});
     client.judge("create", response.json("/data/long_url") == link.target, response);
@@ -67,6 +70,7 @@ class Links final : public Trade {
   }
 
   void visit(Client& client, Link& link) {
+    if (link.is_for_the_spared && !client.is_on_the_spared_gateway()) return;
     const Response response = client.ask(link.visit());
     const bool is_redirect = response.header("Location") == link.target;
     client.judge("visit", is_redirect || (link.is_capped && response.status == 410), response);
