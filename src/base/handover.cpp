@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/wait.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -29,6 +30,29 @@ std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
   return pointers;
 }
 
+struct Spawned {
+  pid_t pid = 0;
+  int error = ECHILD;
+};
+
+// Through a child that exits at once. systemd waits for a main process to drain only if that is its own child.
+Spawned spawn_orphan(const char* program, const posix_spawn_file_actions_t& actions, char* const* arguments,
+                     char* const* environment) {
+  int ends[2];
+  if (::pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return {.error = errno};
+  const Descriptor from_child{ends[0]};
+  const Descriptor to_parent{ends[1]};
+  Spawned spawned;
+  const pid_t child = ::fork();
+  if (child < 0) return {.error = errno};
+  if (child == 0) {
+    spawned.error = ::posix_spawn(&spawned.pid, program, &actions, nullptr, arguments, environment);
+    ::_exit(::write(to_parent.get(), &spawned, sizeof spawned) < 0 ? 1 : 0);
+  }
+  TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
+  return ::read(from_child.get(), &spawned, sizeof spawned) < 0 ? Spawned{} : spawned;
+}
+
 }  // namespace
 
 Offer::Offer(std::string name, const Descriptor& descriptor) : name_(std::move(name)), descriptor_(descriptor.get()) {
@@ -54,12 +78,11 @@ pid_t start_successor(const std::string& program, const std::vector<std::string>
     // That one would tell the successor that the watchdog is another process's to feed.
     if (!std::string_view{*entry}.starts_with("WATCHDOG_PID=")) environment.emplace_back(*entry);
   }
-  pid_t child = 0;
-  const int error = ::posix_spawn(&child, program.c_str(), &actions, nullptr, pointers_to(arguments).data(),
-                                  pointers_to(environment).data());
+  const auto [successor, error] =
+      spawn_orphan(program.c_str(), actions, pointers_to(arguments).data(), pointers_to(environment).data());
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error{error, std::generic_category(), "cannot run \"" + program + '"'};
-  return child;
+  return successor;
 }
 
 bool receive() {

@@ -23,7 +23,7 @@ class Offer {
   int descriptor_;
 };
 
-// Starts the successor with every descriptor on offer. Throws std::system_error.
+// Starts the successor with every descriptor on offer. It is not a child of this process. Throws std::system_error.
 pid_t start_successor(const std::string& program, const std::vector<std::string>& arguments);
 
 // Reads what a predecessor passed, if one started this process. Returns whether one did.

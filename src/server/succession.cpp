@@ -1,7 +1,8 @@
 #include "server/succession.hpp"
 
+#include <poll.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <filesystem>
@@ -13,6 +14,7 @@ namespace {
 
 constexpr const char* word_name = "ready";
 constexpr Duration longest_start{180'000};
+constexpr int longest_exit_ms = 5000;
 
 }  // namespace
 
@@ -32,20 +34,24 @@ Successor::Successor(Loop& loop, const Invocation& invocation, std::function<voi
   const Descriptor theirs{ends[1]};
   const handover::Offer offer{word_name, theirs};
   pid_ = handover::start_successor(invocation.program, invocation.arguments);
+  process_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))};
   waiting_ = wait(std::move(on_outcome));
 }
 
 Successor::~Successor() {
-  if (pending()) ::kill(pid_, SIGKILL);
+  if (pending()) kill();
 }
+
+void Successor::kill() const { ::syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0); }
 
 Task<> Successor::wait(std::function<void(bool)> on_outcome) {
   Buffer input;
   const Io result = co_await word_.read(input, 1, longest_start);
   if (result != Io::ok) {
     // One that closed its end is on its way out, and is still to say why.
-    if (result == Io::timed_out) ::kill(pid_, SIGKILL);
-    ::waitpid(pid_, nullptr, 0);
+    if (result == Io::timed_out) kill();
+    pollfd exit{process_.get(), POLLIN};
+    if (process_) ::poll(&exit, 1, longest_exit_ms);
   }
   on_outcome(result == Io::ok);
 }

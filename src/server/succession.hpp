@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sluice/descriptor.hpp"
 #include "sluice/stream.hpp"
 
 namespace sluice {
@@ -30,8 +31,10 @@ class Successor {
 
  private:
   Task<> wait(std::function<void(bool)> on_outcome);
+  void kill() const;
 
   pid_t pid_ = 0;
+  Descriptor process_;  // empty if it had already gone
   Stream word_;
   Task<> waiting_;
 };

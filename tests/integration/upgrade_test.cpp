@@ -195,6 +195,20 @@ TEST(Systemd, IsToldOfEachChangeOfState) {
   EXPECT_TRUE(systemd.hears("STOPPING=1"));
 }
 
+// Otherwise systemd would not wait for it at the next stop, and would kill it and its Redis at once.
+TEST(Systemd, ASuccessorIsNoChildOfTheProcessThatItReplaces) {
+  Backend backend{held};
+  Gateway gateway{backend.upstream(), proxy_all};
+  HttpClient client = gateway.connect();
+  client.start({});
+  ASSERT_TRUE(backend.receives(1));
+  const Successor successor{gateway, gateway.process().pid()};
+  EXPECT_THAT(gateway.process().children(), IsEmpty());
+  backend.release();
+  EXPECT_EQ(client.read_response().status, 200);
+  EXPECT_EQ(gateway.wait(), 0);
+}
+
 TEST(Systemd, TheWatchdogIsFedWithoutRedisButNotWithAStuckWorker) {
   NotifySocket systemd;
   RedisServer redis;

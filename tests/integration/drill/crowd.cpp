@@ -22,7 +22,6 @@ HttpClient Client::connect() const {
 
 void Client::survive(const std::string& route, const std::function<void()>& attempt) {
   ++crowd_.requests_;
-  const int began_in = step();
   try {
     attempt();
   } catch (const ProtocolError& error) {
@@ -30,7 +29,7 @@ void Client::survive(const std::string& route, const std::function<void()>& atte
   } catch (const std::runtime_error&) {
     {
       const std::scoped_lock lock{crowd_.mutex_};
-      crowd_.verdicts_.steps_with_a_broken_connection.insert(began_in);
+      crowd_.verdicts_.steps_with_a_broken_connection.insert(step());
     }
     crowd_.latest_failure_ = crowd_.requests();
     pace(20ms);
