@@ -71,10 +71,13 @@ TEST(Manual, EveryConfigurationLoadsWithoutAWarning) {
 
 TEST(Manual, TheReadmesCommandsDoWhatItSays) {
   const Gateway gateway{demo()};
-  EXPECT_THAT(type(blocks_of("README.md", "sh").at(1), gateway),
-              AllOf(StartsWith(repeat("200 ", 10) + repeat("429 ", 5)), HasSubstr("Location: https://example.com/sale"),
-                    HasSubstr(R"("state":"held")"), ContainsRegex("X-Cache: MISS.*X-Cache: HIT"), HasSubstr("LuaJIT"),
-                    Not(HasSubstr(R"("error")"))));
+  EXPECT_THAT(
+      type(blocks_of("README.md", "sh").at(1), gateway),
+      AllOf(StartsWith(repeat("200 ", 10) + repeat("429 ", 5)), HasSubstr("Location: https://example.com/sale"),
+            HasSubstr(R"("state":"held")"), ContainsRegex("X-Cache: MISS.*X-Cache: HIT"), HasSubstr(R"("Unauthorized"}
+Hello from the backend.
+{"code":200,"data":1}
+Hello from LuaJIT)")));
 }
 
 TEST(Manual, ThePagesCommandsWorkOnTheDemo) {
