@@ -8,8 +8,6 @@
 namespace sluice {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
-
 // The host of "host[:port]", in lower case and without a final dot.
 std::optional<std::string_view> host_of(std::string_view authority, Arena& arena) {
   static constexpr ByteSet plain = ByteSet{}.with_range('a', 'z').with_range('0', '9').with("-._~%!$&'()*+,;=");

@@ -1,5 +1,7 @@
 #include "features/seckill/crowd.hpp"
 
+#include <algorithm>
+
 #include <boost/endian/conversion.hpp>
 
 #include "sluice/crypto.hpp"

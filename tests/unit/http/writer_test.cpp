@@ -1,5 +1,6 @@
 #include "http/writer.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "sluice/wire.hpp"
