@@ -9,12 +9,12 @@ namespace {
 
 const std::string quiet = " access_log off; keepalive_requests 1000000; client_max_body_size 0; ";
 
-// Asks for `request(0)` to `request(count - 1)`, and expects `status` of each.
+// Asks for `request(0)` to `request(count - 1)`, nearly in order, and expects `status` of each.
 void ask_all(const Gateway& gateway, int count, int status, const std::function<Request(int)>& request) {
-  constexpr int clients = 4;
-  in_parallel(clients, [&](int first) {
+  std::atomic<int> next = 0;
+  in_parallel(4, [&](int) {
     HttpClient client = gateway.connect();
-    for (int i = first; i < count; i += clients) ASSERT_EQ(client.request(request(i)).status, status) << i;
+    for (int i = next++; i < count; i = next++) ASSERT_EQ(client.request(request(i)).status, status) << i;
   });
 }
 
@@ -102,7 +102,7 @@ TEST(MemoryBounds, ClicksThatWaitLoseTheirDetailsAndThenAreLost) {
   EXPECT_THAT(statistic(gateway, "link0", "recent_logs/0/ua"), StartsWith("curl/"));
   EXPECT_TRUE(counts(gateway, "link59", 500));
   EXPECT_EQ(statistic(gateway, "link59", "recent_logs"), "[]");
-  EXPECT_TRUE(counts(gateway, "link40000", 1));
+  EXPECT_TRUE(counts(gateway, "link20000", 1));
   EXPECT_EQ(statistic(gateway, "link54999", "clicks"), "0");
 }
 
