@@ -5,11 +5,11 @@
 #include <spawn.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
+#include "base/process_handle.hpp"
 #include "net/socket_address.hpp"
 #include "sluice/data_folder.hpp"
 #include "sluice/log.hpp"
@@ -32,8 +32,6 @@ bool becomes_readable(const Descriptor& descriptor, int milliseconds) {
   pollfd watched{descriptor.get(), POLLIN};
   return ::poll(&watched, 1, milliseconds) > 0;
 }
-
-Descriptor watch_process(pid_t pid) { return Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }
 
 bool answers_ping(const std::string& path) {
   const Descriptor socket = connect_blocking({.path = path});
@@ -187,7 +185,7 @@ void PrivateServer::supervise() {
 void PrivateServer::terminate() {
   for (const int signal : {SIGTERM, SIGKILL}) {
     if (!process_) return;
-    ::syscall(SYS_pidfd_send_signal, process_.get(), signal, nullptr, 0);
+    signal_process(process_, signal);
     wait_for_exit(longest_shutdown_ms);
   }
 }

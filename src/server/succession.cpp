@@ -2,12 +2,12 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <csignal>
 #include <filesystem>
 
 #include "base/handover.hpp"
+#include "base/process_handle.hpp"
 
 namespace sluice {
 namespace {
@@ -34,7 +34,7 @@ Successor::Successor(Loop& loop, const Invocation& invocation, std::function<voi
   const Descriptor theirs{ends[1]};
   const handover::Offer offer{word_name, theirs};
   pid_ = handover::start_successor(invocation.program, invocation.arguments);
-  process_ = Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0))};
+  process_ = watch_process(pid_);
   waiting_ = wait(std::move(on_outcome));
 }
 
@@ -42,7 +42,7 @@ Successor::~Successor() {
   if (pending()) kill();
 }
 
-void Successor::kill() const { ::syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0); }
+void Successor::kill() const { signal_process(process_, SIGKILL); }
 
 Task<> Successor::wait(std::function<void(bool)> on_outcome) {
   Buffer input;

@@ -9,7 +9,7 @@
 namespace sluice::features::proxy {
 
 // What the $proxy_ and $upstream_ variables tell of one request. The addresses and statuses of retries are listed
-// with commas, as in nginx. The times are the last attempt's.
+// with commas, as in nginx. The times count from the start of the first attempt.
 struct Record {
   // Attempts made before an internal redirect stay listed, ahead of a colon.
   void begin(std::string_view new_host, bool is_secure);
