@@ -28,6 +28,8 @@ inline constexpr Error request_timeout{408, "request_timeout", "the request did 
 inline constexpr Error body_too_large{413, "body_too_large", "the request body is larger than client_max_body_size"};
 inline constexpr Error client_left{499, "client_left", "the client closed the connection"};
 inline constexpr Error internal{500, "internal_error", "Internal Server Error", Fault::gateway};
+inline constexpr Error body_lost{500, "body_lost", "part of the request body was read and then dropped",
+                                 Fault::gateway};
 inline constexpr Error redis_unavailable{503, "redis_unavailable", "Redis is unavailable", Fault::redis};
 }  // namespace errors
 

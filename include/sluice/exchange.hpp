@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -74,7 +75,7 @@ class Transport {
   virtual Task<BodyPiece> read_body() = 0;
   // The first call writes the head too. False once the client has gone.
   virtual Task<bool> write(std::string_view piece, bool last) = 0;
-  virtual void cancel_if_client_leaves() = 0;
+  virtual void cancel_if_client_leaves(bool cancels) = 0;
   virtual std::optional<RawClient> take_over() { return std::nullopt; }
 };
 
@@ -133,10 +134,16 @@ class Exchange {
   void replace_body(std::string body);
   // Whether a second reader would miss some of it.
   bool body_is_spent() const { return body_is_spent_; }
+  // Whether read_whole_body() has taken some of it and not finished, so that no reader can have it whole.
+  bool body_is_lost() const { return body_is_lost_; }
 
   // From here on, a client that closes its connection cancels the handler's task, unless `is_seen_through`.
   void cancel_if_client_leaves() {
-    if (!is_seen_through) transport_.cancel_if_client_leaves();
+    if (!is_seen_through && !is_in_script_) transport_.cancel_if_client_leaves(true);
+  }
+  // A script's steps belong together, so the client's leaving does not cancel the request while one runs.
+  void set_in_script(bool is_in_script) {
+    if ((is_in_script_ = is_in_script)) transport_.cancel_if_client_leaves(false);
   }
 
   // Runs a bodiless GET through rewrite and content, with this request's headers and variables, and drops the
@@ -149,7 +156,7 @@ class Exchange {
 
   const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
 
-  // The decoded value of a parameter of the query.
+  // The decoded value of a parameter of the query. Throws BadInput if it is repeated with another value.
   std::optional<std::string> query(std::string_view name) const;
 
   // A feature's state for this request, at most one of each type.
@@ -198,20 +205,29 @@ class Exchange {
   std::uint64_t bytes_sent = 0;
   std::uint64_t body_bytes_sent = 0;
   bool may_enter_internal_locations = false;
-  bool is_authenticated = false;
+  Sources checked_by = 0;        // the kinds of authentication and script that have let it pass
   bool is_seen_through = false;  // something besides the client depends on the outcome
-  bool was_forwarded = false;    // so an upstream may have acted on it, even if it failed
+  bool was_forwarded = false;    // so a backend or a script may have acted on it; an error page starts afresh
+  bool is_order = false;         // so it is never sent twice, nor answered from a cache
   std::string_view answered_by;  // the directive that made the reply; empty if an upstream did
+
+  // How a backend dealt with the request.
+  struct Outcome {
+    int status = 0;
+    bool broke_off = false;  // so the status is the gateway's own
+  };
+  // Absent if it was not forwarded.
+  std::optional<Outcome> outcome() const;
 
   // Where the request has been sent, for the phase cursor.
   struct Detours {
     std::string_view named_location;
     bool restarts = false;
     bool in_error_page = false;
-    bool left_doubt = false;  // whether the outcome was unknown when the error page took over
-    bool is_probe = false;    // so it has no access phase, and stops short of the content
-    int status = 0;           // replaces that of the error page's own reply
-    int redirects = 0;        // internal ones, so far
+    std::optional<Outcome> earlier_outcome;  // before an error page or an X-Accel-Redirect took over
+    bool is_probe = false;                   // so it has no access phase, and stops short of the content
+    int status = 0;                          // replaces that of the error page's own reply
+    int redirects = 0;                       // internal ones, so far
   };
   Detours detours;
 
@@ -240,12 +256,15 @@ class Exchange {
   Transport& transport_;
   std::vector<Attachment> attachments_;
   std::vector<std::pair<const Variable*, std::string_view>> assignments_;
-  std::optional<std::string> whole_body_;
+  // The current body comes first. Those that it replaced stay, since variables may hold views of them.
+  std::forward_list<std::string> whole_bodies_;
   mutable std::string id_;
   ReplyTap* tap_ = nullptr;
   bool head_sent_ = false;  // as the handler sees it, though a tap may hold it back
   bool head_written_ = false;
   bool body_is_spent_ = false;
+  bool body_is_lost_ = false;
+  bool is_in_script_ = false;
   bool reply_is_replaced_ = false;
 };
 

@@ -39,6 +39,7 @@ struct Fetched {
   int status = 0;  // 0 on failure
   std::string body;
   std::string failure;
+  Duration retry_after{0};
 };
 
 // A GET, or with a body a POST. Redirects are not followed.

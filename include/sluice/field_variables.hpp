@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <string_view>
 
 #include "sluice/arena.hpp"
+#include "sluice/credentials.hpp"
 #include "sluice/message.hpp"
 #include "sluice/template.hpp"
 
@@ -17,5 +19,13 @@ inline Value unless_empty(std::string_view text) { return text.empty() ? std::nu
 
 // Seconds with three decimals.
 std::string_view seconds_text(std::chrono::nanoseconds time, Arena& arena);
+
+// Whether $http_NAME, or a variable like it, reads this field.
+inline bool is_field_of_variable(std::string_view field, std::string_view name) {
+  return std::ranges::equal(field, name, [](char a, char b) { return (a == '-' ? '_' : to_lower(a)) == to_lower(b); });
+}
+
+// The sources of a part of the request that has this name.
+inline Sources sources_of_part(std::string_view name) { return names_a_credential(name) ? source::credential : 0; }
 
 }  // namespace sluice

@@ -41,6 +41,12 @@ class Loader {
   HostPort server_address(const Argument& argument, std::uint16_t default_port) const;
 
   virtual Template compile(const Argument& text) = 0;
+  // For Sluice's own directives, whose variables read as a backend reads them, and may throw BadInput. Refuses a
+  // variable that is empty without one of the `missing` sources.
+  virtual Template compile_exact(const Argument& text, Sources missing = source::reply) = 0;
+  // Refuses such a variable in a template that has been compiled. In a location that only an internal redirect or a
+  // subrequest leads to, any source may have acted already.
+  virtual void require_values(const Template& text, Sources missing, const Directive& reader) const = 0;
   // Call it from Feature::define() if templates are to see its named groups.
   virtual Regex regex(const Argument& pattern, bool ignore_case) = 0;
   // For "~PATTERN" or "~*PATTERN". Absent for any other word.
@@ -52,6 +58,12 @@ class Loader {
   // Mark it as needing the body before a template that holds it is compiled.
   virtual Variable& define_computed_variable(const Argument& name, VariableReader compute) = 0;
 
+  // These record where a defined variable's value comes from. Call them before Feature::compile().
+  // The first says whether that was news. The second passes on those of `kept` that the text has, now or later.
+  virtual bool add_sources(const Variable& variable, Sources sources) = 0;
+  virtual void derive(const Variable& variable, const Template& text, Sources kept) = 0;
+  // Says that nothing else gives the variable a value.
+  virtual void set_empty_without(const Variable& variable, Sources sources) = 0;
   // For names that are known only while serving. Any thread may call the result, as long as the configuration lasts.
   using VariableFinder = std::function<std::optional<Variable>(std::string_view name)>;
   virtual VariableFinder variable_finder() const = 0;

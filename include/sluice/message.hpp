@@ -45,6 +45,20 @@ void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
   }
 }
 
+// Visits the name and value of each cookie. One with no "=" has an empty name, as in browsers.
+template <class Visit>
+void for_each_cookie(const Headers& fields, Visit visit) {
+  for (const Field& field : fields) {
+    if (!equals_ignoring_case(field.name, "Cookie")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      std::string_view pair = trim(take_until(rest, ';'));
+      if (pair.empty()) continue;
+      const std::string_view name = pair.find('=') == std::string_view::npos ? "" : trim(take_until(pair, '='));
+      visit(name, trim(pair));
+    }
+  }
+}
+
 struct Request {
   bool has_body() const { return !body_dropped && (chunked || content_length.value_or(0) > 0); }
   bool is_head() const { return method == "HEAD"; }
@@ -77,6 +91,7 @@ struct Response {
   Headers headers;
   std::string_view body;
   std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
+  bool may_be_cut_short = false;                // its end was a TLS connection's, which closed without notice
   bool is_stock = false;                        // an error or redirect with no text of its own, so `error_page` applies
 };
 

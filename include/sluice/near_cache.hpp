@@ -23,6 +23,10 @@ class NearCache {
   virtual const std::any* find(std::string_view key) = 0;
   // For when Redis has failed: what it last said, however old, unless that is known to have changed.
   virtual const std::any* find_last_known(std::string_view key) = 0;
+  // The same, for what every worker of the process must know when Redis has failed. It takes a lock.
+  virtual void keep_for_outage(std::string_view key, std::any value, std::size_t bytes) = 0;
+  virtual std::any find_for_outage(std::string_view key) = 0;
+
   virtual Ticket ticket() const = 0;
   // `bytes` is what the value holds on the heap; the key and the bookkeeping are added to it.
   virtual void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes = 0) = 0;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -96,6 +98,18 @@ class RedisScript {
   std::string digest_;
 };
 
+// Why a durable call was not sent to a Redis that may evict what it holds.
+inline constexpr std::string_view may_evict_failure =
+    "this Redis may evict keys; set its maxmemory-policy to noeviction, or allow_eviction in its block";
+
+// For a write that someone will be told of, and which must then outlive the loss of its server.
+struct Durability {
+  // From the reply: the fewest replicas that must have the write, or nothing if no one will rely on it.
+  std::function<std::optional<std::int64_t>(RedisValue)> least_replicas = [](RedisValue) { return 0; };
+  bool adds_data = true;  // so a Redis that may evict it is refused
+  bool is_met = true;     // false if the script ran, and its write may yet be lost
+};
+
 // One worker's client for one `redis` block. What one turn of the loop asks for goes out in one write. A call waits
 // for at most the block's timeout, and not at all while Redis is known to be down; one that Redis sends elsewhere
 // within that time gets the timeout once more. Arguments passed by reference must last until the task ends, and tasks
@@ -108,10 +122,10 @@ class Redis {
   virtual Task<RedisResult> call(const RedisWords& command, std::string_view key) = 0;
   // By EVALSHA, loading the script if Redis has lost it. All the keys must be of one shard.
   virtual Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) = 0;
-  // Runs a script that writes, and waits until that many replicas have all that was written up to then. If too few
-  // have it in time, the outcome is unknown. Each call in flight holds a connection of its own.
-  virtual Task<RedisResult> run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
-                                           std::int64_t replicas) = 0;
+  // The same, but it ends only when every replica that could be promoted has the write, or the private server's disk
+  // has. Calls share their waits. A script that reports an earlier write must write something, or nothing is awaited.
+  virtual Task<RedisResult> run_durably(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                        Durability& durability) = 0;
 
   // For each primary, a key by which call() finds it. Empty while they are not all known.
   virtual std::vector<std::string> keys_to_every_server() const = 0;
@@ -119,6 +133,8 @@ class Redis {
   virtual int shard_of(std::string_view key) const = 0;
   // False while calls on this key would fail at once.
   virtual bool available(std::string_view key) const = 0;
+  // The `maxmemory` of the server that holds the key; 0 if it has none, or does not say.
+  virtual Task<std::uint64_t> memory_limit(std::string_view key) = 0;
   // What every key that Sluice makes starts with.
   virtual const std::string& prefix() const = 0;
 };
@@ -130,7 +146,23 @@ struct RedisHandle {
   std::string identity;
 };
 
+// What a feature keeps in a Redis.
+enum class Stored {
+  passing,    // such as counts
+  user_keys,  // of `redis_call` and its like
+  links,
+  sales,
+  pages,  // which get connections of their own, and in place of the private server one that keeps no file
+};
+
 // The Redis that a block uses: the one that its redis_use names, else the first declared, else the private server.
-RedisHandle redis_for(Loader& loader, const Directive& block);
+// Fails if lasting data would be left behind in another Redis, unless a redis_use says so.
+RedisHandle redis_for(Loader& loader, const Directive& block, Stored what = Stored::passing);
+RedisHandle redis_named(Loader& loader, const Argument& name, Stored what = Stored::passing);
+// The name that redis_for() would give, without starting anything.
+std::string redis_name_for(Loader& loader, const Directive& block);
+
+// For SCAN's MATCH.
+std::string redis_pattern_for_prefix(std::string_view prefix);
 
 }  // namespace sluice

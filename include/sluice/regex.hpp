@@ -22,6 +22,8 @@ class Regex {
   bool match(std::string_view subject, Exchange& exchange) const;
   // The same, but it sets nothing.
   bool matches(std::string_view subject) const { return count_groups(subject) > 0; }
+  // The variables of its named groups.
+  std::vector<const Variable*> variables() const;
 
  private:
   int count_groups(std::string_view subject) const;

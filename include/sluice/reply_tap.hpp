@@ -35,12 +35,4 @@ class ReplyTap {
   bool head_passed_;
 };
 
-// Whether the request failed in a way that leaves open whether it was carried out.
-inline bool outcome_is_unknown(const Exchange& exchange) {
-  if (exchange.detours.left_doubt) return true;
-  if (exchange.detours.in_error_page && exchange.answered_by.empty()) return false;  // the error is an earlier one
-  const Fault fault = exchange.error ? exchange.error->fault : Fault::client;
-  return exchange.was_forwarded && (fault == Fault::upstream || fault == Fault::redis);
-}
-
 }  // namespace sluice

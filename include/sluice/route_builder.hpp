@@ -14,6 +14,23 @@
 
 namespace sluice {
 
+// The parts of the access phase, in their order.
+enum class AccessStage {
+  anonymous,
+  authentication,
+  late_rewrite,  // the part of the rewrite phase that reads an identity, which subrequests run too
+  identified,
+  after_scripts,
+};
+
+// A feature with this base authenticates requests.
+class Authenticator {
+ public:
+  virtual ~Authenticator() = default;
+  // The kinds of authentication, or script, that requests pass in this block.
+  virtual Sources checks_in(const Directive& block) const = 0;
+};
+
 // The route of one block, while features add to it. Within a phase, handlers run in the order of the feature table.
 class RouteBuilder {
  public:
@@ -33,6 +50,8 @@ class RouteBuilder {
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
 
+  Sources authentication();
+
   const Directive* own(std::string_view name) { return used(block().find(name)); }
   const Directive* inherited(std::string_view name) { return used(block().inherited(name)); }
   bool flag(std::string_view name, bool otherwise);
@@ -47,9 +66,9 @@ class RouteBuilder {
   // For a server block: runs before a location is chosen.
   virtual void on_arrival(HandlerPtr handler) = 0;
   virtual void on_rewrite(HandlerPtr handler) = 0;
-  virtual void on_access(HandlerPtr handler) = 0;
+  virtual void on_access(HandlerPtr handler, AccessStage stage = AccessStage::identified) = 0;
   // An access handler that loading warns about if something would answer before it.
-  virtual void guard(HandlerPtr handler, const Directive& source) = 0;
+  virtual void guard(HandlerPtr handler, const Directive& source, AccessStage stage = AccessStage::identified) = 0;
   // After the access phase, and in subrequests too.
   virtual void before_content(HandlerPtr handler) = 0;
   // A location has at most one.
@@ -64,8 +83,8 @@ class RouteBuilder {
 
   // Replaces the default of client_max_body_size.
   virtual void expects_large_bodies(std::uint64_t most_bytes) = 0;
-  // Says that the rewrite phase always answers.
-  virtual void answers_before_access(const Directive& source) = 0;
+  // Says that the rewrite phase answers, and so skips this stage and those after it.
+  virtual void answers_before(AccessStage stage, const Directive& source) = 0;
   // Makes "/dir" redirect to this location, if it is "/dir/".
   virtual void redirect_to_trailing_slash() = 0;
 

@@ -64,6 +64,8 @@ class Stream {
   bool hears_tls() const;
   // Null unless it is in TLS.
   ssl_st* tls() const;
+  // For a TLS connection that Sluice opened: whether it ended in a way that anyone on the path could have caused.
+  bool closed_without_notice() const;
 
   // Appends what has arrived, making room for at least `room` bytes first.
   Io try_read(Buffer& into, std::size_t room);

@@ -114,9 +114,12 @@ class Pending {
   }
 
   struct Awaiter {
-    bool await_ready() const noexcept { return pending->value_.has_value(); }
+    bool await_ready() const noexcept { return pending->value_ || pending->exception_; }
     void await_suspend(std::coroutine_handle<> waiter) const noexcept { pending->waiter_ = waiter; }
-    T await_resume() const { return std::move(*pending->value_); }
+    T await_resume() const {
+      if (pending->exception_) std::rethrow_exception(pending->exception_);
+      return std::move(*pending->value_);
+    }
     Pending* pending;
   };
   Awaiter operator co_await() { return {this}; }
@@ -127,6 +130,7 @@ class Pending {
   Completion<T>* completion_ = nullptr;
   std::coroutine_handle<> waiter_;
   std::optional<T> value_;
+  std::exception_ptr exception_;
 };
 
 template <class T>
@@ -149,6 +153,14 @@ class Completion {
     Pending<T>* pending = unlink();
     if (!pending) return;
     pending->value_.emplace(std::move(value));
+    if (pending->waiter_) pending->waiter_.resume();
+  }
+
+  // The same, but the waiting task gets the exception.
+  void fail(std::exception_ptr exception) {
+    Pending<T>* pending = unlink();
+    if (!pending) return;
+    pending->exception_ = std::move(exception);
     if (pending->waiter_) pending->waiter_.resume();
   }
 

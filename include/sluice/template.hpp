@@ -14,11 +14,48 @@ class Exchange;
 using Value = std::optional<std::string_view>;
 using VariableReader = std::function<Value(Exchange&)>;
 
+// What a value comes from, as a set of the bits below.
+using Sources = unsigned;
+
+namespace source {
+inline constexpr Sources token = 1 << 0;
+inline constexpr Sources api_key = 1 << 1;
+inline constexpr Sources auth_request = 1 << 2;
+inline constexpr Sources authentication = token | api_key | auth_request;
+inline constexpr Sources script = 1 << 3;    // Lua that runs before the content
+inline constexpr Sources decision = 1 << 4;  // of a rate limit or a sale
+inline constexpr Sources reply = 1 << 5;
+inline constexpr Sources credential = 1 << 6;  // a secret that the client sent
+inline constexpr Sources query = 1 << 7;       // the whole query, which may hold a credential
+// Those that change while a request is served.
+inline constexpr Sources late = authentication | script | decision | reply;
+}  // namespace source
+
+// A member of a JSON body. A string's text is unquoted, and any other's is JSON.
+struct JsonMember {
+  enum class Type { missing, null, boolean, number, string, structure };
+
+  Type type = Type::missing;
+  std::string_view text;
+};
+
 struct Variable {
+  // For one that is empty until its sources have acted.
+  static Variable given_by(Sources sources, VariableReader read) {
+    return {.read = std::move(read), .sources = sources, .empty_without = sources};
+  }
+
   VariableReader read;
   std::function<void(Exchange&, std::string_view)> write;  // empty unless it can be assigned
   bool needs_body = false;
-  bool names_user = false;  // no other user can give it the same value
+  bool is_volatile = false;  // computed at every reading
+  Sources sources = 0;       // any that it may come from
+  Sources empty_without = 0;
+  // The value as a backend reads it, if that is not what nginx gives. Throws BadInput if backends would disagree.
+  VariableReader read_exact;
+  // Only for $json_FIELD. Throws BadInput if the body is not a JSON object.
+  std::function<JsonMember(Exchange&)> read_json;
+  std::string name;  // which the table fills in
 };
 
 // Text with variables in it, compiled by Loader::compile().
@@ -36,9 +73,16 @@ class Template {
   // The result lasts as long as the request.
   std::string_view render(Exchange& exchange) const;
 
+  // For text that is to be stored. A $json_FIELD that is an object or an array gives its JSON, and one whose body is
+  // not JSON throws BadInput.
+  std::string_view render_for_storage(Exchange& exchange) const;
   // The text, if it holds no variable.
   std::optional<std::string_view> constant() const;
   const std::vector<Part>& parts() const { return parts_; }
+  // The variable, if the text is nothing else.
+  const Variable* sole_variable() const { return parts_.size() == 1 ? parts_[0].variable : nullptr; }
+  // Of all its variables together.
+  Sources sources() const;
 
  private:
   std::vector<Part> parts_;

@@ -14,7 +14,7 @@ namespace sluice {
 template <class Group, class Item, class Answer>
 class TurnBatcher {
  public:
-  // Must give an answer for each item.
+  // Must give an answer for each item. What it throws is thrown to each caller.
   using Send = std::function<Task<std::vector<Answer>>(const Group&, const std::vector<Item>&)>;
 
   TurnBatcher(Loop& loop, std::size_t most_items, Send send)
@@ -43,8 +43,12 @@ class TurnBatcher {
   }
 
   Task<> carry_out(Group group, Call call) {
-    std::vector<Answer> answers = co_await send_(group, call.items);
-    for (std::size_t i = 0; i < answers.size(); ++i) call.callers[i].complete(std::move(answers[i]));
+    try {
+      std::vector<Answer> answers = co_await send_(group, call.items);
+      for (std::size_t i = 0; i < call.callers.size(); ++i) call.callers[i].complete(std::move(answers.at(i)));
+    } catch (const std::exception&) {
+      for (Completion<Answer>& caller : call.callers) caller.fail(std::current_exception());
+    }
   }
 
   std::size_t most_items_;

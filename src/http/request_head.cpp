@@ -1,6 +1,7 @@
 #include "http/request_head.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "sluice/address.hpp"
 #include "sluice/text.hpp"
@@ -35,7 +36,12 @@ std::optional<std::string_view> host_of(std::string_view authority, Arena& arena
 }
 
 std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
+  bool has_authorization = false;
   for (const Field& field : request.headers) {
+    // A backend might believe the one that the gateway did not check.
+    if (equals_ignoring_case(field.name, "Authorization") && std::exchange(has_authorization, true)) {
+      return errors::bad_request.saying("the Authorization header is repeated");
+    }
     if (equals_ignoring_case(field.name, "Host")) {
       if (!request.host.empty()) return errors::bad_request.saying("the Host header is repeated");
       request.host = host_of(field.value, arena).value_or("");

@@ -1,6 +1,8 @@
 #include "sluice/fetch.hpp"
 
+#include "sluice/http_date.hpp"
 #include "sluice/text.hpp"
+#include "sluice/unix_time.hpp"
 #include "sluice/wire.hpp"
 
 namespace sluice {
@@ -21,7 +23,7 @@ class ReplyCollector {
       head_ = {};
       return std::nullopt;
     }
-    if (most_body_bytes_ == 0) return Fetched{head_.status};
+    if (most_body_bytes_ == 0) return Fetched{.status = head_.status, .retry_after = retry_after()};
     const Parsed parsed = parser_.parse_body(input.bytes());
     if (parsed.error) return invalid(*parsed.error);
     body_ += parsed.data;
@@ -32,6 +34,14 @@ class ReplyCollector {
   }
 
  private:
+  // In seconds, or as a date.
+  Duration retry_after() const {
+    const std::string_view text = head_.headers.find("Retry-After").value_or("");
+    const std::optional<std::int32_t> seconds = parse_integer<std::int32_t>(text);
+    return std::chrono::seconds{
+        std::max<std::int64_t>(0, seconds ? *seconds : parse_http_date(text).value_or(0) - unix_time())};
+  }
+
   static Fetched invalid(const Error& error) { return {.failure = "invalid reply: " + std::string{error.message}}; }
 
   std::size_t most_body_bytes_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/handover.hpp"
@@ -17,6 +19,8 @@ struct ListenSettings {
   int backlog = 4096;
   bool ipv6_only = true;
   bool is_private = false;  // a Unix socket for its owner alone
+  // TCP keep-alive: seconds of idleness, seconds between probes, and probes. 0 leaves the system's value.
+  std::optional<std::array<int, 3>> keepalive;
 };
 
 // A bound socket. It is shared by the threads that accept from it, and kept across reloads and upgrades with its

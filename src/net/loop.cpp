@@ -4,6 +4,7 @@
 #include <boost/asio/post.hpp>
 
 #include "net/loop_impl.hpp"
+#include "sluice/log.hpp"
 
 namespace sluice {
 
@@ -44,7 +45,12 @@ void Loop::Impl::run_deferred() {
     Deferred* work = std::exchange(deferred[i], nullptr);
     if (!work) continue;
     work->scheduled_ = false;
-    work->work_();
+    try {
+      work->work_();
+    } catch (const std::exception& exception) {
+      // The rest must still run, and the list must empty, or no later work would be posted.
+      log(Level::alert, "deferred work failed: {}", exception.what());
+    }
   }
   deferred.clear();
 }

@@ -229,6 +229,8 @@ bool Stream::hears_tls() const {
   return ::recv(impl_->socket.get(), &first, 1, MSG_PEEK) == 1 && first == handshake_record;
 }
 
+bool Stream::closed_without_notice() const { return impl_->tls && impl_->tls->closed_without_notice(); }
+
 ssl_st* Stream::tls() const { return impl_->tls ? impl_->tls->native() : nullptr; }
 
 Task<Io> Stream::shake_hands(Duration timeout) {

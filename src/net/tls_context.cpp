@@ -29,8 +29,7 @@ std::shared_ptr<SSL_CTX> new_context(const SSL_METHOD* method, const TlsSettings
   SSL_CTX_set_max_proto_version(context.get(), settings.allows_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION);
   if (!settings.ciphers.empty())
     require(SSL_CTX_set_cipher_list(context.get(), settings.ciphers.c_str()), "the ciphers");
-  // HTTP and RESP frame their own messages, and many peers close without saying so.
-  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_mode(context.get(),
                    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_read_ahead(context.get(), 1);
@@ -119,6 +118,8 @@ TlsContext TlsContext::for_client(const TlsSettings& settings) {
 TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   TlsContext made;
   made.context_ = new_context(TLS_server_method(), settings);
+  // A request frames itself, and many clients close without saying so.
+  SSL_CTX_set_options(made.native(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX* context = made.native();
   read_files(context, settings);
   // The authorities that vouch for clients are no part of the server's own chain.

@@ -84,8 +84,12 @@ Io TlsSession::outcome(int result) {
   const int system_error = errno;
   const int error = SSL_get_error(ssl_.get(), result);
   if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return Io::would_block;
-  if (error == SSL_ERROR_ZERO_RETURN) return Io::closed;
   const unsigned long code = ERR_peek_error();
+  closed_without_notice_ |= ERR_GET_REASON(code) == SSL_R_UNEXPECTED_EOF_WHILE_READING;
+  if (error == SSL_ERROR_ZERO_RETURN || closed_without_notice_) {
+    ERR_clear_error();
+    return Io::closed;
+  }
   if (ERR_GET_REASON(code) == SSL_R_CERTIFICATE_VERIFY_FAILED) {
     failure_ = "the certificate was refused: ";
     failure_ += X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get()));

@@ -38,6 +38,7 @@ class TlsSession {
   Io write(std::string_view& first, std::string_view& second);
   void say_goodbye();
 
+  bool closed_without_notice() const { return closed_without_notice_; }
   const std::string& failure() const { return failure_; }
   ssl_st* native() const { return ssl_.get(); }
 
@@ -52,6 +53,7 @@ class TlsSession {
   std::unique_ptr<ssl_st, Free> ssl_;
   Stream::ChooseTls choose_;
   std::string failure_;
+  bool closed_without_notice_ = false;
   bool drained_socket_ = false;
 };
 

@@ -35,6 +35,23 @@ std::set<Endpoint> endpoints_named_by(const Argument& address, Loader& loader) {
   return endpoints;
 }
 
+// "on", "off" or "IDLE:INTERVAL:COUNT", of which any part may be empty.
+std::optional<std::array<int, 3>> read_keepalive(const Argument& given) {
+  if (given == "off") return std::nullopt;
+  std::array<int, 3> values{};
+  const std::string& text = given.text();
+  for (std::size_t i = 0, at = 0; given != "on" && i < values.size() && at < text.size(); ++i) {
+    const Argument part = given.slice(at, std::min(text.find(':', at), text.size()) - at);
+    at += part.text().size() + 1;
+    if (part == "") continue;
+    constexpr std::int64_t most_seconds = 32'767;
+    const std::int64_t value =
+        i == 2 ? part.integer(1, 127) : std::chrono::ceil<std::chrono::seconds>(part.duration()).count();
+    values[i] = static_cast<int>(std::min(value, most_seconds));
+  }
+  return values;
+}
+
 }  // namespace
 
 void Addresses::add(const VirtualServer& server, const Directive& block, Loader& loader) {
@@ -60,6 +77,7 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
       if (const Argument* backlog = options.find("backlog")) {
         entry.settings.backlog = static_cast<int>(backlog->integer(1, 1'000'000));
       }
+      if (const Argument* given = options.find("so_keepalive")) entry.settings.keepalive = read_keepalive(*given);
       if (const Argument* only = options.find("ipv6only")) entry.settings.ipv6_only = only->flag();
       if (options.has("ssl")) entry.hosts.secured_by = listen;
       entry.hosts.add(server, block, is_default ? listen : nullptr, loader);

@@ -12,6 +12,13 @@ namespace {
 constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_dropped",
                                    "Log lines dropped because their file or pipe could not keep up."};
 
+std::string_view giver_of(Sources sources) {
+  if (sources & source::reply) return "the request has been answered";
+  if (sources & source::decision) return "rate limits and sales have decided";
+  if (sources & source::token) return R"("auth_jwt" has run in a location)";
+  return sources & source::api_key ? R"("auth_key" has run in a location)" : R"("auth_request" has run in a location)";
+}
+
 }  // namespace
 
 std::optional<Regex> Loader::marked_regex(const Argument& word) {
@@ -105,6 +112,42 @@ Template ConfigLoader::compile(const Argument& text) {
     lists_that_need_body_.emplace(text.directive().parent, text.directive().name);
   }
   return compiled;
+}
+
+Template ConfigLoader::compile_exact(const Argument& text, Sources missing) {
+  const Template compiled = compile(text);
+  require_values(compiled, missing, text.directive());
+  return configuration_.variables.made_exact(compiled);
+}
+
+bool ConfigLoader::is_reached_internally(const Directive& block) const {
+  const Directive* location = block.enclosing("location");
+  if (!location) return false;
+  const std::string& path = location->args.back().text();
+  const auto leads_here = [&path](const Directive* page) { return page->args.back().text().starts_with(path); };
+  return path.starts_with('@') || location->inherited("internal") ||
+         (path != "/" && std::ranges::any_of(everywhere("error_page"), leads_here));
+}
+
+void ConfigLoader::require_values(const Template& text, Sources missing, const Directive& reader) const {
+  for (const Template::Part& part : text.parts()) {
+    const Sources lacking = part.variable ? part.variable->empty_without & missing : 0;
+    if (lacking == 0 || is_reached_internally(reader)) continue;
+    reader.fail(fmt::format(R"("{}" reads "${}" too early: it has no value until {})", reader.name, part.variable->name,
+                            giver_of(lacking)));
+  }
+}
+
+bool ConfigLoader::add_sources(const Variable& variable, Sources sources) {
+  return configuration_.variables.add_sources(variable, sources, 0);
+}
+
+void ConfigLoader::derive(const Variable& variable, const Template& text, Sources kept) {
+  configuration_.variables.derive(variable, text, kept);
+}
+
+void ConfigLoader::set_empty_without(const Variable& variable, Sources sources) {
+  configuration_.variables.add_sources(variable, sources, sources);
 }
 
 Regex ConfigLoader::regex(const Argument& pattern, bool ignore_case) {

@@ -32,6 +32,11 @@ class ConfigLoader final : public Registry, public Loader {
   std::size_t workers() const override { return configuration_.process.workers; }
   void warn(const Directive& directive, std::string_view message) override;
   Template compile(const Argument& text) override;
+  Template compile_exact(const Argument& text, Sources missing) override;
+  void require_values(const Template& text, Sources missing, const Directive& reader) const override;
+  bool add_sources(const Variable& variable, Sources sources) override;
+  void derive(const Variable& variable, const Template& text, Sources kept) override;
+  void set_empty_without(const Variable& variable, Sources sources) override;
   Regex regex(const Argument& pattern, bool ignore_case) override;
   const Variable& define_variable(const Argument& name) override;
   Variable& define_computed_variable(const Argument& name, VariableReader compute) override;
@@ -44,6 +49,7 @@ class ConfigLoader final : public Registry, public Loader {
                                      const std::function<std::shared_ptr<void>()>& make) override;
   std::size_t reserve_slot(const std::string& key, std::function<std::shared_ptr<void>(Worker&)> make) override;
   void index(const Directive& block);
+  bool is_reached_internally(const Directive& block) const;
 
   const ConfigSource& source_;
   Configuration& configuration_;

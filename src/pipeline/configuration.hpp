@@ -19,6 +19,8 @@ struct ProcessSettings {
   std::size_t workers = 1;
   std::size_t worker_connections = 16384;
   Duration shutdown_timeout{30'000};
+  std::optional<int> priority;
+  std::optional<std::uint64_t> largest_core;
   bool daemon = false;
   const Directive* user = nullptr;
   std::filesystem::path pid_file;

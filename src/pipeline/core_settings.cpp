@@ -10,8 +10,8 @@ namespace {
 constexpr std::size_t many = DirectiveRule::many;
 
 void declare_directives_without_effect(Registry& registry) {
-  for (const auto* name : {"load_module", "worker_rlimit_nofile", "worker_rlimit_core", "worker_cpu_affinity",
-                           "worker_priority", "master_process", "pcre_jit", "timer_resolution", "lock_file", "env"}) {
+  for (const auto* name : {"load_module", "worker_rlimit_nofile", "worker_cpu_affinity", "master_process", "pcre_jit",
+                           "timer_resolution", "lock_file"}) {
     registry.directive({name, {"main"}, 1, many, true});
   }
   for (const auto* name : {"use", "multi_accept", "accept_mutex", "accept_mutex_delay"}) {
@@ -22,7 +22,7 @@ void declare_directives_without_effect(Registry& registry) {
       "types_hash_max_size types_hash_bucket_size server_names_hash_max_size server_names_hash_bucket_size "
       "variables_hash_max_size variables_hash_bucket_size map_hash_max_size map_hash_bucket_size "
       "client_header_buffer_size client_body_buffer_size client_body_temp_path reset_timedout_connection resolver "
-      "resolver_timeout log_not_found open_file_cache open_file_cache_valid open_file_cache_min_uses "
+      "resolver_timeout open_file_cache open_file_cache_valid open_file_cache_min_uses "
       "open_file_cache_errors gzip gzip_vary gzip_proxied gzip_comp_level gzip_buffers gzip_http_version gzip_types "
       "gzip_min_length gzip_disable";
   for (std::string_view rest = at_any_level; !rest.empty();) {
@@ -105,6 +105,7 @@ void declare_core_directives(Registry& registry) {
   registry.directive({"internal", {"location"}, 0, 0});
   declare_tls_directives(registry);
   declare_directives_without_effect(registry);
+  for (const auto* name : {"worker_priority", "worker_rlimit_core"}) registry.directive({name, {"main"}});
 }
 
 std::filesystem::path pid_file_of(const Directive& root, const std::filesystem::path& prefix) {
@@ -125,6 +126,9 @@ ProcessSettings read_process_settings(const Directive& root, const ConfigSource&
   if (const Directive* timeout = root.find("worker_shutdown_timeout"))
     settings.shutdown_timeout = (*timeout)[0].duration();
   settings.daemon = loader.runs_as_daemon();
+  if (const Argument* priority = root.value("worker_priority"))
+    settings.priority = static_cast<int>(priority->integer(-20, 20));
+  if (const Argument* size = root.value("worker_rlimit_core")) settings.largest_core = size->size();
   settings.user = root.find("user");
   settings.pid_file = pid_file_of(root, source.prefix);
   settings.error_log =

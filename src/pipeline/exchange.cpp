@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "pipeline/exact_values.hpp"
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/json.hpp"
@@ -148,16 +149,18 @@ Verdict Exchange::redirect_internally(std::string_view uri, std::string_view arg
   return Verdict::reroute;
 }
 
+std::optional<Exchange::Outcome> Exchange::outcome() const {
+  if (!was_forwarded) return std::nullopt;
+  return Outcome{response.status, error && (error->fault == Fault::upstream || error->fault == Fault::redis)};
+}
+
 bool Exchange::has_error_page(int status) const {
   return route->error_pages && !detours.in_error_page && route->error_pages->covers(status);
 }
 
 bool Exchange::may_be_replayed() const { return route->error_pages && route->error_pages->may_replay(); }
 
-std::optional<std::string> Exchange::query(std::string_view name) const {
-  const std::optional<std::string_view> value = find_argument(request.args, name);
-  return value ? std::optional{form_decoded(*value)} : std::nullopt;
-}
+std::optional<std::string> Exchange::query(std::string_view name) const { return sole_argument(request.args, name); }
 
 const Directive& Exchange::block() const { return *route->block; }
 
@@ -169,8 +172,10 @@ std::string_view Exchange::id() const {
 
 Task<BodyPiece> Exchange::read_body() {
   BodyPiece piece{.last = true};
-  if (whole_body_) {
-    piece.data = *whole_body_;
+  if (!whole_bodies_.empty()) {
+    piece.data = whole_bodies_.front();
+  } else if (body_is_lost_) {
+    piece.error = errors::body_lost;
   } else {
     body_is_spent_ = true;
     piece = co_await transport_.read_body();
@@ -181,31 +186,34 @@ Task<BodyPiece> Exchange::read_body() {
 Task<std::optional<Error>> Exchange::read_whole_body() {
   constexpr Error too_large =
       errors::body_too_large.saying("this route reads the body whole, and takes at most 16 MiB");
-  if (request.body_dropped && !whole_body_) whole_body_.emplace();
-  if (whole_body_) co_return std::nullopt;
+  if (request.body_dropped && whole_bodies_.empty()) whole_bodies_.emplace_front();
+  if (!whole_bodies_.empty()) co_return std::nullopt;
+  if (body_is_spent_ && request.has_body()) co_return errors::body_lost;
   if (request.content_length.value_or(0) > largest_whole_body) co_return too_large;
   std::string body;
   BodyPiece piece;
-  body_is_spent_ = true;
+  body_is_spent_ = body_is_lost_ = true;
   while (!piece.last) {
     piece = co_await transport_.read_body();
     if (piece.error) co_return piece.error;
     if (body.size() + piece.data.size() > largest_whole_body) co_return too_large;
     body += piece.data;
   }
-  whole_body_ = std::move(body);
-  body_is_spent_ = false;
+  whole_bodies_.push_front(std::move(body));
+  body_is_spent_ = body_is_lost_ = false;
   co_return std::nullopt;
 }
 
-std::optional<std::string_view> Exchange::whole_body() const { return whole_body_; }
+std::optional<std::string_view> Exchange::whole_body() const {
+  return whole_bodies_.empty() ? Value{} : whole_bodies_.front();
+}
 
 void Exchange::replace_body(std::string body) {
   request.content_length = body.size();
   request.chunked = request.body_dropped = false;
   request.headers.remove("Transfer-Encoding");
   request.headers.set("Content-Length", arena.keep_integer(static_cast<std::int64_t>(body.size())));
-  whole_body_ = std::move(body);
+  whole_bodies_.push_front(std::move(body));
 }
 
 Value Exchange::assigned(const Variable& variable) const {
@@ -248,7 +256,7 @@ void Exchange::log(Level level, std::string_view message) const {
 void Exchange::reset() {
   for (; !attachments_.empty(); attachments_.pop_back()) attachments_.back().destroy(attachments_.back().object);
   assignments_.clear();
-  whole_body_.reset();
+  whole_bodies_.clear();
   request.headers.clear();
   request = {.headers = std::move(request.headers)};
   response.headers.clear();
@@ -257,8 +265,9 @@ void Exchange::reset() {
   captures = {};
   error.reset();
   bytes_received = bytes_sent = body_bytes_sent = 0;
-  head_sent_ = head_written_ = body_is_spent_ = reply_is_replaced_ = false;
-  may_enter_internal_locations = is_authenticated = is_seen_through = was_forwarded = false;
+  head_sent_ = head_written_ = body_is_spent_ = body_is_lost_ = is_in_script_ = reply_is_replaced_ = false;
+  may_enter_internal_locations = is_seen_through = was_forwarded = is_order = false;
+  checked_by = 0;
   answered_by = {};
   detours = {};
   id_.clear();

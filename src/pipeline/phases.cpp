@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "http/request_head.hpp"
+#include "sluice/fields.hpp"
 
 namespace sluice {
 namespace {
@@ -65,6 +66,11 @@ Task<Verdict> run_arrival(Exchange& exchange) {
   co_return verdict == Verdict::reroute ? Verdict::next : verdict;
 }
 
+// As in nginx, a subrequest skips these.
+bool is_access_check(const Route& route, std::size_t cursor) {
+  return cursor >= route.access_begin && cursor < route.content_begin && cursor != route.late_rewrite;
+}
+
 Verdict fail_on_exception(Exchange& exchange, const std::exception& exception) {
   exchange.log(Level::error, exception.what());
   exchange.response.headers.clear();
@@ -100,10 +106,7 @@ Task<Verdict> run_phases(Exchange& exchange) {
       const Route& route = *exchange.route;
       if (verdict == Verdict::next && route.needs_body) verdict = co_await read_body_early(exchange);
       for (std::size_t cursor = 0; verdict == Verdict::next && cursor < route.handlers.size(); ++cursor) {
-        // As in nginx, a subrequest has no access phase.
-        if ((exchange.parent || exchange.detours.is_probe) && cursor >= route.access_begin &&
-            cursor < route.content_begin)
-          continue;
+        if ((exchange.parent || exchange.detours.is_probe) && is_access_check(route, cursor)) continue;
         if (exchange.detours.is_probe && cursor + 1 == route.handlers.size()) co_return Verdict::next;
         if (cursor == route.content_begin) exchange.answered_by = route.content_name;
         verdict = co_await route.handlers[cursor]->run(exchange);
@@ -114,6 +117,8 @@ Task<Verdict> run_phases(Exchange& exchange) {
     }
     exchange.log(Level::error, "rewrite or internal redirection cycle");
     co_return exchange.fail(rewrite_cycle);
+  } catch (const BadInput& cause) {
+    co_return cause.refuse(exchange);
   } catch (const std::exception& exception) {
     co_return fail_on_exception(exchange, exception);
   }

@@ -101,4 +101,11 @@ bool Regex::match(std::string_view subject, Exchange& exchange) const {
   return true;
 }
 
+std::vector<const Variable*> Regex::variables() const {
+  std::vector<const Variable*> all;
+  all.reserve(code_->named_groups.size());
+  for (const auto& group : code_->named_groups) all.push_back(group.second);
+  return all;
+}
+
 }  // namespace sluice

@@ -41,6 +41,7 @@ struct Route {
   Handlers arrival;
   Handlers handlers;  // rewrite, access and content, in that order
   std::size_t access_begin = 0;
+  std::optional<std::size_t> late_rewrite;  // the one handler of the access phase that subrequests run
   std::size_t content_begin = 0;
   std::string_view content_name;
   std::shared_ptr<const ErrorPages> error_pages;

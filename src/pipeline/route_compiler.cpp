@@ -23,10 +23,10 @@ class Builder final : public RouteBuilder {
 
   void on_arrival(HandlerPtr handler) override { route_.arrival.push_back(std::move(handler)); }
   void on_rewrite(HandlerPtr handler) override { route_.handlers.push_back(std::move(handler)); }
-  void on_access(HandlerPtr handler) override { access_.push_back(std::move(handler)); }
-  void guard(HandlerPtr handler, const Directive& source) override {
-    on_access(std::move(handler));
-    guards_.push_back(&source);
+  void on_access(HandlerPtr handler, AccessStage stage) override { access_.emplace(stage, std::move(handler)); }
+  void guard(HandlerPtr handler, const Directive& source, AccessStage stage) override {
+    on_access(std::move(handler), stage);
+    guards_.emplace(stage, &source);
   }
   void before_content(HandlerPtr handler) override { before_content_.push_back(std::move(handler)); }
   void set_content(HandlerPtr handler, const Directive& source) override {
@@ -51,7 +51,11 @@ class Builder final : public RouteBuilder {
   void expects_large_bodies(std::uint64_t most_bytes) override {
     if (!block_.inherited("client_max_body_size")) route_.settings.max_body_size = most_bytes;
   }
-  void answers_before_access(const Directive& source) override { early_answer_ = &source; }
+  void answers_before(AccessStage stage, const Directive& source) override {
+    if (early_answer_ && stage > first_skipped_) return;
+    early_answer_ = &source;
+    first_skipped_ = stage;
+  }
   void redirect_to_trailing_slash() override { route_.redirects_to_trailing_slash = true; }
 
   CompiledRoute build(const CompiledRoute& outer) {
@@ -69,7 +73,10 @@ class Builder final : public RouteBuilder {
       route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;
     }
     route_.access_begin = route_.handlers.size();
-    route_.handlers.insert(route_.handlers.end(), access_.begin(), access_.end());
+    for (const auto& [stage, handler] : access_) {
+      if (stage == AccessStage::late_rewrite) route_.late_rewrite = route_.handlers.size();
+      route_.handlers.push_back(handler);
+    }
     route_.content_begin = route_.handlers.size();
     route_.handlers.insert(route_.handlers.end(), before_content_.begin(), before_content_.end());
     if (content_) {
@@ -83,7 +90,8 @@ class Builder final : public RouteBuilder {
  private:
   void warn_of_skipped_guards() {
     if (!early_answer_) return;
-    for (const Directive* skipped : guards_) {
+    for (const auto& [stage, skipped] : guards_) {
+      if (stage < first_skipped_) continue;
       loader_.warn(*early_answer_,
                    fmt::format(R"("{}" answers before the access phase, so it skips "{}" at {}; "respond" would not)",
                                early_answer_->name, skipped->name, skipped->position.text()));
@@ -94,13 +102,14 @@ class Builder final : public RouteBuilder {
   const Directive& block_;
   std::optional<std::string_view> location_path_;
   Route route_;
-  Route::Handlers access_;
+  std::multimap<AccessStage, HandlerPtr> access_;
   Route::Handlers before_content_;
   HandlerPtr content_;
   std::vector<std::function<HandlerPtr(HandlerPtr)>> wraps_;
   const Directive* content_source_ = nullptr;
   const Directive* early_answer_ = nullptr;
-  std::vector<const Directive*> guards_;
+  AccessStage first_skipped_ = AccessStage::anonymous;
+  std::multimap<AccessStage, const Directive*> guards_;
   std::vector<const Directive*> used_;
   bool feature_needs_body_ = false;
 };
@@ -116,6 +125,12 @@ void RouteBuilder::require_named_location(const Argument& name) const {
     if ((*location)[0].text().starts_with('@')) names.emplace_back((*location)[0].text());
   }
   name.fail("unknown location \"" + name.shown() + '"' + suggestion(name.text(), names));
+}
+
+Sources RouteBuilder::authentication() {
+  Sources all = 0;
+  for (const Authenticator* feature : loader().providers<Authenticator>()) all |= feature->checks_in(block());
+  return all;
 }
 
 bool RouteBuilder::flag(std::string_view name, bool otherwise) {

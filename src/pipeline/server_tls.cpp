@@ -1,6 +1,7 @@
 #include "pipeline/server_tls.hpp"
 
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/crypto.hpp"
@@ -127,6 +128,18 @@ bool lacks_only_an_authority(long result) {
          result == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE;
 }
 
+// For a certificate that names no responder, nginx staples nothing either.
+void refuse_stapling(const Directive& server, const TlsContext& context) {
+  const Argument* wanted = server.inherited_value("ssl_stapling");
+  X509* certificate = SSL_CTX_get0_certificate(context.native());
+  if (!wanted || !wanted->flag() || !certificate) return;
+  STACK_OF(OPENSSL_STRING)* responders = X509_get1_ocsp(certificate);
+  const bool names_one = responders != nullptr;
+  X509_email_free(responders);
+  if (names_one)
+    wanted->fail(R"("ssl_stapling on" is not supported by Sluice for a certificate that names an OCSP responder)");
+}
+
 }  // namespace
 
 void declare_tls_directives(Registry& registry) {
@@ -168,6 +181,7 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
     const Directive* certificate = server.inherited("ssl_certificate");
     (certificate ? *certificate : server).fail(error.what());
   }
+  refuse_stapling(server, *tls.context);
   return tls;
 }
 

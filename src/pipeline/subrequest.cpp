@@ -18,7 +18,7 @@ class Subrequest final : public Transport {
     is_whole = last;
     co_return true;
   }
-  void cancel_if_client_leaves() override {}
+  void cancel_if_client_leaves(bool /*cancels*/) override {}
 
   std::string body;
   bool is_whole = false;
@@ -42,6 +42,7 @@ bool Exchange::beget(Exchange& inner, std::string_view uri) {
   inner.request.content_length.reset();
   inner.request.chunked = inner.request.expects_continue = false;
   inner.request.rewritten = inner.may_enter_internal_locations = true;
+  inner.is_order = is_order;
   inner.client = client;
   inner.started = Clock::now();
   inner.worker = worker;

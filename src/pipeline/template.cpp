@@ -29,4 +29,24 @@ std::optional<std::string_view> Template::constant() const {
   return parts_[0].literal;
 }
 
+Sources Template::sources() const {
+  Sources all = 0;
+  for (const Part& part : parts_) all |= part.variable ? part.variable->sources : 0;
+  return all;
+}
+
+std::string_view Template::render_for_storage(Exchange& exchange) const {
+  const auto reads_json = [](const Part& part) { return part.variable && part.variable->read_json; };
+  if (std::ranges::none_of(parts_, reads_json)) return render(exchange);
+  std::string text;
+  for (const Part& part : parts_) {
+    if (!reads_json(part)) {
+      text += part.variable ? part.variable->read(exchange).value_or("") : part.literal;
+    } else if (const JsonMember member = part.variable->read_json(exchange); member.type != JsonMember::Type::null) {
+      text += member.text;
+    }
+  }
+  return exchange.arena.keep(text);
+}
+
 }  // namespace sluice

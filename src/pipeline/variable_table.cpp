@@ -26,6 +26,11 @@ VariableTable::VariableTable() {
   }
 }
 
+void VariableTable::add(std::string_view name, Variable variable) {
+  variable.name = name;
+  variables_.emplace(name, std::move(variable));
+}
+
 Variable* VariableTable::find(std::string_view name) {
   const std::string lowered = lower_case(name);
   if (const auto place = variables_.find(lowered); place != variables_.end()) return &place->second;
@@ -38,7 +43,10 @@ std::optional<Variable> VariableTable::copy_of(std::string_view name) const {
   const std::string lowered = lower_case(name);
   if (const auto place = variables_.find(lowered); place != variables_.end()) return place->second;
   for (const auto& [prefix, family] : families_) {
-    if (lowered.size() > prefix.size() && lowered.starts_with(prefix)) return family(name.substr(prefix.size()));
+    if (lowered.size() <= prefix.size() || !lowered.starts_with(prefix)) continue;
+    Variable member = family(name.substr(prefix.size()));
+    member.name = prefix + std::string{name.substr(prefix.size())};
+    return member;
   }
   return std::nullopt;
 }
@@ -55,12 +63,20 @@ const Variable& VariableTable::define(std::string_view name, const Argument& sou
   // As in nginx, a member of a family, such as $arg_page, can be set, and is itself until then.
   const Variable* shadowed = find(name);
   Variable& variable = variables_[lowered];
+  variable.name = lowered;
   variable.needs_body = shadowed && shadowed->needs_body;
+  variable.sources = shadowed ? shadowed->sources : 0;
   variable.write = [&variable](Exchange& exchange, std::string_view value) { exchange.assign(variable, value); };
   variable.read = [&variable, shadowed](Exchange& exchange) {
     const Value value = exchange.assigned(variable);
     return value || !shadowed ? value : shadowed->read(exchange);
   };
+  if (shadowed && shadowed->read_exact) {
+    variable.read_exact = [&variable, shadowed](Exchange& exchange) {
+      const Value value = exchange.assigned(variable);
+      return value ? value : shadowed->read_exact(exchange);
+    };
+  }
   return variable;
 }
 
@@ -69,6 +85,8 @@ Variable& VariableTable::define_computed(std::string_view name, const Argument& 
   if (!computed_.insert(&variable).second) source.fail(fmt::format("\"${}\" is defined twice", name));
   variable.read = [&variable, compute = std::move(compute)](Exchange& exchange) {
     if (const Value known = exchange.assigned(variable)) return known;
+    // A value that was kept would hide what a later phase supplies.
+    if (variable.is_volatile || (variable.sources & source::late)) return Value{compute(exchange).value_or("")};
     exchange.assign(variable, "");  // what a definition that leads back to itself reads
     exchange.assign(variable, compute(exchange).value_or(""));
     return exchange.assigned(variable);
@@ -87,6 +105,38 @@ Template VariableTable::compile(const Argument& source) {
   }
   compile_variables(text.substr(compiled), source, parts);
   return Template{std::move(parts)};
+}
+
+Template VariableTable::made_exact(const Template& text) {
+  std::vector<Template::Part> parts = text.parts();
+  for (Template::Part& part : parts) {
+    if (!part.variable || !part.variable->read_exact) continue;
+    Variable& exact = exact_.try_emplace(part.variable, *part.variable).first->second;
+    exact.read = exact.read_exact;
+    part.variable = &exact;
+  }
+  return Template{std::move(parts)};
+}
+
+bool VariableTable::add_sources(const Variable& variable, Sources sources, Sources empty_without) {
+  Variable* const changed = find(variable.name);
+  if (!changed || ((sources & ~changed->sources) == 0 && (empty_without & ~changed->empty_without) == 0)) return false;
+  changed->sources |= sources;
+  changed->empty_without |= empty_without;
+  const auto [first, last] = derived_.equal_range(changed);
+  for (auto entry = first; entry != last; ++entry) pass_on(*changed, entry->second);
+  return true;
+}
+
+void VariableTable::derive(const Variable& variable, const Template& text, Sources kept) {
+  for (const Template::Part& part : text.parts()) {
+    if (part.variable) pass_on(*part.variable, derived_.emplace(part.variable, Derived{&variable, kept})->second);
+  }
+}
+
+// An assignment is checked where it stands, but a computed variable reads its sources wherever it is read.
+void VariableTable::pass_on(const Variable& from, const Derived& to) {
+  add_sources(*to.variable, from.sources & to.kept, computed_.contains(to.variable) ? from.empty_without : 0);
 }
 
 void VariableTable::compile_variables(std::string_view text, const Argument& source,

@@ -7,6 +7,7 @@
 
 #include <fmt/chrono.h>
 
+#include "pipeline/exact_values.hpp"
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/exchange.hpp"
@@ -30,15 +31,11 @@ Value basic_user(Exchange& exchange) {
 }
 
 Value cookie(const Headers& headers, std::string_view name) {
-  for (const Field& field : headers) {
-    if (!equals_ignoring_case(field.name, "Cookie")) continue;
-    for (std::string_view rest = field.value; !rest.empty();) {
-      std::string_view pair = take_until(rest, ';');
-      if (pair.find('=') == std::string_view::npos) continue;
-      if (equals_ignoring_case(trim(take_until(pair, '=')), name)) return trim(pair);
-    }
-  }
-  return std::nullopt;
+  Value first;
+  for_each_cookie(headers, [&](std::string_view given, std::string_view value) {
+    if (!first && equals_ignoring_case(given, name)) first = value;
+  });
+  return first;
 }
 
 struct LocalTime {
@@ -69,15 +66,19 @@ void declare_request(Registry& registry) {
     registry.variable(name, {std::move(read)});
   };
   const auto args = [](Exchange& x) { return unless_empty(x.request.args); };
-  registry.variable("args", {args, [](Exchange& x, std::string_view value) {
-                               x.request.args = value;
-                               x.request.rewritten = true;
-                             }});
-  add("query_string", args);
+  const auto set_args = [](Exchange& x, std::string_view value) {
+    x.request.args = value;
+    x.request.rewritten = true;
+  };
+  const auto add_with_query = [&registry](std::string_view name, VariableReader read) {
+    registry.variable(name, {.read = std::move(read), .sources = source::query});
+  };
+  registry.variable("args", {.read = args, .write = set_args, .sources = source::query});
+  add_with_query("query_string", args);
   add("is_args", [](Exchange& x) { return x.request.args.empty() ? "" : "?"; });
   for (const auto* name : {"uri", "document_uri"}) add(name, [](Exchange& x) { return unless_empty(x.request.uri); });
-  add("request", [](Exchange& x) { return x.request.line; });
-  add("request_uri", [](Exchange& x) { return unless_empty(x.request.target); });
+  add_with_query("request", [](Exchange& x) { return x.request.line; });
+  add_with_query("request_uri", [](Exchange& x) { return unless_empty(x.request.target); });
   add("request_method", [](Exchange& x) { return unless_empty((x.parent ? x.parent : &x)->request.method); });
   add("server_protocol", [](Exchange& x) { return x.request.version == 10 ? "HTTP/1.0" : "HTTP/1.1"; });
   add("host", [](Exchange& x) -> Value { return x.request.host.empty() ? x.server->name : x.request.host; });
@@ -86,17 +87,28 @@ void declare_request(Registry& registry) {
   add("request_length", [](Exchange& x) { return number(x, x.bytes_received); });
   add("request_id", [](Exchange& x) { return x.id(); });
   add("remote_user", basic_user);
-  registry.variable_family("arg_", [](std::string_view name) {
-    return Variable{[name = std::string{name}](Exchange& x) { return find_argument(x.request.args, name); }};
+  registry.variable_family("arg_", [](std::string_view wanted) {
+    const std::string name{wanted};
+    return Variable{.read = [name](Exchange& x) { return find_argument(x.request.args, name); },
+                    .sources = sources_of_part(name),
+                    .read_exact =
+                        [name](Exchange& x) {
+                          const std::optional<std::string> value = sole_argument(x.request.args, name);
+                          return value ? Value{x.arena.keep(*value)} : std::nullopt;
+                        }};
   });
-  registry.variable_family("cookie_", [](std::string_view name) {
-    return Variable{[name = std::string{name}](Exchange& x) { return cookie(x.request.headers, name); }};
+  registry.variable_family("cookie_", [](std::string_view wanted) {
+    const std::string name{wanted};
+    // A session's cookie may have any name.
+    return Variable{.read = [name](Exchange& x) { return cookie(x.request.headers, name); },
+                    .sources = source::credential,
+                    .read_exact = [name](Exchange& x) { return sole_cookie(x.request.headers, name); }};
   });
-  registry.variable_family("http_", [](std::string_view name) {
-    const auto read = [name = std::string{name}](Exchange& x) {
-      return joined_field(x.request.headers, name, x.arena);
-    };
-    return Variable{.read = read, .names_user = name == "authorization"};
+  registry.variable_family("http_", [](std::string_view wanted) {
+    const std::string name{wanted};
+    return Variable{.read = [name](Exchange& x) { return joined_field(x.request.headers, name, x.arena); },
+                    .sources = sources_of_part(name),
+                    .read_exact = [name](Exchange& x) { return sole_field(x.request.headers, name, x.arena); }};
   });
 }
 
@@ -127,17 +139,23 @@ void declare_reply_and_time(Registry& registry) {
   const auto add = [&registry](std::string_view name, VariableReader read) {
     registry.variable(name, {std::move(read)});
   };
-  add("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
-  add("reply_reason", [](Exchange& x) { return x.error ? Value{x.error->label} : unless_empty(x.answered_by); });
-  add("bytes_sent", [](Exchange& x) { return number(x, x.bytes_sent); });
-  add("body_bytes_sent", [](Exchange& x) { return number(x, x.body_bytes_sent); });
+  const auto add_of_reply = [&registry](std::string_view name, VariableReader read) {
+    registry.variable(name, Variable::given_by(source::reply, std::move(read)));
+  };
+  add_of_reply("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
+  add_of_reply("reply_reason",
+               [](Exchange& x) { return x.error ? Value{x.error->label} : unless_empty(x.answered_by); });
+  add_of_reply("bytes_sent", [](Exchange& x) { return number(x, x.bytes_sent); });
+  add_of_reply("body_bytes_sent", [](Exchange& x) { return number(x, x.body_bytes_sent); });
   registry.variable_family("sent_http_", [](std::string_view name) {
     if (equals_ignoring_case(name, "content_length")) {
-      return Variable{
-          [](Exchange& x) { return x.response.content_length ? number(x, *x.response.content_length) : Value{}; }};
+      return Variable::given_by(source::reply, [](Exchange& x) {
+        return x.response.content_length ? number(x, *x.response.content_length) : Value{};
+      });
     }
-    return Variable{
-        [name = std::string{name}](Exchange& x) { return joined_field(x.response.headers, name, x.arena); }};
+    return Variable::given_by(source::reply, [name = std::string{name}](Exchange& x) {
+      return joined_field(x.response.headers, name, x.arena);
+    });
   });
   add("request_time", [](Exchange& x) { return seconds_text(Clock::now() - x.started, x.arena); });
   add("msec", [](Exchange& x) { return seconds_text(std::chrono::system_clock::now().time_since_epoch(), x.arena); });
@@ -148,10 +166,7 @@ void declare_reply_and_time(Registry& registry) {
 }  // namespace
 
 Value joined_field(const Headers& headers, std::string_view name, Arena& arena) {
-  const auto matches = [name](const Field& field) {
-    return std::ranges::equal(field.name, name,
-                              [](char a, char b) { return (a == '-' ? '_' : to_lower(a)) == to_lower(b); });
-  };
+  const auto matches = [name](const Field& field) { return is_field_of_variable(field.name, name); };
   const auto first = std::ranges::find_if(headers, matches);
   if (first == headers.end()) return std::nullopt;
   if (std::none_of(first + 1, headers.end(), matches)) return first->value;

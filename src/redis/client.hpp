@@ -5,25 +5,12 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "redis/deployment.hpp"
 #include "redis/opening.hpp"
 #include "redis/outage_log.hpp"
-#include "redis/turnstile.hpp"
 #include "sluice/metrics.hpp"
 
 namespace sluice::redis {
-
-// What the workers' clients for one `redis` block have in common.
-struct Deployment {
-  Deployment(Settings given, Metrics& metrics);
-
-  std::string subject() const { return "redis \"" + settings.name + '"'; }
-
-  const Settings settings;
-  const std::shared_ptr<OutageLog> outages = std::make_shared<OutageLog>();
-  const std::shared_ptr<Counter> calls;
-  const std::shared_ptr<Counter> failures;
-  const std::shared_ptr<Histogram> times;
-};
 
 // What every topology does alike.
 class Client : public Redis {
@@ -32,15 +19,17 @@ class Client : public Redis {
 
   Task<RedisResult> call(const RedisWords& command, std::string_view key) final;
   Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) final;
-  Task<RedisResult> run_replicated(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
-                                   std::int64_t replicas) final;
+  Task<RedisResult> run_durably(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                Durability& durability) final;
   const std::string& prefix() const final { return settings().prefix; }
 
   const Deployment& deployment() const { return *deployment_; }
   const Settings& settings() const { return deployment_->settings; }
 
-  // A connection of the caller's own, to the key's server. Any server hears what the deployment publishes.
-  virtual Task<Opened> open_apart(std::optional<std::string_view> key) = 0;
+  // A connection of the caller's own. Any server hears what the deployment publishes.
+  virtual Task<Opened> open_apart() = 0;
+  // Changes when such a connection may lead to a server that has been replaced.
+  virtual std::uint64_t moves() const { return 0; }
   virtual void report(nlohmann::json& status) const = 0;
 
  protected:
@@ -49,15 +38,14 @@ class Client : public Redis {
   Loop& loop() const { return loop_; }
 
  private:
-  static constexpr std::size_t most_waits = 64;
-
+  Task<RedisResult> send(const RedisWords& command, std::string_view key, Durability* durability);
+  Task<RedisResult> send_script(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
+                                Durability* durability);
   // Takes the command to the server that should run it.
-  virtual Task<RedisResult> route(const RedisWords& command, std::string_view key) = 0;
+  virtual Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) = 0;
 
   Loop& loop_;
   std::shared_ptr<const Deployment> deployment_;
-  std::multimap<int, Stream> spare_for_waits_;  // by shard
-  Turnstile waits_{loop_, most_waits};
 };
 
 }  // namespace sluice::redis

@@ -10,16 +10,19 @@ namespace {
 constexpr Duration map_lifetime{10'000};
 constexpr Duration time_between_map_checks{250};
 constexpr Duration pause_before_trying_again{10};
+// A call on several keys cannot run while their slot is half moved, and nothing has happened when it is refused.
+constexpr Duration longest_migration{10'000};
 constexpr int most_redirections = 16;
 
 }  // namespace
 
-ClusterClient::Node::Node(Loop& loop, const Deployment& deployment, const Address& address)
-    : dialer(loop, address.server),
+ClusterClient::Node::Node(ClusterClient& client, const Address& address)
+    : dialer(client.loop(), address.server),
       pool(
-          loop, deployment.settings,
-          [this, &settings = deployment.settings] { return open_connection(dialer, settings, settings.login); },
-          deployment.outages, "node " + address.shown + " of " + deployment.subject()) {}
+          client.loop(), client.deployment(),
+          [this, &settings = client.settings()] { return open_connection(dialer, settings, settings.login); },
+          "node " + address.shown + " of " + client.deployment().subject(),
+          [&client] { return client.ask_standing(); }) {}
 
 ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment)
     : Client(loop, deployment), owners_(slot_count) {
@@ -29,7 +32,7 @@ ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>
 
 ClusterClient::Node& ClusterClient::node_at(const Address& address) {
   std::shared_ptr<Node>& node = nodes_[address.server];
-  if (!node) node = std::make_shared<Node>(loop(), deployment(), address);
+  if (!node) node = std::make_shared<Node>(*this, address);
   return *node;
 }
 
@@ -42,9 +45,20 @@ std::shared_ptr<ClusterClient::Node> ClusterClient::any_node() {
 }
 
 void ClusterClient::assign(int slot, Node* node) {
-  if (owners_[slot]) --owners_[slot]->slots;
-  owners_[slot] = node;
+  Node* const before = std::exchange(owners_[slot], node);
   ++node->slots;
+  if (before && --before->slots == 0) {
+    deployment().alerts.note_move(before->dialer.server().text(), node->dialer.server().text());
+  }
+}
+
+// A gateway that is cut off together with a minority of the primaries cannot know what the rest have decided.
+Task<Standing> ClusterClient::ask_standing() const {
+  int lead = 0;
+  for (const auto& [address, node] : nodes_) {
+    if (node->slots > 0) lead += node->pool.available() ? 1 : -1;
+  }
+  co_return lead > 0 ? Standing::confirmed : Standing::unconfirmed;
 }
 
 int ClusterClient::slots_served() const {
@@ -69,27 +83,35 @@ std::vector<std::string> ClusterClient::keys_to_every_server() const {
   return keys;
 }
 
-Task<Opened> ClusterClient::open_apart(std::optional<std::string_view> key) {
-  Node* owner = key ? owners_[slot_of(*key)] : nullptr;
+Task<std::uint64_t> ClusterClient::memory_limit(std::string_view key) {
+  Node* owner = owners_[slot_of(key)];
   const std::shared_ptr<Node> node = owner ? owner->shared_from_this() : any_node();
+  const std::uint64_t limit = co_await node->pool.memory_limit();
+  co_return limit;
+}
+
+Task<Opened> ClusterClient::open_apart() {
+  const std::shared_ptr<Node> node = any_node();
   Opened opened = co_await open_connection(node->dialer, settings(), settings().login);
   co_return opened;
 }
 
-Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_view key) {
-  const Instant deadline = Clock::now() + settings().timeout;
+Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_view key, Durability* durability) {
+  const Instant started = Clock::now();
+  Instant deadline = started + settings().timeout;
   const int slot = slot_of(key);
   Node* asked_for = nullptr;
   for (int detours = 0;;) {
     Node* known = asked_for ? asked_for : owners_[slot];
     const std::shared_ptr<Node> node = known ? known->shared_from_this() : any_node();
-    RedisResult result = co_await node->pool.call(command, std::exchange(asked_for, nullptr) != nullptr);
-    if (result.ok() || Clock::now() >= deadline || detours == most_redirections) co_return result;
-
-    if (result.is_error("TRYAGAIN")) {
+    RedisResult result = co_await node->pool.call(command, durability, std::exchange(asked_for, nullptr) != nullptr);
+    if (result.is_error("TRYAGAIN") && Clock::now() - started < longest_migration) {
       co_await sleep_for(loop(), pause_before_trying_again);
+      deadline = Clock::now() + settings().timeout;
+      detours = 0;
       continue;
     }
+    if (result.ok() || Clock::now() >= deadline || detours == most_redirections) co_return result;
     ++detours;
     if (!known && result.outcome() == RedisResult::Outcome::not_sent) continue;  // another seed may be up
     const std::optional<Redirection> redirection = read_redirection(result.value().text(), node->dialer.server());

@@ -17,12 +17,13 @@ class ClusterClient final : public Client {
   std::vector<std::string> keys_to_every_server() const override;
   int shard_of(std::string_view key) const override { return slot_of(key); }
   bool available(std::string_view key) const override;
-  Task<Opened> open_apart(std::optional<std::string_view> key) override;
+  Task<Opened> open_apart() override;
+  Task<std::uint64_t> memory_limit(std::string_view key) override;
   void report(nlohmann::json& status) const override;
 
  private:
   struct Node : std::enable_shared_from_this<Node> {
-    Node(Loop& loop, const Deployment& deployment, const Address& address);
+    Node(ClusterClient& client, const Address& address);
 
     Dialer dialer;
     Pool pool;
@@ -30,7 +31,8 @@ class ClusterClient final : public Client {
     int slots = 0;
   };
 
-  Task<RedisResult> route(const RedisWords& command, std::string_view key) override;
+  Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) override;
+  Task<Standing> ask_standing() const;
   Node& node_at(const Address& address);
   // The next in turn that is available, or else one that is not.
   std::shared_ptr<Node> any_node();

@@ -1,17 +1,32 @@
 #include "redis/feature.hpp"
 
+#include <unistd.h>
+
+#include <deque>
+#include <fstream>
+
 #include <nlohmann/json.hpp>
 
+#include "redis/append_only_files.hpp"
 #include "redis/client.hpp"
+#include "redis/placements.hpp"
 #include "redis/private_server.hpp"
 
 namespace sluice::redis {
 namespace {
 
-RedisHandle handle_for(Settings settings, Loader& loader) {
-  const std::string identity = settings.identity;
-  const auto deployment = loader.shared<Deployment>(
-      identity, [&] { return std::make_shared<Deployment>(std::move(settings), loader.metrics()); });
+constexpr std::string_view private_cache_name = "private-cache";
+
+// Half of what the machine or the container has, which leaves room for the fork that rewrites the file.
+std::uint64_t usual_private_memory() {
+  std::uint64_t most = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
+  std::uint64_t of_container = 0;
+  if (std::ifstream{"/sys/fs/cgroup/memory.max"} >> of_container) most = std::min(most, of_container);
+  return most / 2;
+}
+
+RedisHandle handle_for(const std::shared_ptr<Deployment>& deployment, std::string_view use, Loader& loader) {
+  const std::string identity = deployment->settings.identity + std::string{use};
   const auto client = loader.per_worker<Redis>(
       identity, [deployment](Worker& worker) { return Client::make(worker.loop(), deployment); });
   return {client, deployment->settings.name, identity};
@@ -22,45 +37,99 @@ class Catalog final : public Feature, public StatusSource {
   void declare(Registry& registry) override {
     Settings::declare(registry);
     registry.setting("redis_use");
+    registry.directive({"redis_private_max_memory", {"http"}});
   }
 
   void configure(Loader& loader) override {
+    placements_.emplace(loader.prefix() / "data");
     for (const Directive* block : loader.http().all("redis")) {
-      all_.push_back(named_.add((*block)[0], handle_for(Settings::read(*block, loader), loader)));
+      const Entry& entry = add(Settings::read(*block, loader), nullptr, loader);
+      named_.add((*block)[0], &entry);
+      if (!first_) first_ = &entry;
     }
-    for (const Directive* use : loader.everywhere("redis_use")) named_.at((*use)[0]);
+    for (const Directive* use : loader.everywhere("redis_use")) find((*use)[0]);
+    const Argument* memory = loader.http().value("redis_private_max_memory");
+    private_memory_ = memory ? memory->size() : usual_private_memory();
+    if (memory && private_memory_ < 4 * 1024 * 1024) memory->fail_expecting("at least 4m");
   }
 
   void start() override {
-    if (private_server_) private_server_->start();
+    for (const auto& server : private_servers_) server->start(private_memory_);
+    for (const Entry& entry : entries_) {
+      if (entry.deployment->disk) entry.deployment->disk->start();
+    }
+    placements_->save();
   }
 
   void report(nlohmann::json& status, Worker& worker) const override {
     nlohmann::json& all = status["redis"] = nlohmann::json::object();
-    for (const RedisHandle& redis : all_) static_cast<Client&>(worker.get(redis.client)).report(all[redis.name]);
+    for (const auto& [deployment, redis] : entries_) {
+      static_cast<Client&>(worker.get(redis.client)).report(all[redis.name]);
+      deployment->alerts.report(all[redis.name]);
+    }
   }
 
-  RedisHandle used_by(const Directive& block, Loader& loader) {
-    if (const Directive* use = block.inherited("redis_use")) return named_.at((*use)[0]);
-    if (all_.empty()) add_private_server(loader);
-    return all_.front();
+  std::string name_for(const Directive& block) const {
+    if (const Argument* name = block.inherited_value("redis_use")) return name->text();
+    return first_ ? first_->handle.name : std::string{private_name};
+  }
+
+  // With no name, it gives the default. `user` is the block whose data is to be kept there, if that matters.
+  RedisHandle use(const Argument* name, Stored what, const Directive* user, Loader& loader) {
+    const Entry* declared = name ? find(*name) : first_;
+    const Entry& entry = declared ? *declared : private_entry(what, loader);
+    if (what == Stored::pages) return declared ? handle_for(entry.deployment, " pages", loader) : entry.handle;
+    entry.deployment->holds_more_than_pages = true;
+    if (what == Stored::links || what == Stored::sales) entry.deployment->holds_records = true;
+    if (what != Stored::passing && user) placements_->place(what, entry.deployment->settings, *user);
+    return entry.handle;
   }
 
  private:
-  void add_private_server(Loader& loader) {
-    const std::filesystem::path folder = loader.prefix() / "data";
-    private_server_ = loader.shared<PrivateServer>("", [&] { return std::make_shared<PrivateServer>(folder); });
-    Settings settings{.name = "private", .identity = "private"};
-    settings.addresses.push_back({{.path = private_server_->socket_path()}, "data/redis.sock"});
-    // It shares its disk with everything else on the machine, and a slow fsync can hold it up.
-    settings.timeout = Duration{2000};
-    all_.push_back(handle_for(std::move(settings), loader));
+  struct Entry {
+    std::shared_ptr<Deployment> deployment;
+    RedisHandle handle;
+  };
+
+  // Null for the private server.
+  const Entry* find(const Argument& name) const {
+    return name == private_name && !named_.find(private_name) ? nullptr : named_.at(name);
   }
 
-  Named<RedisHandle> named_{"redis"};
-  std::vector<RedisHandle> all_;  // in the file's order
-  std::shared_ptr<PrivateServer> private_server_;
+  const Entry& add(Settings settings, const std::shared_ptr<DiskSync>& disk, Loader& loader) {
+    const std::string identity = settings.identity;
+    const auto deployment = loader.shared<Deployment>(
+        identity, [&] { return std::make_shared<Deployment>(std::move(settings), loader.metrics(), disk); });
+    return entries_.emplace_back(Entry{deployment, handle_for(deployment, "", loader)});
+  }
+
+  const Entry& private_entry(Stored what, Loader& loader) {
+    const bool is_cache = what == Stored::pages;
+    const std::string name{is_cache ? private_cache_name : private_name};
+    const auto known = std::ranges::find(entries_, name, [](const Entry& entry) { return entry.handle.identity; });
+    if (known != entries_.end()) return *known;
+    const std::filesystem::path folder = loader.prefix() / "data";
+    const auto& server = private_servers_.emplace_back(loader.shared<PrivateServer>(name, [&] {
+      return std::make_shared<PrivateServer>(folder, is_cache ? PrivateServer::Kind::cache : PrivateServer::Kind::data);
+    }));
+    Settings settings{.name = name, .identity = name};
+    const std::filesystem::path socket = server->socket_path();
+    settings.addresses.push_back({{.path = socket}, "data" / socket.filename()});
+    // It shares its disk and processors with everything else on the machine.
+    settings.timeout = Duration{2000};
+    return add(std::move(settings), is_cache ? nullptr : std::make_shared<DiskSync>(append_only_folder(folder)),
+               loader);
+  }
+
+  std::deque<Entry> entries_;
+  Named<const Entry*> named_{"redis"};
+  const Entry* first_ = nullptr;
+  std::optional<Placements> placements_;
+  std::uint64_t private_memory_ = 0;
+  std::vector<std::shared_ptr<PrivateServer>> private_servers_;
 };
+
+Catalog& catalog_of(Loader& loader) { return *loader.providers<Catalog>().at(0); }
 
 }  // namespace
 
@@ -68,6 +137,16 @@ std::unique_ptr<Feature> create() { return std::make_unique<Catalog>(); }
 
 }  // namespace sluice::redis
 
-sluice::RedisHandle sluice::redis_for(Loader& loader, const Directive& block) {
-  return loader.providers<redis::Catalog>().at(0)->used_by(block, loader);
+namespace sluice {
+
+RedisHandle redis_for(Loader& loader, const Directive& block, Stored what) {
+  return redis::catalog_of(loader).use(block.inherited_value("redis_use"), what, &block, loader);
 }
+
+RedisHandle redis_named(Loader& loader, const Argument& name, Stored what) {
+  return redis::catalog_of(loader).use(&name, what, nullptr, loader);
+}
+
+std::string redis_name_for(Loader& loader, const Directive& block) { return redis::catalog_of(loader).name_for(block); }
+
+}  // namespace sluice

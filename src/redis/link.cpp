@@ -83,6 +83,7 @@ Task<> Link::keep_connected() {
       witness_.saw_success();
       flush_.schedule();
       cause = co_await read_replies();
+      ++connection_;
       writer_ = {};
       stream_.close();
       write_failure_.reset();

@@ -15,6 +15,8 @@ class Link {
   bool available() const;
   const std::string& failure() const { return failure_; }
 
+  // Changes whenever a connection ends, so two replies that see the same number came over one connection.
+  std::uint64_t connection() const { return connection_; }
   // `asking` sends Cluster's ASKING just ahead of the command.
   Task<RedisResult> call(const RedisWords& command, bool asking = false);
   // Moves to a new connection once the calls in flight have been answered. Later calls wait for it.
@@ -37,6 +39,7 @@ class Link {
   State state_ = State::connecting;
   std::string failure_;
   std::optional<Instant> busy_until_;
+  std::uint64_t connection_ = 1;
   bool retiring_ = false;
   bool timed_out_ = false;
   std::optional<std::string> write_failure_;

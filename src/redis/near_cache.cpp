@@ -1,105 +1,72 @@
 #include "sluice/near_cache.hpp"
 
 #include <atomic>
-#include <mutex>
-#include <set>
 
 #include <fmt/core.h>
 
+#include "redis/near_cache_group.hpp"
 #include "redis/recent_entries.hpp"
 #include "redis/subscription.hpp"
 #include "sluice/text.hpp"
 
-// An invalidation is "k" and a key, or "p" and a prefix. It is published after its topic and a space, on a channel
+// An invalidation is published after its topic and a space, on a channel
 // whose name holds the format's version and the database, since channels know no databases.
 namespace sluice {
 namespace {
 
 using redis::Client;
+using redis::NearCacheGroup;
 using redis::RecentEntries;
-
-constexpr std::string_view everything = "p";
 
 void carry_out(std::string_view invalidation, RecentEntries& entries) {
   if (invalidation.starts_with('k')) return entries.drop(invalidation.substr(1));
   entries.drop_prefix(invalidation.starts_with('p') ? invalidation.substr(1) : "");
 }
 
-// Carries invalidations between the workers of this process, without waiting for them or for Redis.
-class Noticeboard {
- public:
-  struct Inbox {
-    std::atomic<bool> has_mail{false};
-    std::vector<std::string> mail;
-  };
-
-  void join(Inbox& inbox) {
-    const std::lock_guard lock{mutex_};
-    inboxes_.insert(&inbox);
-  }
-
-  void leave(Inbox& inbox) {
-    const std::lock_guard lock{mutex_};
-    inboxes_.erase(&inbox);
-  }
-
-  void post(const std::string& invalidation) {
-    constexpr std::size_t most_unread = 1024;
-    const std::lock_guard lock{mutex_};
-    for (Inbox* inbox : inboxes_) {
-      if (inbox->mail.size() == most_unread) inbox->mail.assign(1, std::string{everything});
-      inbox->mail.push_back(invalidation);
-      inbox->has_mail = true;
-    }
-  }
-
-  std::vector<std::string> collect(Inbox& inbox) {
-    const std::lock_guard lock{mutex_};
-    inbox.has_mail = false;
-    return std::exchange(inbox.mail, {});
-  }
-
- private:
-  std::mutex mutex_;
-  std::set<Inbox*> inboxes_;
-};
-
 // One worker's subscription to one Redis, shared by its caches.
 struct Channel {
+  struct Listener {
+    RecentEntries* entries;
+    NearCacheGroup* group;
+  };
+
   Channel(Loop& loop, const std::shared_ptr<Redis>& redis)
       : client(std::static_pointer_cast<Client>(redis)),
         name(fmt::format("{}invalidate:1:{}", client->prefix(), client->settings().login.database)),
         subscription(
             loop, *client, name, [this](std::string_view message) { deliver(message); },
             [this] {
-              for (const auto& [topic, entries] : caches) carry_out(everything, *entries);
+              for (const auto& [topic, cache] : caches) cache.entries->doubt_all(Clock::now());
             }) {}
 
   void deliver(std::string_view message) {
     const auto [first, last] = caches.equal_range(take_until(message, ' '));
-    for (auto cache = first; cache != last; ++cache) carry_out(message, *cache->second);
+    for (auto cache = first; cache != last; ++cache) {
+      carry_out(message, *cache->second.entries);
+      cache->second.group->forget_for_outage(message);
+    }
   }
 
   std::shared_ptr<Client> client;
   std::string name;
-  std::multimap<std::string_view, RecentEntries*> caches;  // by topic
+  std::multimap<std::string_view, Listener> caches;  // by topic
   redis::Subscription subscription;
 };
 
 class SubscribedCache final : public NearCache {
  public:
-  SubscribedCache(std::shared_ptr<Channel> channel, std::shared_ptr<Noticeboard> board, std::string topic,
+  SubscribedCache(std::shared_ptr<Channel> channel, std::shared_ptr<NearCacheGroup> group, std::string topic,
                   std::size_t most_bytes)
       : channel_(std::move(channel)),
-        board_(std::move(board)),
+        group_(std::move(group)),
         topic_(std::move(topic)),
         entries_(most_bytes),
-        place_(channel_->caches.emplace(topic_, &entries_)) {
-    board_->join(inbox_);
+        place_(channel_->caches.emplace(topic_, Channel::Listener{&entries_, group_.get()})) {
+    group_->join(inbox_);
   }
 
   ~SubscribedCache() override {
-    board_->leave(inbox_);
+    group_->leave(inbox_);
     channel_->caches.erase(place_);
   }
 
@@ -112,8 +79,14 @@ class SubscribedCache final : public NearCache {
 
   const std::any* find_last_known(std::string_view key) override {
     read_mail();
-    return entries_.find(key, Instant::min());
+    return entries_.find_last_known(key, Clock::now());
   }
+
+  void keep_for_outage(std::string_view key, std::any value, std::size_t bytes) override {
+    group_->keep_for_outage(key, std::move(value), bytes);
+  }
+
+  std::any find_for_outage(std::string_view key) override { return group_->find_for_outage(key); }
 
   Ticket ticket() const override { return entries_.ticket(); }
 
@@ -126,7 +99,7 @@ class SubscribedCache final : public NearCache {
 
   Task<bool> invalidate(std::string_view key) override { return announce(fmt::format("k{}", key)); }
   Task<bool> invalidate_prefix(std::string_view prefix) override { return announce(fmt::format("p{}", prefix)); }
-  void invalidate_here(std::string_view key) override { board_->post('k' + std::string{key}); }
+  void invalidate_here(std::string_view key) override { group_->post('k' + std::string{key}); }
   RedisWords announcement(std::string_view key) const override {
     return {channel_->name, fmt::format("{} k{}", topic_, key)};
   }
@@ -134,11 +107,11 @@ class SubscribedCache final : public NearCache {
  private:
   void read_mail() {
     if (!inbox_.has_mail) return;
-    for (const std::string& invalidation : board_->collect(inbox_)) carry_out(invalidation, entries_);
+    for (const std::string& invalidation : group_->collect(inbox_)) carry_out(invalidation, entries_);
   }
 
   Task<bool> announce(std::string invalidation) {
-    board_->post(invalidation);
+    group_->post(invalidation);
     RedisWords command;
     command.add("PUBLISH").add(channel_->name).add(topic_ + ' ' + invalidation);
     // Any node of a cluster will do, and the one that holds the key has just been reached.
@@ -147,11 +120,11 @@ class SubscribedCache final : public NearCache {
   }
 
   std::shared_ptr<Channel> channel_;
-  std::shared_ptr<Noticeboard> board_;
+  std::shared_ptr<NearCacheGroup> group_;
   std::string topic_;
   RecentEntries entries_;
   decltype(Channel::caches)::iterator place_;
-  Noticeboard::Inbox inbox_;
+  NearCacheGroup::Inbox inbox_;
 };
 
 }  // namespace
@@ -162,10 +135,10 @@ PerWorker<NearCache> near_cache(Loader& loader, const RedisHandle& redis, std::s
     return std::make_shared<Channel>(worker.loop(), worker.share(client));
   });
   const std::string key = fmt::format("{} {}", redis.identity, topic);
-  const auto board = loader.shared<Noticeboard>(key, [] { return std::make_shared<Noticeboard>(); });
+  const auto group = loader.shared<NearCacheGroup>(key, [] { return std::make_shared<NearCacheGroup>(); });
   return loader.per_worker<NearCache>(
-      fmt::format("{} {}", key, most_bytes), [channel, board, name = std::string{topic}, most_bytes](Worker& worker) {
-        return std::make_shared<SubscribedCache>(worker.share(channel), board, name, most_bytes);
+      fmt::format("{} {}", key, most_bytes), [channel, group, name = std::string{topic}, most_bytes](Worker& worker) {
+        return std::make_shared<SubscribedCache>(worker.share(channel), group, name, most_bytes);
       });
 }
 

@@ -28,9 +28,9 @@ Task<std::string> log_in(Stream& stream, const Login& login, Duration timeout) {
   for (const RedisWords& step : steps) {
     const RedisResult result = co_await ask(stream, step, timeout);
     const bool is_ping = step[0] == "PING";
-    // A user who may not ping has been answered all the same.
-    if (result.ok() ? result.value().text() == (is_ping ? "PONG" : "OK") : is_ping && result.is_error("NOPERM"))
-      continue;
+    // A user who may not ping has been answered all the same, and a server that cannot save can still be read.
+    const bool is_alive = is_ping && (result.is_error("NOPERM") || result.is_error("MISCONF"));
+    if (result.ok() ? result.value().text() == (is_ping ? "PONG" : "OK") : is_alive) continue;
     if (result.ok()) co_return "it does not answer as Redis does";
     // An unknown command is quoted back with its arguments.
     const bool may_quote_password = step[0] == "AUTH" && result.failure().starts_with("ERR unknown command");

@@ -14,13 +14,18 @@ class PrimaryClient final : public Client {
   std::vector<std::string> keys_to_every_server() const override { return {""}; }
   int shard_of(std::string_view /*key*/) const override { return 0; }
   bool available(std::string_view /*key*/) const override { return pool_.available(); }
-  Task<Opened> open_apart(std::optional<std::string_view> key) override;
+  Task<Opened> open_apart() override;
+  std::uint64_t moves() const override { return moves_; }
+  Task<std::uint64_t> memory_limit(std::string_view /*key*/) override { return pool_.memory_limit(); }
   void report(nlohmann::json& status) const override;
 
  private:
-  Task<RedisResult> route(const RedisWords& command, std::string_view key) override;
+  Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) override;
+  Task<Standing> ask_standing();
+  void move();
   std::unique_ptr<Sentinels> make_sentinels();
 
+  std::uint64_t moves_ = 0;
   Dialer dialer_;
   std::unique_ptr<Sentinels> sentinels_;
   Pool pool_;

@@ -11,6 +11,8 @@
 
 #include "base/process_handle.hpp"
 #include "net/socket_address.hpp"
+#include "redis/append_only_files.hpp"
+#include "redis/resp.hpp"
 #include "sluice/data_folder.hpp"
 #include "sluice/log.hpp"
 
@@ -19,11 +21,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* socket_name = "redis.sock";
-constexpr const char* log_name = "redis.log";
-constexpr const char* lock_name = "redis lock";
-constexpr const char* held_name = "redis lifeline held";
-constexpr const char* given_name = "redis lifeline given";
+constexpr const char* lock_name = " lock";
+constexpr const char* held_name = " lifeline held";
+constexpr const char* given_name = " lifeline given";
 constexpr auto longest_wait_for_lock = 10s;
 constexpr auto longest_load = 120s;
 constexpr int longest_shutdown_ms = 30'000;
@@ -33,26 +33,30 @@ bool becomes_readable(const Descriptor& descriptor, int milliseconds) {
   return ::poll(&watched, 1, milliseconds) > 0;
 }
 
-bool answers_ping(const std::string& path) {
+bool accepts(const std::string& path, const std::string& command) {
   const Descriptor socket = connect_blocking({.path = path});
-  if (!socket || ::send(socket.get(), "PING\r\n", 6, MSG_NOSIGNAL) != 6) return false;
+  if (!socket || ::send(socket.get(), command.data(), command.size(), MSG_NOSIGNAL) != std::ssize(command))
+    return false;
   char first = 0;
   return becomes_readable(socket, 1000) && ::read(socket.get(), &first, 1) == 1 && first == '+';
 }
 
 // The child gets its own process group, so that Ctrl-C does not stop it before the gateway has drained, and no
 // descriptor but its log and the two given.
-pid_t spawn_redis(const std::filesystem::path& folder, const Descriptor& lock, const Descriptor& lifeline) {
-  const char* const command[] = {
-      "redis-server", "--port", "0", "--unixsocket",       socket_name,  "--unixsocketperm", "600",     "--appendonly",
-      "yes",          "--save", "",  "--maxmemory-policy", "noeviction", "--loglevel",       "warning", nullptr};
+pid_t spawn_redis(const std::vector<std::string>& arguments, const std::filesystem::path& log_file,
+                  const Descriptor& lock, const Descriptor& lifeline) {
+  const std::filesystem::path folder = log_file.parent_path();
+  const std::filesystem::path log_name = log_file.filename();
+  std::vector<const char*> command{"redis-server"};
+  for (const std::string& argument : arguments) command.push_back(argument.c_str());
+  command.push_back(nullptr);
   const char* const environment[] = {nullptr};
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   ::posix_spawn_file_actions_adddup2(&actions, lifeline.get(), 0);
   ::posix_spawn_file_actions_adddup2(&actions, lock.get(), 3);
-  ::posix_spawn_file_actions_addopen(&actions, 1, log_name, O_WRONLY | O_CREAT | O_APPEND, 0600);
+  ::posix_spawn_file_actions_addopen(&actions, 1, log_name.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   ::posix_spawn_file_actions_adddup2(&actions, 1, 2);
   ::posix_spawn_file_actions_addclosefrom_np(&actions, 4);
   posix_spawnattr_t attributes;
@@ -63,7 +67,7 @@ pid_t spawn_redis(const std::filesystem::path& folder, const Descriptor& lock, c
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
 
   pid_t child = 0;
-  errno = ::posix_spawnp(&child, command[0], &actions, &attributes, const_cast<char* const*>(command),
+  errno = ::posix_spawnp(&child, command[0], &actions, &attributes, const_cast<char* const*>(command.data()),
                          const_cast<char* const*>(environment));
   const int error = errno;
   ::posix_spawn_file_actions_destroy(&actions);
@@ -77,6 +81,9 @@ pid_t spawn_redis(const std::filesystem::path& folder, const Descriptor& lock, c
 
 }  // namespace
 
+PrivateServer::PrivateServer(std::filesystem::path folder, Kind kind)
+    : folder_(std::move(folder)), kind_(kind), name_(kind == Kind::data ? "redis" : "cache") {}
+
 PrivateServer::~PrivateServer() {
   if (supervisor_.joinable()) {
     ::eventfd_write(stop_.get(), 1);
@@ -85,43 +92,62 @@ PrivateServer::~PrivateServer() {
   if (handover::in_charge()) terminate();
 }
 
-std::string PrivateServer::socket_path() const { return folder_ / socket_name; }
+std::string PrivateServer::socket_path() const { return folder_ / (name_ + ".sock"); }
 
-void PrivateServer::start() {
-  if (supervisor_.joinable()) return;
+// Names and values of the settings that can change while it runs.
+std::vector<std::string> PrivateServer::settings() const {
+  return {"maxmemory", std::to_string(most_bytes_), "appendfsync", "no"};
+}
+
+void PrivateServer::apply_settings() const {
+  RedisWords words{"CONFIG", "SET"};
+  for (const std::string& word : settings()) words.add(word);
+  std::string command;
+  append_command(command, words);
+  accepts(socket_path(), command);
+}
+
+void PrivateServer::start(std::uint64_t most_bytes) {
+  most_bytes_ = most_bytes;
+  if (supervisor_.joinable()) return apply_settings();
   prepare_data_folder(folder_);
   stop_ = Descriptor{::eventfd(0, EFD_CLOEXEC)};
   if (!stop_) throw_errno("cannot start the private Redis");
-  if (!adopt()) start_afresh();
-  offers_.emplace_back(lock_name, lock_);
-  offers_.emplace_back(held_name, lifeline_held_);
-  offers_.emplace_back(given_name, lifeline_given_);
+  if (adopt()) {
+    apply_settings();
+  } else {
+    start_afresh();
+  }
+  offers_.emplace_back(name_ + lock_name, lock_);
+  offers_.emplace_back(name_ + held_name, lifeline_held_);
+  offers_.emplace_back(name_ + given_name, lifeline_given_);
   supervisor_ = std::thread{[this] { supervise(); }};
 }
 
 // Takes on the server of the binary that this one replaces. The lifeline knows which process that is.
 bool PrivateServer::adopt() {
-  lock_ = handover::take(lock_name);
-  lifeline_held_ = handover::take(held_name);
-  lifeline_given_ = handover::take(given_name);
+  lock_ = handover::take(name_ + lock_name);
+  lifeline_held_ = handover::take(name_ + held_name);
+  lifeline_given_ = handover::take(name_ + given_name);
   if (lock_) process_ = watch_process(::fcntl(lifeline_given_.get(), F_GETOWN));
   return static_cast<bool>(lock_);
 }
 
 void PrivateServer::start_afresh() {
   lock_folder();
-  std::filesystem::remove(folder_ / log_name);
+  std::filesystem::remove(folder_ / (name_ + ".log"));
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot start the private Redis");
   lifeline_given_ = Descriptor{ends[0]};
   lifeline_held_ = Descriptor{ends[1]};
+  if (!may_launch()) return;
   launch();
   wait_until_it_answers();
 }
 
 // Redis holds the lock too, so one that outlives a killed gateway by a moment is waited for.
 void PrivateServer::lock_folder() {
-  lock_ = Descriptor{::open((folder_ / "redis.lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+  lock_ = Descriptor{::open((folder_ / (name_ + ".lock")).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   if (!lock_) throw_errno("cannot lock \"" + folder_.string() + '"');
   for (const Instant deadline = Clock::now() + longest_wait_for_lock; ::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0;) {
     if (Clock::now() > deadline) throw std::runtime_error{"another sluice is using \"" + folder_.string() + '"'};
@@ -130,7 +156,25 @@ void PrivateServer::lock_folder() {
 }
 
 void PrivateServer::launch() {
-  const pid_t child = spawn_redis(folder_, lock_, lifeline_given_);
+  std::vector<std::string> arguments{"--port",
+                                     "0",
+                                     "--unixsocket",
+                                     name_ + ".sock",
+                                     "--unixsocketperm",
+                                     "600",
+                                     "--appendonly",
+                                     kind_ == Kind::data ? "yes" : "no",
+                                     "--save",
+                                     "",
+                                     "--dbfilename",
+                                     kind_ == Kind::data ? "dump.rdb" : "unused.rdb",
+                                     "--maxmemory-policy",
+                                     "noeviction",
+                                     "--loglevel",
+                                     "warning"};
+  const std::vector<std::string> changing = settings();
+  for (std::size_t i = 0; i < changing.size(); ++i) arguments.push_back((i % 2 == 0 ? "--" : "") + changing[i]);
+  const pid_t child = spawn_redis(arguments, folder_ / (name_ + ".log"), lock_, lifeline_given_);
   process_ = watch_process(child);
   const int lifeline = lifeline_given_.get();
   if (!process_ || ::fcntl(lifeline, F_SETOWN, child) != 0 || ::fcntl(lifeline, F_SETSIG, SIGTERM) != 0 ||
@@ -141,13 +185,27 @@ void PrivateServer::launch() {
   }
 }
 
+// Redis would take a folder without its manifest for an empty one, and write over the files.
+bool PrivateServer::may_launch() {
+  const std::optional<std::string> advice = kind_ == Kind::data ? advice_on_lost_manifest(folder_) : std::nullopt;
+  if (advice && std::exchange(last_complaint_, *advice) != *advice) {
+    log(Level::crit, "the private redis-server is not started, so routes that need it fail: {}", *advice);
+  }
+  return !advice;
+}
+
+void PrivateServer::explain_failure(const std::string& end) {
+  if (std::exchange(last_complaint_, end) == end) return;
+  log(Level::crit, R"(the private redis-server {} as it started, so routes that need it fail; see "{}". {})", end,
+      (folder_ / (name_ + ".log")).string(), kind_ == Kind::data ? advice_on_damage(folder_) : "");
+}
+
+// Routes that need no Redis are served whatever becomes of it.
 void PrivateServer::wait_until_it_answers() {
-  for (const Instant deadline = Clock::now() + longest_load; !answers_ping(socket_path());) {
-    const std::optional<std::string> end = wait_for_exit(2);
-    if (end || Clock::now() > deadline) {
-      throw std::runtime_error{fmt::format(R"(the private redis-server {}; see "{}")", end.value_or("does not answer"),
-                                           (folder_ / log_name).string())};
-    }
+  for (const Instant deadline = Clock::now() + longest_load; Clock::now() < deadline;) {
+    if (accepts(socket_path(), "PING\r\n")) return last_complaint_.clear();
+    if (const std::optional<std::string> end = wait_for_exit(2)) return explain_failure(*end);
+    if (becomes_readable(stop_, 0)) return;
   }
 }
 
@@ -172,10 +230,12 @@ void PrivateServer::supervise() {
     }
     if (process_)
       log(Level::error, "the private redis-server {}, and is restarted", wait_for_exit(0).value_or("ended"));
-    pause_ms = Clock::now() - since > 10s ? 0 : std::clamp(2 * pause_ms, 50, 5000);
+    pause_ms = Clock::now() - since > 10s ? 0 : std::clamp(2 * pause_ms, 50, 2000);
     if (becomes_readable(stop_, pause_ms)) return;
     try {
+      if (!may_launch()) continue;
       launch();
+      wait_until_it_answers();
     } catch (const std::exception& error) {
       log_message(Level::error, error.what());
     }

@@ -15,6 +15,14 @@ std::optional<HostPort> address_in(const RedisResult& answer) {
   return HostPort{std::string{answer.value()[0].text()}, *port};
 }
 
+// A failover goes on until every replica follows the new primary, which can be used from its promotion on.
+bool is_failing_over(RedisValue fields) {
+  for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
+    if (fields[i].text() == "failover-state") return fields[i + 1].text() != "reconf_slaves";
+  }
+  return false;
+}
+
 }  // namespace
 
 Sentinels::Sentinel::Sentinel(Loop& loop, const Deployment& deployment, const Address& address)
@@ -28,6 +36,7 @@ Sentinels::Sentinel::Sentinel(Loop& loop, const Deployment& deployment, const Ad
 Sentinels::Sentinels(Loop& loop, const Deployment& deployment, std::function<void()> on_moved)
     : loop_(loop),
       settings_(deployment.settings),
+      alerts_(deployment.alerts),
       on_moved_(std::move(on_moved)),
       question_{"SENTINEL", "get-master-addr-by-name", settings_.master} {
   for (const Address& address : settings_.addresses) sentinels_.emplace_back(loop, deployment, address);
@@ -51,7 +60,13 @@ Task<Opened> Sentinels::open_primary() {
     if (opened.stream) {
       const RedisResult claimed = co_await ask(opened.stream, role, time_to_open(settings_));
       if (claimed.value()[0].text() == "master") {
-        primary_ = named;
+        const std::optional<HostPort> before = std::exchange(primary_, named);
+        if (before && before != named) {
+          former_primary_ = before;
+          alerts_.note_move(before->text(), named->text());
+          // Other connections may still lead to the old one.
+          on_moved_();
+        }
         co_return opened;
       }
       opened.failure = claimed.ok() ? "it is not a primary" : claimed.failure();
@@ -59,6 +74,26 @@ Task<Opened> Sentinels::open_primary() {
     failure = named->text() + ": " + opened.failure;
   }
   co_return Opened{.failure = std::move(failure)};
+}
+
+Task<Standing> Sentinels::ask_standing() {
+  const RedisWords about_primary{"SENTINEL", "master", settings_.master};
+  std::vector<std::pair<Task<RedisResult>, Task<RedisResult>>> calls;
+  calls.reserve(sentinels_.size());
+  for (Sentinel& sentinel : sentinels_)
+    calls.emplace_back(sentinel.link.call(question_), sentinel.link.call(about_primary));
+  std::size_t agreeing = 0;
+  for (const auto& both : calls) {
+    const RedisResult address = co_await both.first;
+    const RedisResult about = co_await both.second;
+    const std::optional<HostPort> named = address_in(address);
+    if (!named) continue;
+    if (is_failing_over(about.value())) co_return Standing::denied;
+    // Just after a move, some still name the primary that has been left.
+    if (named != primary_ && named != former_primary_) co_return Standing::denied;
+    if (named == primary_) ++agreeing;
+  }
+  co_return 2 * agreeing > sentinels_.size() ? Standing::confirmed : Standing::unconfirmed;
 }
 
 Task<> Sentinels::watch() {

@@ -5,6 +5,7 @@
 
 #include "redis/client.hpp"
 #include "redis/link.hpp"
+#include "redis/monitor.hpp"
 
 namespace sluice::redis {
 
@@ -16,6 +17,8 @@ class Sentinels {
 
   // Asks each in turn, and believes an answer only if that server says that it is a primary.
   Task<Opened> open_primary();
+  // Of the primary that was last opened. Any sentinel can deny it, and it takes most of them to confirm it.
+  Task<Standing> ask_standing();
 
  private:
   struct Sentinel {
@@ -29,10 +32,12 @@ class Sentinels {
 
   Loop& loop_;
   const Settings& settings_;
+  Alerts& alerts_;
   std::function<void()> on_moved_;
   RedisWords question_;
   std::deque<Sentinel> sentinels_;
   std::optional<HostPort> primary_;
+  std::optional<HostPort> former_primary_;
   Task<> watcher_;
 };
 

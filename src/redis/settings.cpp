@@ -61,8 +61,8 @@ void Settings::declare(Registry& registry) {
   registry.directive({"sentinel", {"redis"}, 2, most_addresses + 1});
   registry.directive({"cluster", {"redis"}, 1, most_addresses});
   for (const auto* name : {"server", "user", "password", "sentinel_user", "sentinel_password", "database", "prefix",
-                           "timeout", "connections", "tls", "tls_verify", "tls_name", "tls_trusted_certificate",
-                           "tls_certificate", "tls_certificate_key"}) {
+                           "timeout", "replica_timeout", "allow_eviction", "connections", "tls", "tls_verify",
+                           "tls_name", "tls_trusted_certificate", "tls_certificate", "tls_certificate_key"}) {
     registry.directive({name, {"redis"}});
   }
 }
@@ -89,6 +89,8 @@ Settings Settings::read(const Directive& block, Loader& loader) {
     settings.timeout = timeout->duration();
     if (settings.timeout.count() == 0) timeout->fail_expecting("a time of at least 1ms");
   }
+  if (const Argument* timeout = block.value("replica_timeout")) settings.replica_timeout = timeout->duration();
+  if (const Argument* allowed = block.value("allow_eviction")) settings.allows_eviction = allowed->flag();
   if (const Argument* count = block.value("connections")) settings.connections = count->integer(1, 64);
   read_tls(block, loader, settings);
 

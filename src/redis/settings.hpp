@@ -35,6 +35,8 @@ struct Settings {
   Login sentinel_login;
   std::string prefix = "sluice:";
   Duration timeout{500};
+  Duration replica_timeout{3000};  // with 0, replicas are awaited only where a sale asks
+  bool allows_eviction = false;
   std::size_t connections = 1;
   std::optional<TlsContext> tls;
   std::string tls_name;

@@ -25,7 +25,8 @@ Subscription::Subscription(Loop& loop, Client& client, std::string channel,
 
 Task<> Subscription::keep_subscribed() {
   while (true) {
-    Opened opened = co_await client_.open_apart({});
+    moves_ = client_.moves();
+    Opened opened = co_await client_.open_apart();
     if (opened.stream) co_await listen(opened.stream);
     opened.stream.close();
     current_until_ = {};
@@ -65,7 +66,7 @@ Task<> Subscription::listen(Stream& stream) {
       if (!reader.fault().empty() || (result != Io::ok && (result != Io::timed_out || !answered))) co_return;
       if (answered && Clock::now() >= asked + time_between_pings) result = Io::timed_out;
     }
-    if (result != Io::timed_out) co_return;
+    if (result != Io::timed_out || moves_ != client_.moves()) co_return;
     request.clear();
     append_command(request, {"PING"});
   }

@@ -16,7 +16,7 @@ class Subscription {
                std::function<void()> on_gap);
 
   // Whether everything that was published more than a second ago has been delivered.
-  bool current(Instant now) const { return now < current_until_; }
+  bool current(Instant now) const { return now < current_until_ && moves_ == client_.moves(); }
 
  private:
   Task<> keep_subscribed();
@@ -29,6 +29,7 @@ class Subscription {
   std::function<void()> on_gap_;
   OutageLog::Witness witness_;
   Instant current_until_;
+  std::uint64_t moves_ = 0;  // a primary that has been replaced still answers pings, and hears nothing
   Task<> keeper_;
 };
 

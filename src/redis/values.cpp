@@ -74,4 +74,13 @@ std::string_view RedisWords::operator[](std::size_t index) const {
 
 RedisScript::RedisScript(std::string source) : source_(std::move(source)), digest_(to_hex(sha1(source_))) {}
 
+std::string redis_pattern_for_prefix(std::string_view prefix) {
+  std::string pattern;
+  for (const char c : prefix) {
+    if (std::string_view{"*?[]\\"}.find(c) != std::string_view::npos) pattern += '\\';
+    pattern += c;
+  }
+  return pattern + '*';
+}
+
 }  // namespace sluice

@@ -209,6 +209,7 @@ void run_daemon(const ConfigSource& source, const Invocation& invocation, std::s
   raise_descriptor_limit();
   // Static, so that a child that fails has said why before its parent exits.
   static std::optional<Detachment> detachment;
+  set_priority_and_core_limit(first->process.priority, first->process.largest_core);
   if (first->process.daemon && !succeeds_another) detachment.emplace();
   const ProcessLogScope log_scope;
   Daemon daemon{source, invocation, features, process, std::move(first)};

@@ -191,8 +191,8 @@ Task<bool> Http1Transport::write(std::string_view piece, bool last) {
   co_return true;
 }
 
-void Http1Transport::cancel_if_client_leaves() {
-  progress_.cancellable = true;
+void Http1Transport::cancel_if_client_leaves(bool cancels) {
+  if (std::exchange(progress_.cancellable, cancels) && !cancels) link_->stream.stop_watching();
   watch_for_departure();
 }
 

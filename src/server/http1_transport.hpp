@@ -52,7 +52,7 @@ class Http1Transport final : public Transport {
 
   Task<BodyPiece> read_body() override;
   Task<bool> write(std::string_view piece, bool last) override;
-  void cancel_if_client_leaves() override;
+  void cancel_if_client_leaves(bool cancels) override;
   std::optional<RawClient> take_over() override;
 
  private:

@@ -100,6 +100,15 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+void set_priority_and_core_limit(std::optional<int> priority, std::optional<std::uint64_t> largest_core) {
+  const auto complain = [](const char* name) {
+    log(Level::alert, "cannot apply \"{}\": {}", name, std::generic_category().message(errno));
+  };
+  if (priority && ::setpriority(PRIO_PROCESS, 0, *priority) != 0) complain("worker_priority");
+  const rlimit limit{largest_core.value_or(0), largest_core.value_or(0)};
+  if (largest_core && ::setrlimit(RLIMIT_CORE, &limit) != 0) complain("worker_rlimit_core");
+}
+
 void switch_user(const Directive& user, const std::filesystem::path& data_folder,
                  const std::vector<std::filesystem::path>& files) {
   const passwd* account = ::getpwnam(user[0].text().c_str());

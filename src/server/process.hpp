@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 
 #include "base/handover.hpp"
 #include "sluice/directive.hpp"
@@ -48,6 +50,8 @@ class Signals {
 };
 
 void raise_descriptor_limit();
+// Before any thread starts, since each has a priority of its own. As in nginx, a failure is only logged.
+void set_priority_and_core_limit(std::optional<int> priority, std::optional<std::uint64_t> largest_core);
 
 // If the process is root, gives the data folder and the files to the user that the directive names, and becomes that
 // user.

@@ -49,7 +49,7 @@ class Access final : public Feature {
 
   void compile(RouteBuilder& route) override {
     const auto rules = rules_.of(route, [](Directives listed) { return std::make_shared<AddressRules>(listed); });
-    if (rules && rules->first_deny) route.guard(rules, *rules->first_deny);
+    if (rules && rules->first_deny) route.guard(rules, *rules->first_deny, AccessStage::anonymous);
   }
 
  private:

@@ -8,6 +8,7 @@ namespace sluice::features::auth {
 namespace {
 
 constexpr std::size_t largest_file = 64 * 1024 * 1024;
+constexpr Error two_keys{400, "ambiguous_request", "the request has two different keys"};
 
 struct KeyHolder {
   std::string_view name;
@@ -25,11 +26,15 @@ class ApiKeyGuard final : public Handler {
   Step run(Exchange& exchange) const override {
     const Headers& headers = exchange.request.headers;
     std::string_view key = headers.find(header_).value_or("");
+    const auto differs = [&](const Field& field) {
+      return equals_ignoring_case(field.name, header_) && field.value != key;
+    };
+    if (std::ranges::any_of(headers, differs)) return exchange.fail(two_keys);
     if (equals_ignoring_case(header_, "Authorization") && !bearer_token(headers).empty()) key = bearer_token(headers);
     const auto holder = names_.find(to_hex(sha256(key)));
     if (holder != names_.end()) {
       exchange.state<KeyHolder>().name = holder->second;
-      exchange.is_authenticated = true;
+      exchange.checked_by |= source::api_key;
       return Verdict::next;
     }
     exchange.response.headers.set("WWW-Authenticate", challenge_);
@@ -65,12 +70,24 @@ void ApiKeyDirectives::declare(Registry& registry) {
     const KeyHolder* holder = exchange.outermost().find<KeyHolder>();
     return holder ? Value{holder->name} : std::nullopt;
   };
-  registry.variable("api_key_name", {.read = name, .names_user = true});
+  registry.variable("api_key_name", Variable::given_by(source::api_key, name));
+}
+
+void ApiKeyDirectives::record_sources(Loader& loader) {
+  for (const Directive* directive : loader.everywhere("auth_key")) {
+    const Options options{*directive, 1, {"header="}};
+    const Argument* header = options.find("header");
+    if (!header) continue;
+    std::string name = lower_case(header->field_name());
+    std::ranges::replace(name, '-', '_');
+    const Template text = loader.compile(Argument{*directive, directive->position, "${http_" + name + '}'});
+    loader.add_sources(*text.sole_variable(), source::credential);
+  }
 }
 
 void ApiKeyDirectives::compile(RouteBuilder& route) {
   const auto guard = guards_.of(route, [&](Directives listed) { return read_guard(*listed[0], route.loader()); });
-  if (guard) route.guard(guard, *route.inherited("auth_key"));
+  if (guard) route.guard(guard, *route.inherited("auth_key"), AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

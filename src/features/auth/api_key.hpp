@@ -8,6 +8,7 @@ namespace sluice::features::auth {
 class ApiKeyDirectives {
  public:
   static void declare(Registry& registry);
+  static void record_sources(Loader& loader);
   void compile(RouteBuilder& route);
 
  private:

@@ -1,5 +1,7 @@
 #include "features/auth/auth_request.hpp"
 
+#include <set>
+
 #include "sluice/exchange.hpp"
 #include "sluice/text.hpp"
 
@@ -27,7 +29,7 @@ class SubrequestGuard final : public Handler {
       for (const auto& [variable, value] : *assignments_) variable->write(exchange, value.render(*answer));
     }
     if (status >= 200 && status < 300) {
-      exchange.is_authenticated = true;
+      exchange.checked_by |= source::auth_request;
       co_return Verdict::next;
     }
     if (status != 401 && status != 403) {
@@ -56,6 +58,17 @@ void AuthRequestDirectives::define(Loader& loader) {
   for (const Directive* directive : loader.everywhere("auth_request_set")) loader.define_variable((*directive)[0]);
 }
 
+void AuthRequestDirectives::record_sources(Loader& loader) {
+  std::set<const Variable*> set_elsewhere;
+  for (const Directive* set : loader.everywhere("set")) set_elsewhere.insert(&loader.define_variable((*set)[0]));
+  for (const Directive* set : loader.everywhere("auth_request_set")) {
+    const Variable& variable = loader.define_variable((*set)[0]);
+    loader.add_sources(variable, source::auth_request);
+    loader.derive(variable, loader.compile((*set)[1]), source::credential | source::query);
+    if (!set_elsewhere.contains(&variable)) loader.set_empty_without(variable, source::auth_request);
+  }
+}
+
 void AuthRequestDirectives::compile(RouteBuilder& route) {
   Loader& loader = route.loader();
   auto assignments = assignments_.of(route, [&loader](Directives listed) {
@@ -67,7 +80,8 @@ void AuthRequestDirectives::compile(RouteBuilder& route) {
   const Directive* directive = route.inherited("auth_request");
   if (!directive || (*directive)[0] == "off") return;
   if (!(*directive)[0].text().starts_with('/')) (*directive)[0].fail_expecting(R"(a URI that starts with "/", or off)");
-  route.guard(std::make_shared<SubrequestGuard>((*directive)[0].text(), std::move(assignments)), *directive);
+  route.guard(std::make_shared<SubrequestGuard>((*directive)[0].text(), std::move(assignments)), *directive,
+              AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

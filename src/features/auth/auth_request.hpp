@@ -17,6 +17,7 @@ class AuthRequestDirectives {
 
   static void declare(Registry& registry);
   static void define(Loader& loader);
+  static void record_sources(Loader& loader);
   void compile(RouteBuilder& route);
 
  private:

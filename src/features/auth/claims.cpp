@@ -21,6 +21,17 @@ std::string variable_text(const Json& value) {
   return joined;
 }
 
+// A member's own name may hold dots, as one that is a URL does.
+const Json* member_at(const Json& object, std::string_view path) {
+  if (!object.is_object()) return nullptr;
+  if (const auto whole = object.find(path); whole != object.end()) return &*whole;
+  for (std::size_t dot = path.find('.'); dot != std::string_view::npos; dot = path.find('.', dot + 1)) {
+    const auto outer = object.find(path.substr(0, dot));
+    if (const Json* found = outer == object.end() ? nullptr : member_at(*outer, path.substr(dot + 1))) return found;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::optional<Claims> Claims::parse(std::string_view payload) {
@@ -33,21 +44,32 @@ std::optional<Claims> Claims::parse(std::string_view payload) {
       if (!value.is_number()) return std::nullopt;
       (name == "exp" ? claims.expires : claims.not_before) = value.get<double>();
     }
-    if (name != "aud" || value.is_object()) continue;
+    if (value.is_object()) claims.objects[name] = value;
+    if (name != "aud") continue;
+    if (value.is_object()) return std::nullopt;
     for (const Json& audience : value) claims.audiences.push_back(text_of(audience));  // a lone value is its own list
   }
   return claims;
 }
 
+std::optional<std::string> Claims::nested_text(std::string_view path) const {
+  const Json* found = member_at(objects, path);
+  return found && !found->is_null() ? std::optional{variable_text(*found)} : std::nullopt;
+}
+
 std::string_view Claims::objection(const Expectations& expected, double now) const {
   if (!expires) return "the token has no expiry";
-  if (now >= *expires + expected.leeway) return "the token has expired";
-  if (not_before && now < *not_before - expected.leeway) return "the token is not valid yet";
+  if (now >= *expires + expected.leeway_after_expiry) return "the token has expired";
+  if (not_before && now < *not_before - expected.leeway_before_start) return "the token is not valid yet";
   if (!expected.issuers.empty()) {
     const auto issuer = texts.find("iss");
     if (issuer == texts.end() || std::ranges::count(expected.issuers, issuer->second) == 0) {
       return "the token is from another issuer";
     }
+  }
+  // RFC 7519, section 4.1.3: a token that names its audience is for no one else.
+  if (expected.audiences.empty() && !audiences.empty() && !expected.takes_any_audience) {
+    return "the token names an audience, and this route has no auth_jwt_audience";
   }
   if (!expected.audiences.empty() && std::ranges::find_first_of(audiences, expected.audiences) == audiences.end()) {
     return "the token is for another audience";

@@ -8,7 +8,7 @@ namespace sluice::features::auth {
 namespace {
 
 // A location that has several of these needs all of them to pass.
-class Auth final : public Feature {
+class Auth final : public Feature, public Authenticator {
  public:
   void declare(Registry& registry) override {
     ApiKeyDirectives::declare(registry);
@@ -17,6 +17,21 @@ class Auth final : public Feature {
   }
 
   void define(Loader& loader) override { AuthRequestDirectives::define(loader); }
+
+  void configure(Loader& loader) override {
+    ApiKeyDirectives::record_sources(loader);
+    JwtDirectives::record_sources(loader);
+    AuthRequestDirectives::record_sources(loader);
+  }
+
+  Sources checks_in(const Directive& block) const override {
+    const auto if_on = [&block](std::string_view name, Sources kind) {
+      const Argument* value = block.inherited_value(name);
+      return value && *value != "off" ? kind : 0;
+    };
+    return if_on("auth_key", source::api_key) | if_on("auth_jwt", source::token) |
+           if_on("auth_request", source::auth_request);
+  }
 
   void compile(RouteBuilder& route) override {
     api_key_.compile(route);

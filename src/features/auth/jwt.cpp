@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::size_t longest_token = 32 * 1024;
 constexpr std::size_t cache_bytes_per_worker = 8 * 1024 * 1024;
+// An issuer whose clock is ahead makes tokens that are not valid for their first moments.
+constexpr Duration usual_leeway_before_start{5000};
 constexpr Error no_token{401, "missing_token", "this route needs a token"};
 constexpr Error bad_token{401, "invalid_token", ""};
 constexpr Error no_keys{503, "keys_unavailable", "the keys that verify tokens could not be fetched", Fault::upstream};
@@ -68,7 +70,7 @@ class JwtGuard final : public Handler {
     SharedClaims claims = cached ? *cached : nullptr;
     if (!cached) {
       const KeySet::Verified verified = keys.verify(token);
-      if (verified.key_is_unknown && !keys_are_final) return std::nullopt;
+      if (verified.newer_keys_may_help && !keys_are_final) return std::nullopt;
       if (!verified.failure.empty()) return refuse(verified.failure, exchange);
       std::optional<Claims> parsed = Claims::parse(verified.payload);
       if (!parsed) return refuse("the token's claims are malformed", exchange);
@@ -80,10 +82,11 @@ class JwtGuard final : public Handler {
       return refuse(objection, exchange);
     }
     constexpr std::size_t bytes_per_claim = 128;
-    const std::size_t bytes = token.size() + bytes_per_claim * (claims->texts.size() + claims->audiences.size());
+    const std::size_t bytes = (claims->objects.empty() ? 1 : 8) * token.size() +
+                              bytes_per_claim * (claims->texts.size() + claims->audiences.size());
     if (!cached) cache.store(cache_key, claims, bytes);
     exchange.state<Accepted>().push_back(std::move(claims));
-    exchange.is_authenticated = true;
+    exchange.checked_by |= source::token;
     return Verdict::next;
   }
 
@@ -110,7 +113,7 @@ std::shared_ptr<JwtDirectives::Keys> read_keys(Directives listed, Loader& loader
   } catch (const std::runtime_error& error) {
     directive.fail("cannot use \"" + directive[0].shown() + "\": " + error.what());
   }
-  if (keys->from_file->has_short_secret()) loader.warn(directive, "an HS256 key under 32 bytes can be guessed");
+  if (keys->from_file->has_short_secret()) loader.warn(directive, "a shared secret under 32 bytes can be guessed");
   return keys;
 }
 
@@ -122,13 +125,27 @@ std::vector<std::string> words_of(const Directive* directive) {
 }
 
 Variable claim_variable(std::string_view wanted) {
-  return {[name = std::string{wanted}](Exchange& exchange) -> Value {
+  return Variable::given_by(source::token, [name = std::string{wanted}](Exchange& exchange) -> Value {
     const Accepted* accepted = exchange.outermost().find<Accepted>();
     if (!accepted) return std::nullopt;
     const auto& texts = accepted->back()->texts;
     const auto claim = texts.find(name);
-    return claim == texts.end() ? std::nullopt : Value{claim->second};
-  }};
+    if (claim != texts.end()) return claim->second;
+    const std::optional<std::string> nested = accepted->back()->nested_text(name);
+    return nested ? Value{exchange.arena.keep(*nested)} : std::nullopt;
+  });
+}
+
+Expectations read_expectations(RouteBuilder& route) {
+  using Seconds = std::chrono::duration<double>;
+  Expectations expected{
+      .issuers = words_of(route.inherited("auth_jwt_issuer")),
+      .audiences = words_of(route.inherited("auth_jwt_audience")),
+      .leeway_after_expiry = Seconds{route.duration("auth_jwt_leeway", Duration{0})}.count(),
+      .leeway_before_start = Seconds{route.duration("auth_jwt_leeway", usual_leeway_before_start)}.count()};
+  expected.takes_any_audience = expected.audiences == std::vector<std::string>{"any"};
+  if (expected.takes_any_audience) expected.audiences.clear();
+  return expected;
 }
 
 }  // namespace
@@ -136,36 +153,41 @@ Variable claim_variable(std::string_view wanted) {
 void JwtDirectives::declare(Registry& registry) {
   registry.directive({"auth_jwt", any_http_level, 1, 2});
   registry.setting("auth_jwt_key_file");
-  registry.directive({"auth_jwt_key_url", any_http_level, 1, 3});
+  registry.directive({"auth_jwt_key_url", any_http_level, 1, 4});
   registry.directive({"auth_jwt_issuer", any_http_level, 1, DirectiveRule::many});
   registry.directive({"auth_jwt_audience", any_http_level, 1, DirectiveRule::many});
   registry.setting("auth_jwt_leeway");
-  registry.variable_family("jwt_claim_", [](std::string_view name) {
-    Variable variable = claim_variable(name);
-    variable.names_user = name == "sub";
-    return variable;
-  });
+  registry.variable_family("jwt_claim_", claim_variable);
+}
+
+void JwtDirectives::record_sources(Loader& loader) {
+  for (const Directive* directive : loader.everywhere("auth_jwt")) {
+    const Options options{*directive, 1, {"token="}};
+    if (!options.has("token")) continue;
+    const Template token = loader.compile(options.required("token"));
+    if (const Variable* variable = token.sole_variable()) loader.add_sources(*variable, source::credential);
+  }
 }
 
 void JwtDirectives::compile(RouteBuilder& route) {
   Loader& loader = route.loader();
   const auto keys = keys_.of(route, [&](Directives listed) { return read_keys(listed, loader); });
-  const std::chrono::duration<double> leeway = route.duration("auth_jwt_leeway", Duration{0});
+  const Expectations expected = read_expectations(route);
   const Directive* directive = route.inherited("auth_jwt");
   if (!directive || (*directive)[0] == "off") return;
   if (route.block().name == "http") return;
   if (!keys) directive->fail(R"("auth_jwt" needs "auth_jwt_key_file" or "auth_jwt_key_url" in its block or above)");
 
-  Settings settings{.challenge = "Bearer realm=\"", .keys = *keys};
+  Settings settings{.challenge = "Bearer realm=\"", .keys = *keys, .expected = expected};
   append_json_escaped(settings.challenge, (*directive)[0].text());
   settings.challenge += '"';
   const Options options{*directive, 1, {"token="}};
-  if (const Argument* token = options.find("token")) settings.token = loader.compile(*token);
-  settings.expected = {words_of(route.inherited("auth_jwt_issuer")), words_of(route.inherited("auth_jwt_audience")),
-                       leeway.count()};
+  if (const Argument* token = options.find("token")) {
+    settings.token = loader.compile_exact(*token, source::late & ~source::api_key);
+  }
   settings.cache = loader.per_worker<VerifiedTokens>(
       "", [](Worker& /*worker*/) { return std::make_shared<VerifiedTokens>(cache_bytes_per_worker); });
-  route.guard(std::make_shared<JwtGuard>(std::move(settings)), *directive);
+  route.guard(std::make_shared<JwtGuard>(std::move(settings)), *directive, AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

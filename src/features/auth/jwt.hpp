@@ -11,6 +11,7 @@ namespace sluice::features::auth {
 class JwtDirectives {
  public:
   static void declare(Registry& registry);
+  static void record_sources(Loader& loader);
   void compile(RouteBuilder& route);
 
   struct Keys {

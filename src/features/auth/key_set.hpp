@@ -1,14 +1,15 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "features/auth/signing_key.hpp"
+
 namespace sluice::features::auth {
 
-// The signing keys of a JSON Web Key Set. A key's type fixes its algorithm, so a token cannot choose how a key is used.
+// The signing keys of a JSON Web Key Set. A key's type fixes its algorithms, so a token cannot choose how a key is
+// used.
 class KeySet {
  public:
   static constexpr std::size_t most_bytes = 1024 * 1024;
@@ -16,14 +17,13 @@ class KeySet {
   struct Verified {
     std::string payload;
     std::string_view failure;  // empty if the signature holds
-    bool key_is_unknown = false;
+    bool newer_keys_may_help = false;
   };
 
   // Takes a set, or one key. Passes over keys for other algorithms or for encryption. Throws std::runtime_error,
   // whose text holds nothing of the keys.
-  // A set that another party publishes may also hold unusable keys, or none.
+  // In a set that another party publishes, it also passes over unusable keys, and secrets, which anyone could read.
   KeySet(std::string_view json, bool is_published);
-  ~KeySet();
 
   Verified verify(std::string_view token) const;
 
@@ -32,9 +32,7 @@ class KeySet {
   bool has_short_secret() const;
 
  private:
-  struct Key;
-
-  std::vector<Key> keys_;
+  std::vector<SigningKey> keys_;
   std::string fingerprint_;
 };
 

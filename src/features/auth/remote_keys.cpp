@@ -7,6 +7,7 @@ namespace sluice::features::auth {
 namespace {
 
 constexpr Duration default_refresh{300'000};
+constexpr Duration default_max_stale = std::chrono::hours{24};
 constexpr Duration retry_without_keys{1000};
 constexpr Duration retry_with_keys{10'000};
 // Anyone can send a token with a made-up key id.
@@ -15,15 +16,16 @@ constexpr Duration time_between_looks{5000};
 }  // namespace
 
 PerWorker<RemoteKeys> RemoteKeys::of(const Directive& directive, Loader& loader) {
-  const Options options{directive, 1, {"refresh=", "trusted_certificate="}};
+  const Options options{directive, 1, {"refresh=", "max_stale=", "trusted_certificate="}};
   const std::optional<HttpUrl> url = HttpUrl::parse(directive[0].text());
   if (!url) directive[0].fail_expecting("an http:// or https:// URL");
-  Source source{*url, directive[0].shown(), default_refresh};
+  Source source{*url, directive[0].shown(), default_refresh, default_max_stale};
   if (const Argument* refresh = options.find("refresh")) {
     source.refresh = refresh->duration();
     if (source.refresh < Duration{100}) refresh->fail_expecting("a time of at least 100ms");
   }
-  std::string identity = fmt::format("{} {}", directive[0].text(), source.refresh.count());
+  if (const Argument* max_stale = options.find("max_stale")) source.max_stale = max_stale->duration();
+  std::string identity = fmt::format("{} {} {}", directive[0].text(), source.refresh.count(), source.max_stale.count());
   TlsSettings tls;
   if (const Argument* trusted = options.find("trusted_certificate")) {
     identity += sha256(loader.read_file(*trusted, KeySet::most_bytes));
@@ -47,7 +49,8 @@ RemoteKeys::RemoteKeys(Loop& loop, Source source)
                     [this] {
                       for (Completion<bool>& waiter : std::exchange(waiters_, {})) waiter.complete(true);
                     }),
-      next_fetch_(loop, [this] { start_fetch(); }) {
+      next_fetch_(loop, [this] { start_fetch(); }),
+      too_stale_(loop, [this] { keys_.reset(); }) {
   start_fetch();
 }
 
@@ -73,6 +76,9 @@ Task<> RemoteKeys::fetch_keys() {
   const Fetched fetched = co_await fetch(dialer_, request);
   const std::string failure = adopt(fetched);
   const bool fails = !failure.empty();
+  if (!fails) too_stale_.cancel();
+  if (fails && !is_stale_) too_stale_.set(source_.max_stale);
+  is_stale_ = fails;
   if (source_.failing->exchange(fails) != fails) {
     if (fails) log(Level::error, "cannot get the keys at {}: {}", source_.shown, failure);
     if (!fails) log(Level::notice, "got the keys at {}", source_.shown);

@@ -10,13 +10,15 @@
 
 namespace sluice::features::auth {
 
-// One worker's copy of the key set at an `auth_jwt_key_url`. The last good one stays in use while fetching fails.
+// One worker's copy of the key set at an `auth_jwt_key_url`. While fetching fails, the last good one stays in use for a
+// time.
 class RemoteKeys {
  public:
   struct Source {
     HttpUrl url;
     std::string shown;
     Duration refresh;
+    Duration max_stale;
     std::optional<TlsContext> tls;
     std::shared_ptr<std::atomic<bool>> failing;  // shared by the workers, so that the process logs a change once
   };
@@ -24,9 +26,9 @@ class RemoteKeys {
   static PerWorker<RemoteKeys> of(const Directive& directive, Loader& loader);
   RemoteKeys(Loop& loop, Source source);
 
-  // Null until a fetch has succeeded.
+  // Null until a fetch has succeeded, and when none has for too long.
   const KeySet* current() const { return keys_.get(); }
-  // For a token that no key matches, as after a rotation. Waits for a fetch, unless one was asked for just now.
+  // For a token that no key verifies, as after a rotation. Waits for a fetch, unless one was asked for just now.
   Task<> look_again();
 
  private:
@@ -37,10 +39,12 @@ class RemoteKeys {
   Source source_;
   Dialer dialer_;
   std::unique_ptr<const KeySet> keys_;
+  bool is_stale_ = false;
   Instant quiet_until_;
   std::vector<Completion<bool>> waiters_;
   Deferred wake_waiters_;
   Timer next_fetch_;
+  Timer too_stale_;
   Task<> fetcher_;
 };
 

@@ -22,10 +22,15 @@ Task<Verdict> purge(const Shelves& shelves, Exchange& exchange) {
   std::int64_t total = 0;
   for (const auto& [identity, shelf] : shelves) {
     Purger& purger = exchange.local(shelf).purger();
-    const Task<Purger::Count> purging = key ? purger.purge(*key) : purger.purge_prefix(*prefix);
-    const Purger::Count count = co_await purging;
-    if (!count) co_return exchange.fail(errors::redis_unavailable);
-    total += *count;
+    std::vector<Task<Purger::Count>> purges;
+    if (prefix) purges.push_back(purger.purge_prefix(*prefix));
+    if (key) purges.push_back(purger.purge(digest_name(*key)));
+    if (key && !needs_digest(*key)) purges.push_back(purger.purge(*key));
+    for (const Task<Purger::Count>& purging : purges) {
+      const Purger::Count count = co_await purging;
+      if (!count) co_return exchange.fail(errors::redis_unavailable);
+      total += *count;
+    }
   }
   co_return exchange.respond_data({{"purged", total}});
 }

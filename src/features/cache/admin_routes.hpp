@@ -1,11 +1,11 @@
 #pragma once
 
 #include "features/cache/reader.hpp"
+#include "features/cache/writer.hpp"
 #include "sluice/admin.hpp"
 
 namespace sluice::features::cache {
 
-using Shelves = std::map<std::string, PerWorker<Shelf>>;  // by their Redis's identity
 using Counts = std::array<std::shared_ptr<Counter>, status_names.size()>;
 
 // Both must last as long as the routes. They are filled while the configuration loads.

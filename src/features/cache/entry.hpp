@@ -7,7 +7,7 @@
 
 namespace sluice::features::cache {
 
-// A stored reply. As text (format 1) it is a SHA-1 of the rest, the status, two flags, fields as HTTP has them, an
+// A stored reply. As text it is a SHA-1 of the rest, the status, two flags, fields as HTTP has them, an
 // empty line and the body.
 class Entry {
  public:

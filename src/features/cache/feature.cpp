@@ -2,12 +2,13 @@
 
 #include "features/cache/admin_routes.hpp"
 #include "features/cache/writer.hpp"
+#include "sluice/crypto.hpp"
 
 namespace sluice::features::cache {
 namespace {
 
 constexpr std::uint64_t usual_local_size = 64 * 1024 * 1024;
-constexpr Duration usual_local_ttl{10'000};
+constexpr std::uint64_t usual_max_size = 256 * 1024 * 1024;
 constexpr Metric requests_metric{"sluice_cache_requests_total", "cache_requests",
                                  "Requests to cached routes, by what the cache did."};
 constexpr Metric owed_metric{"sluice_cache_invalidations_pending", "cache_invalidations_pending",
@@ -29,69 +30,76 @@ struct Report final : Hook {
   Counts counts;
 };
 
-Policy read_policy(const Directive& directive, Loader& loader) {
-  const Options options{directive, 0, {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "authorized"}};
-  const auto time = [&options](std::string_view name, Duration otherwise) {
-    return options.has(name) ? options.find(name)->duration() : otherwise;
-  };
-  const Argument& ttl = options.required("ttl");
-  if (ttl.duration() == Duration{0}) ttl.fail_expecting("a time of at least 1ms");
-  return {loader.compile(options.required("key")),
-          {ttl.duration(), time("negative_ttl", {}), time("stale", {}), time("local_ttl", usual_local_ttl)},
-          options.has("authorized")};
-}
-
 class Cache final : public Feature, public AdminRoutes {
  public:
   void declare(Registry& registry) override {
     registry.directive({"cache", any_http_level, 1, DirectiveRule::many});
     registry.directive({"cache_invalidate", {"location"}, 1, 64, true});
     registry.directive({"cache_local_size", {"http"}});
-    registry.variable("cache_status", {status_of});
+    registry.directive({"cache_max_size", {"http"}});
+    for (const auto* name : {"proxy_cache_bypass", "proxy_no_cache"}) {
+      registry.directive({name, any_http_level, 1, DirectiveRule::many, true});
+    }
+    registry.variable("cache_status", Variable::given_by(source::decision, status_of));
   }
 
   void configure(Loader& loader) override {
-    if (const Directive* size = loader.http().find("cache_local_size")) local_size_ = (*size)[0].size();
+    if (const Directive* size = loader.http().find("cache_local_size")) limits_.bytes_nearby = (*size)[0].size();
+    if (const Argument* size = loader.http().value("cache_max_size")) {
+      limits_.bytes_in_redis = size->size();
+      if (limits_.bytes_in_redis < 64 * 1024) size->fail_expecting("at least 64k");
+    }
   }
 
   void compile(RouteBuilder& route) override {
     std::vector<Template> dropped;
     const Directive* cache = route.inherited("cache");
     const bool caches = cache && !(cache->args.size() == 1 && (*cache)[0] == "off");
+    Loader& loader = route.loader();
     if (caches) {
-      const Policy policy = read_policy(*cache, route.loader());
+      const Policy policy{*cache, route};
       if (route.block().name == "http") return;  // it serves nothing, so its Redis may be one that no server uses
-      dropped.push_back(policy.key);
-      route.wrap_content(
-          [policy, shelf = shelf_of(route)](auto content) { return make_reader(policy, shelf, std::move(content)); });
+      (policy.key_is_secret() ? places_.has_secret_keys : places_.has_plain_keys) = true;
+      dropped.push_back(policy.key());
+      const PerWorker<Shelf> shelf =
+          shelf_in(policy.redis_name() ? redis_named(loader, *policy.redis_name(), Stored::pages)
+                                       : redis_for(loader, route.block(), Stored::pages),
+                   loader);
+      route.wrap_content([policy, shelf](auto content) { return make_reader(policy, shelf, std::move(content)); });
       route.on_reply_head(report_);
     }
     for (const Directive* directive : route.block().all("cache_invalidate")) {
       route.uses(*directive);
-      for (const Argument& key : directive->args) dropped.push_back(route.loader().compile(key));
+      for (const Argument& key : directive->args) dropped.push_back(loader.compile_exact(key));
+      // It may be for what other gateways have stored.
+      if (loader.everywhere("cache").empty() || (!caches && route.block().inherited("redis_use"))) {
+        shelf_in(redis_for(loader, route.block(), Stored::pages), loader);
+        places_.has_plain_keys = places_.has_secret_keys = true;
+      }
     }
-    if (!dropped.empty()) route.before_content(make_writer(std::move(dropped), caches, shelf_of(route)));
+    if (!dropped.empty()) route.before_content(make_writer(std::move(dropped), caches, places_));
   }
 
-  std::vector<AdminRoute> admin_routes() const override { return cache_routes(shelves_, report_->counts); }
+  std::vector<AdminRoute> admin_routes() const override { return cache_routes(places_.shelves, report_->counts); }
 
  private:
-  PerWorker<Shelf> shelf_of(RouteBuilder& route) {
-    Loader& loader = route.loader();
-    const RedisHandle redis = redis_for(loader, route.block());
-    if (const auto known = shelves_.find(redis.identity); known != shelves_.end()) return known->second;
+  PerWorker<Shelf> shelf_in(const RedisHandle& redis, Loader& loader) {
+    if (const auto known = places_.shelves.find(redis.identity); known != places_.shelves.end()) return known->second;
     for (std::size_t i = 0; i < status_names.size(); ++i) {
       report_->counts[i] = loader.metrics().series(requests_metric, {{"status", lower_case(status_names[i])}});
     }
-    const auto make = [client = redis.client, near = near_cache(loader, redis, "cache", local_size_),
-                       owed = loader.metrics().series(owed_metric)](Worker& worker) {
-      return std::make_shared<Shelf>(worker.loop(), worker.share(client), worker.share(near), owed);
+    const Purger::Debts debts{loader.metrics().series(owed_metric),
+                              loader.prefix() / "data" / ("cache-purge-" + to_hex(sha256(redis.name)).substr(0, 16))};
+    const auto make = [client = redis.client, near = near_cache(loader, redis, "pages", limits_.bytes_nearby),
+                       limits = limits_, debts](Worker& worker) {
+      return std::make_shared<Shelf>(worker.loop(), worker.share(client), worker.share(near), limits, debts);
     };
-    return shelves_[redis.identity] = loader.per_worker<Shelf>(fmt::format("{} {}", redis.identity, local_size_), make);
+    const std::string identity = fmt::format("{} {} {}", redis.identity, limits_.bytes_nearby, limits_.bytes_in_redis);
+    return places_.shelves[redis.identity] = loader.per_worker<Shelf>(identity, make);
   }
 
-  std::uint64_t local_size_ = usual_local_size;
-  Shelves shelves_;
+  Shelf::Limits limits_{usual_max_size, usual_local_size};
+  Places places_;
   std::shared_ptr<Report> report_ = std::make_shared<Report>();
 };
 

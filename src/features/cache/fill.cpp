@@ -15,16 +15,17 @@ class Capture final : public ReplyTap {
  public:
   enum class State { unanswered, holding, whole, passing, abandoned };
 
-  Capture(Exchange& exchange, const Lifetimes& lifetimes, const Query& query, const Found& found, bool client_waits)
+  Capture(Exchange& exchange, const Policy& policy, const Query& query, const Found& found, bool client_waits)
       : ReplyTap(exchange),
-        lifetimes_(lifetimes),
+        policy_(policy),
         query_(query),
         found_(found),
         client_waits_(client_waits),
         method_(exchange.request.method),
         asked_(exchange.request.headers),
         earlier_(exchange.response.headers),
-        was_seen_through_(std::exchange(exchange.is_seen_through, true)) {
+        was_seen_through_(std::exchange(exchange.is_seen_through, true)),
+        share_(found.lock->shelf().memory()) {
     Request& request = exchange.request;
     request.method = "GET";
     // The last reply could not be stored, so the client is likely to be passed this one, and may prefer a 304.
@@ -42,16 +43,19 @@ class Capture final : public ReplyTap {
     if (state == State::holding &&
         (body_.size() + piece.size() > Entry::largest_body || (!last && Clock::now() > held_until_)))
       refuse();
+    if (state == State::holding && !share_.try_to_hold(body_.size() + piece.size())) step_aside();
     if (state == State::holding) {
       body_ += piece;
       if (last) state = State::whole;
+      if (exchange().response.may_be_cut_short) terms.reset();
       co_return true;
     }
     if (state != State::passing) co_return false;
     if (!body_.empty()) piece = body_ += piece;
     const bool is_head = exchange().request.is_head();
     const bool delivered = co_await pass_on(piece, last || is_head);
-    body_.clear();
+    std::string{}.swap(body_);
+    share_.resize(0);
     if (is_head && delivered) state = State::abandoned;
     co_return delivered && !is_head;
   }
@@ -66,7 +70,12 @@ class Capture final : public ReplyTap {
 
   std::shared_ptr<const Entry> make_entry() {
     if (!is_renewal_) reply_.body = body_;
-    return Entry::of(reply_);
+    // Where Set-Cookie is ignored, it still belongs to this client alone.
+    for (const Field& field : reply_.headers) {
+      if (equals_ignoring_case(field.name, "Set-Cookie")) earlier_.add(field.name, exchange().arena.keep(field.value));
+    }
+    reply_.headers.remove("Set-Cookie");
+    return found_.lock->shelf().count(Entry::of(reply_));
   }
   void forget_reply() { exchange().response = {.headers = earlier_}; }
 
@@ -85,14 +94,26 @@ class Capture final : public ReplyTap {
     });
     is_renewal_ = response.status == 304 && found_.copy.entry && found_.copy.entry->conditions().size() > 0;
     if (is_renewal_) reply_ = found_.copy.entry->renewed_by(reply_.headers);
-    Headers all = reply_.headers;
-    for (const Field& field : exchange().hidden_fields) all.add(field.name, field.value);
-    terms = terms_for(reply_.status, all, lifetimes_);
+    terms = policy_.terms_for(reply_.status, reply_.headers, earlier_, exchange());
     held_until_ = Clock::now() + longest_hold;
-    if (terms && query_.is_authorised && !terms->is_shareable) terms.reset();
+    if (terms && terms->sharing < query_.needs) terms.reset();
+    const bool is_forbidden = policy_.forbids_storing(exchange());
+    if (is_forbidden) {
+      found_.lock->fail();
+      terms.reset();
+    }
     state = State::holding;
     if (is_renewal_) return;
-    if (!terms || response.content_length.value_or(0) > Entry::largest_body) refuse();
+    const std::size_t size = response.content_length.value_or(0);
+    if (!terms || size > Entry::largest_body) return refuse();
+    if (!share_.try_to_hold(size)) return step_aside();
+    body_.reserve(size);
+  }
+
+  // Nothing is wrong with the reply, but there is no memory to hold it in.
+  void step_aside() {
+    found_.lock->fail();
+    refuse();
   }
 
   void refuse() {
@@ -114,7 +135,7 @@ class Capture final : public ReplyTap {
     exchange().is_seen_through = was_seen_through_;
   }
 
-  const Lifetimes& lifetimes_;
+  const Policy& policy_;
   const Query& query_;
   const Found& found_;
   bool client_waits_;
@@ -122,6 +143,7 @@ class Capture final : public ReplyTap {
   Headers asked_;
   Headers earlier_;
   bool was_seen_through_;
+  MemoryBudget::Share share_;
   bool is_renewal_ = false;
   Instant held_until_;
   Response reply_;
@@ -130,11 +152,11 @@ class Capture final : public ReplyTap {
 
 }  // namespace
 
-Task<Filled> fill(Exchange& exchange, const Handler& content, const Lifetimes& lifetimes, const Query& query,
+Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
                   const Found& found) {
   using enum Capture::State;
   const bool client_waits = !exchange.head_sent();
-  std::optional<Capture> capture{std::in_place, exchange, lifetimes, query, found, client_waits};
+  std::optional<Capture> capture{std::in_place, exchange, policy, query, found, client_waits};
   Filled filled;
   filled.verdict = co_await content.run(exchange);
   if (capture->state == unanswered && filled.verdict == Verdict::respond) capture->take_whole();
@@ -145,7 +167,7 @@ Task<Filled> fill(Exchange& exchange, const Handler& content, const Lifetimes& l
   capture.reset();
 
   if (state == whole && terms) {
-    co_await found.lock->store(filled.copy, *terms, variant_of(exchange.request.headers, terms->vary));
+    co_await found.lock->store(filled.copy, *terms, policy.variant_of(terms->vary, exchange));
   } else if (state == whole || state == unanswered) {
     found.lock->refuse();
   } else if (state == holding) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "features/cache/policy.hpp"
 #include "features/cache/shelf.hpp"
 #include "sluice/exchange.hpp"
 
@@ -11,7 +12,7 @@ struct Filled {
   Verdict verdict = Verdict::respond;
   Copy copy;
 };
-Task<Filled> fill(Exchange& exchange, const Handler& content, const Lifetimes& lifetimes, const Query& query,
+Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
                   const Found& found);
 
 }  // namespace sluice::features::cache

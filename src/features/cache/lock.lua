@@ -1,18 +1,19 @@
-#!lua flags=allow-oom
--- One key of the cache (format 1) is a hash, so that deleting it also takes the lock from any fill under way.
---   vary         the request fields that tell its variants apart
+-- One key of the cache (format 2) is a hash, so that deleting it also takes the lock from any fill under way.
+--   v:SCOPE      the request fields that tell the scope's variants apart
 --   e:VARIANT    the entry
---   t:VARIANT    "BORN FRESH_UNTIL STALE_UNTIL SHAREABLE", in milliseconds
---   l:SEAT       "OWNER UNTIL", the lock. A seat is "a" for authorised requests or else "n", and then the variant.
+--   t:VARIANT    "BORN FRESH_UNTIL STALE_UNTIL SHARING", in milliseconds
+--   l:SEAT       "OWNER UNTIL", the lock. A seat is the sharing that a request needs, as a digit, and its variant.
 --   p:SEAT       until when the lock is not worth waiting for, since the last reply could not be stored
+--   start        for a key whose name is a digest, its text up to the secret
+local budget = ...
 local call, KEY = redis.call, KEYS[1]
-local action, seat, owner = ARGV[1], ARGV[2], ARGV[3]
-local LEASE, MOST_FIELDS = 3000, 256
+local action, seat, owner, scope, most_bytes, start, detail = unpack(ARGV)
+local LEASE, MOST_FIELDS, LARGEST_AT_ONCE = 3000, 256, 65536
 local variant = seat:sub(2)
 local clock = call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
-local stored = redis.pcall("HMGET", KEY, "vary", "t:" .. variant, "l:" .. seat, "p:" .. seat)
+local stored = redis.pcall("HMGET", KEY, "v:" .. scope, "t:" .. variant, "l:" .. seat, "p:" .. seat)
 if stored.err then
   call("UNLINK", KEY)
   stored = {}
@@ -21,45 +22,53 @@ local holder, held_until = (stored[3] or ""):match("^(%x+) (%d+)$")
 
 local function set(field, value, life)
   call("HSET", KEY, field, value)
+  if start ~= "" then call("HSET", KEY, "start", start) end
   if call("PTTL", KEY) < life then call("PEXPIRE", KEY, life) end
 end
 
-local function lock() set("l:" .. seat, owner .. " " .. (now + LEASE), LEASE) end
+local function lock()
+  set("l:" .. seat, owner .. " " .. (now + LEASE), LEASE)
+  budget.settle(now, tonumber(most_bytes))
+end
 
--- ARGV[4] is the vary by which the variant was worked out.
+-- The detail is the vary by which the variant was worked out. Only "fetch" is given a large entry, and "replace" none.
 local function look()
   local vary = stored[1] or ""
-  if vary ~= ARGV[4] then return { "varies", vary } end
-  local born, fresh_until, stale_until, shareable = (stored[2] or ""):match("^(%d+) (%d+) (%d+) ([01])$")
-  local exists = born and (shareable == "1" or seat:sub(1, 1) == "n")
+  if vary ~= detail then return { "varies", vary } end
+  local born, fresh_until, stale_until, sharing = (stored[2] or ""):match("^(%d+) (%d+) (%d+) (%d)$")
+  local exists = born and sharing >= seat:sub(1, 1) and action ~= "replace"
+  if exists and action == "look" and call("HSTRLEN", KEY, "e:" .. variant) > LARGEST_AT_ONCE then return { "large" } end
   local function with_entry(verdict)
     if not exists then return { verdict } end
+    budget.touch(now)
     return { verdict, call("HGET", KEY, "e:" .. variant) or "", now - born, fresh_until - now, stale_until - now,
-      tonumber(shareable) }
+      tonumber(sharing) }
   end
 
   if exists and now < tonumber(fresh_until) then return with_entry("fresh") end
   if holder and now < tonumber(held_until) then
     if exists and now < tonumber(stale_until) then return with_entry("stale") end
-    return { now < (tonumber(stored[4]) or 0) and "pass" or "wait" }
+    return { (action == "replace" or now < (tonumber(stored[4]) or 0)) and "pass" or "wait" }
   end
   if call("HLEN", KEY) >= MOST_FIELDS then
     call("UNLINK", KEY)
-    call("HSET", KEY, "vary", vary)
+    call("HSET", KEY, "v:" .. scope, vary)
     exists = false
   end
+  local answer = with_entry(now < (tonumber(stored[4]) or 0) and "try" or "fill")
   lock()
-  return with_entry(now < (tonumber(stored[4]) or 0) and "try" or "fill")
+  return answer
 end
 
-if action == "look" then return look() end
+if action == "look" or action == "fetch" or action == "replace" then return look() end
 if holder ~= owner then return 0 end
 if action == "renew" then
   lock()
 else
-  -- ARGV[4] is for how long others should not wait.
+  -- The detail is for how long others should not wait.
   if action == "discard" then call("HDEL", KEY, "e:" .. variant, "t:" .. variant) end
-  if ARGV[4] ~= "0" then set("p:" .. seat, now + ARGV[4], tonumber(ARGV[4])) end
+  if detail ~= "0" then set("p:" .. seat, now + detail, tonumber(detail)) end
   call("HDEL", KEY, "l:" .. seat)
+  budget.settle(now, tonumber(most_bytes))
 end
 return 1

@@ -15,7 +15,10 @@ bool describes_body(std::string_view name) {
 }
 
 Verdict answer(const Copy& copy, Status status, Instant now, Exchange& exchange) {
-  exchange.state<Consulted>() = {status, copy.entry};
+  Consulted& consulted = exchange.state<Consulted>();
+  consulted.status = status;
+  if (consulted.entry) consulted.earlier_entries.push_back(std::move(consulted.entry));
+  consulted.entry = copy.entry;
   const Response& stored = copy.entry->reply();
   const bool is_unchanged =
       stored.status / 100 == 2 && is_not_modified(exchange.request.headers, stored.headers, ModifiedSince::before);
@@ -30,8 +33,9 @@ Verdict answer(const Copy& copy, Status status, Instant now, Exchange& exchange)
     if (!is_unchanged || !describes_body(field.name)) response.headers.add(field.name, field.value);
   }
   const std::int64_t age = std::max<std::int64_t>(std::chrono::floor<std::chrono::seconds>(now - copy.born).count(), 0);
-  if (status != Status::miss || age > 0) response.headers.add("Age", exchange.arena.keep_integer(age));
-  if (status != Status::miss) exchange.answered_by = "cache";
+  const bool was_stored = status == Status::hit || status == Status::stale;
+  if (was_stored || age > 0) response.headers.add("Age", exchange.arena.keep_integer(age));
+  if (was_stored) exchange.answered_by = "cache";
   return Verdict::respond;
 }
 
@@ -42,32 +46,35 @@ class Reader final : public Handler {
 
   Step run(Exchange& exchange) const override {
     const Request& request = exchange.request;
-    if (!request.is_get_or_head() || needs_origin(request)) return go_past(Status::bypass, exchange);
-    const std::string_view key = policy_.key.render(exchange);
+    // A subrequest keeps the outer request's $request_uri, so a key that was not written for it says nothing of it.
+    const bool is_unfit = exchange.is_order || (exchange.parent && policy_.is_inherited());
+    if (!request.is_get_or_head() || is_unfit || needs_origin(request)) return go_past(Status::bypass, exchange);
+    const std::string_view key = policy_.key().render(exchange);
+    const bool is_secret = policy_.key_is_secret() || needs_digest(key);
+    const std::string_view name = is_secret ? exchange.arena.keep(digest_name(key)) : key;
     Shelf& shelf = exchange.local(shelf_);
-    if (key.empty() || key.size() > longest_key || shelf.purger().owes(key)) return go_past(Status::bypass, exchange);
-    const bool is_authorised = must_keep_apart(exchange);
+    if (key.empty() || key.size() > longest_key || shelf.purger().owes(name)) return go_past(Status::bypass, exchange);
+
+    const Audience audience = policy_.audience().of(exchange);
+    const bool replaces = policy_.bypasses(exchange);
     const Instant now = Clock::now();
-    const Copy* copy = shelf.nearby(key, request.headers, now);
-    if (copy && (copy->is_shareable || !is_authorised) && now < copy->fetched + policy_.lifetimes.local_ttl) {
+    const Duration local_ttl = policy_.lifetimes().local_ttl;
+    const auto variant_for = [&](std::string_view vary) { return policy_.variant_of(vary, exchange); };
+    const Copy* copy = replaces ? nullptr : shelf.nearby(name, audience.scope, variant_for, now);
+    if (copy && copy->sharing >= audience.needs && now < copy->fetched + local_ttl) {
       return answer(*copy, Status::hit, now, exchange);
     }
-    return ask_redis({.key = std::string{key},
-                      .is_authorised = is_authorised,
-                      .keeps_nearby = policy_.lifetimes.local_ttl > Duration{0}},
+    if (shelf.memory().is_spent()) return go_past(Status::bypass, exchange);
+    return ask_redis({.name = std::string{name},
+                      .public_start = is_secret ? policy_.public_start(exchange) : "",
+                      .scope = std::string{audience.scope},
+                      .needs = audience.needs,
+                      .replaces = replaces,
+                      .keeps_nearby = local_ttl > Duration{0}},
                      shelf, exchange);
   }
 
  private:
-  bool must_keep_apart(Exchange& exchange) const {
-    if (policy_.trusts_key ||
-        !(exchange.outermost().is_authenticated || exchange.request.headers.find("Authorization")))
-      return false;
-    return std::ranges::none_of(policy_.key.parts(), [&exchange](const Template::Part& part) {
-      return part.variable && part.variable->names_user && !part.variable->read(exchange).value_or("").empty();
-    });
-  }
-
   Step go_past(Status status, Exchange& exchange) const {
     exchange.state<Consulted>().status = status;
     return content_->run(exchange);
@@ -88,9 +95,9 @@ class Reader final : public Handler {
         continue;
       }
       if (found.advice != varies && found.advice != damaged) break;
-      if (found.advice == damaged) co_await shelf.purger().purge(query.key);
+      if (found.advice == damaged) co_await shelf.purger().purge(query.name);
       query.vary = found.vary;
-      query.variant = variant_of(exchange.request.headers, query.vary);
+      query.variant = policy_.variant_of(query.vary, exchange);
       ++changes;
     }
     const Instant now = Clock::now();
@@ -101,7 +108,8 @@ class Reader final : public Handler {
     if (found.lock) {
       verdict = co_await refresh(query, found, exchange);
     } else {
-      verdict = co_await go_past(found.advice == unavailable ? Status::bypass : Status::miss, exchange);
+      verdict =
+          co_await go_past(found.advice == unavailable || query.replaces ? Status::bypass : Status::miss, exchange);
     }
     co_return verdict;
   }
@@ -109,16 +117,16 @@ class Reader final : public Handler {
   Task<Verdict> refresh(const Query& query, const Found& found, Exchange& exchange) const {
     // An error page could not replace a reply that has gone out already.
     if (!found.copy.entry || Clock::now() >= found.copy.stale_until || found.copy.entry->reply().is_stock) {
-      exchange.state<Consulted>().status = Status::miss;
-      const Filled filled = co_await fill(exchange, *content_, policy_.lifetimes, query, found);
-      co_return filled.copy.entry ? answer(filled.copy, Status::miss, Clock::now(), exchange) : filled.verdict;
+      const Status status = exchange.state<Consulted>().status = query.replaces ? Status::bypass : Status::miss;
+      const Filled filled = co_await fill(exchange, *content_, policy_, query, found);
+      co_return filled.copy.entry ? answer(filled.copy, status, Clock::now(), exchange) : filled.verdict;
     }
     answer(found.copy, Status::stale, Clock::now(), exchange);
     // It goes out now, and this request stays to refresh it, so the client's next must come on another connection.
     exchange.request.keep_alive = false;
     co_await exchange.stream(exchange.response.body, true);
     Response sent = std::exchange(exchange.response, {});
-    co_await fill(exchange, *content_, policy_.lifetimes, query, found);
+    co_await fill(exchange, *content_, policy_, query, found);
     exchange.response = std::move(sent);
     exchange.error.reset();
     exchange.answered_by = "cache";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "features/cache/policy.hpp"
 #include "features/cache/shelf.hpp"
 #include "sluice/route_builder.hpp"
 
@@ -12,13 +13,8 @@ inline constexpr std::array<std::string_view, 4> status_names{"HIT", "STALE", "M
 struct Consulted {
   Status status = Status::bypass;
   std::shared_ptr<const Entry> entry;  // which the reply points into
-};
-
-// One `cache` directive.
-struct Policy {
-  Template key;
-  Lifetimes lifetimes;
-  bool trusts_key = false;  // to keep authorised requests' replies from those who may not see them
+  // An error page keeps the fields of the reply that led to it.
+  std::vector<std::shared_ptr<const Entry>> earlier_entries;
 };
 
 // Answers GET and HEAD from the cache, and leaves all else to the content.

@@ -28,6 +28,10 @@ seconds delta_seconds(std::string_view text) {
 }
 
 std::optional<seconds> stated_lifetime(const Headers& fields) {
+  if (const std::optional<std::string_view> time = fields.find("X-Accel-Expires")) {
+    return time->starts_with('@') ? seconds{parse_integer<std::uint32_t>(time->substr(1)).value_or(0) - unix_time()}
+                                  : delta_seconds(*time);
+  }
   for (const char* name : {"s-maxage", "max-age"}) {
     if (const auto value = control(fields, name)) return delta_seconds(*value);
   }
@@ -42,23 +46,37 @@ Duration configured_lifetime(int status, const Lifetimes& lifetimes) {
   return std::ranges::count(usual, status) > 0 ? lifetimes.ttl : Duration{0};
 }
 
+// A field that Connection names is not passed on, so the origin would answer another request than this one.
+bool hides_fields(const Headers& request) {
+  bool hides = false;
+  for_each_item(request, "Connection", [&hides](std::string_view name) {
+    constexpr std::string_view usual[] = {"keep-alive", "close", "te", "upgrade", "http2-settings", ""};
+    hides |= std::ranges::none_of(usual, [name](std::string_view known) { return equals_ignoring_case(name, known); });
+  });
+  return hides;
+}
+
 }  // namespace
+
+bool is_private(const Headers& fields) { return control(fields, "private") || control(fields, "no-store"); }
 
 bool needs_origin(const Request& request) {
   const auto has = [&request](std::string_view name) { return request.headers.find(name).has_value(); };
   return request.has_body() || has("Range") || has("Upgrade") || has("If-Match") || has("If-Unmodified-Since") ||
-         control(request.headers, "no-store");
+         control(request.headers, "no-store") || hides_fields(request.headers);
 }
 
 std::optional<Terms> terms_for(int status, const Headers& fields, const Lifetimes& lifetimes) {
   const auto says = [&fields](std::string_view name) { return control(fields, name).has_value(); };
-  if (says("private") || says("no-store") || says("no-cache") || fields.find("Set-Cookie")) return std::nullopt;
+  if (is_private(fields) || says("no-cache") || fields.find("Set-Cookie")) return std::nullopt;
+  if (equals_ignoring_case(fields.find("X-Accel-Buffering").value_or(""), "no")) return std::nullopt;
   if (starts_with_ignoring_case(fields.find("Content-Type").value_or(""), "text/event-stream")) return std::nullopt;
 
   Terms terms{.age = delta_seconds(fields.find("Age").value_or("")), .fresh = configured_lifetime(status, lifetimes)};
   if (const auto stated = stated_lifetime(fields)) terms.fresh = std::min<Duration>(terms.fresh, *stated - terms.age);
   const bool must_revalidate = says("must-revalidate") || says("s-maxage");
-  terms.is_shareable = must_revalidate || says("public");
+  if (must_revalidate) terms.sharing = Sharing::authorised;
+  if (says("public") || says("s-maxage")) terms.sharing = Sharing::everyone;
   if (!must_revalidate && !says("proxy-revalidate")) terms.stale = lifetimes.stale;
   bool varies_on_anything = false;
   for_each_item(fields, "Vary", [&](std::string_view name) {

@@ -1,6 +1,9 @@
 #include "features/cache/shelf.hpp"
 
+#include <fmt/core.h>
+
 #include "features/cache/keys.hpp"
+#include "features/cache/scripts.hpp"
 #include "sluice/crypto.hpp"
 
 namespace sluice::features::cache {
@@ -13,34 +16,26 @@ constexpr Duration pass_after_refusal{30'000};
 constexpr std::size_t most_askers = 65'536;
 constexpr std::size_t most_variants_nearby = 16;
 
-const RedisScript& lock_script() {
-  static const RedisScript script{
-#include "features/cache/lock.lua.inc"
-  };
-  return script;
+// Redis keeps each reply in memory until it has been read, so only a few large ones are asked for at a time.
+constexpr std::size_t most_large_transfers = 4;
+constexpr std::size_t largest_at_once = 64 * 1024;
+constexpr Duration longest_wait_to_transfer{5000};
+constexpr std::size_t least_bytes_in_flight = 8 * 1024 * 1024;
+
+std::string digest_of(std::string_view text) { return to_hex(sha256(text).substr(0, 16)); }
+
+std::string variant_name(std::string_view scope, std::string_view vary, std::string_view variant) {
+  return digest_of(fmt::format("{} {}{}\n{}", scope.size(), scope, vary, variant));
 }
 
-const RedisScript& store_script() {
-  static const RedisScript script{
-#include "features/cache/store.lua.inc"
-  };
-  return script;
+std::string seat_of(const Query& query) {
+  return std::to_string(static_cast<int>(query.needs)) + variant_name(query.scope, query.vary, query.variant);
 }
 
-// All of a key's variants are one entry of the near cache, so that they go together.
-struct Nearby {
-  std::string vary;
-  std::vector<std::pair<std::string, Copy>> variants;
-};
-
-std::string name_of(std::string_view variant) { return variant.empty() ? "" : to_hex(sha256(variant).substr(0, 16)); }
-std::string seat_of(const Query& query) { return (query.is_authorised ? 'a' : 'n') + name_of(query.variant); }
-
-Task<RedisResult> run_lock_script(std::shared_ptr<Redis> redis, Query query, std::string action, std::string owner,
-                                  std::string more) {
-  const RedisWords keys{redis_key(*redis, query.key)};
-  const RedisWords arguments{action, seat_of(query), owner, more};
-  RedisResult result = co_await redis->run(lock_script(), keys, arguments);
+// It may outlive the shelf.
+Task<RedisResult> run_script(std::shared_ptr<Redis> redis, const RedisScript& script, RedisWords keys,
+                             RedisWords arguments) {
+  RedisResult result = co_await redis->run(script, keys, arguments);
   co_return result;
 }
 
@@ -63,20 +58,20 @@ Lock::Lock(Shelf& shelf, Query query, std::string owner)
 Task<> Lock::keep_renewing() {
   while (true) {
     co_await sleep_for(shelf_.loop_, time_between_renewals);
-    const Task<RedisResult> renewal = run_lock_script(shelf_.redis_, query_, "renew", owner_, "");
+    const Task<RedisResult> renewal = shelf_.run_lock_script(query_, "renew", owner_, "");
     co_await renewal;
   }
 }
 
 void Lock::fail() { give_up("release", pass_after_failure); }
-// A reply that an authorised request may not share says nothing of the one that others get.
-void Lock::refuse() { give_up(query_.is_authorised ? "release" : "discard", pass_after_refusal); }
+// A reply that a person may not share says nothing of the one that guests get.
+void Lock::refuse() { give_up(query_.needs == Sharing::guests ? "discard" : "release", pass_after_refusal); }
 
 void Lock::give_up(std::string_view action, Duration pass) {
   if (!std::exchange(is_held_, false)) return;
   renewing_ = {};
-  shelf_.loop_.see_through(ignoring_result(
-      run_lock_script(shelf_.redis_, query_, std::string{action}, owner_, std::to_string(pass.count()))));
+  shelf_.loop_.see_through(
+      ignoring_result(shelf_.run_lock_script(query_, action, owner_, std::to_string(pass.count()))));
 }
 
 Task<> Lock::store(Copy& copy, const Terms& terms, std::string variant) {
@@ -86,57 +81,111 @@ Task<> Lock::store(Copy& copy, const Terms& terms, std::string variant) {
   // One that the origin can renew with a 304 is worth keeping past its time.
   const Duration life = fresh + std::max(terms.stale, copy.entry->conditions().size() > 0 ? fresh : Duration{0});
   const Instant now = Clock::now();
-  copy = {copy.entry, now - terms.age, now, now + fresh, now + fresh + terms.stale, terms.is_shareable};
+  copy = {copy.entry, now - terms.age, now, now + fresh, now + fresh + terms.stale, terms.sharing};
 
-  const RedisWords keys{redis_key(*shelf_.redis_, query_.key)};
-  RedisWords arguments{seat_of(query_), owner_, terms.vary, name_of(variant), copy.entry->text()};
+  const std::string& text = copy.entry->text();
+  // One that would take most of the budget would only push out everything else.
+  if (std::ssize(text) > shelf_.bytes_per_partition_ * 3 / 4) co_return refuse();
+  std::optional<Turnstile::Pass> pass;
+  if (text.size() > largest_at_once) {
+    pass.emplace(shelf_.large_transfers_, longest_wait_to_transfer);
+    const bool is_admitted = co_await pass->admission;
+    if (!is_admitted) co_return fail();
+  }
+  const RedisWords keys = shelf_.keys_.for_script(query_.name);
+  RedisWords arguments{seat_of(query_), owner_, digest_of(query_.scope)};
+  arguments.add(shelf_.bytes_per_partition_)
+      .add(terms.vary)
+      .add(variant_name(query_.scope, terms.vary, variant))
+      .add(text);
   for (const Duration time : {terms.age, fresh, terms.stale, life}) arguments.add(time.count());
-  arguments.add(terms.is_shareable ? 1 : 0);
+  arguments.add(static_cast<std::int64_t>(terms.sharing));
   const NearCache::Ticket ticket = shelf_.near_->ticket();
   const RedisResult result = co_await shelf_.redis_->run(store_script(), keys, arguments);
   if (!result.ok()) co_return fail();
   is_held_ = false;
   renewing_ = {};
-  if (result.value().integer() == 1)
-    shelf_.keep_nearby(ticket, {query_.key, terms.vary, std::move(variant), false, query_.keeps_nearby}, copy);
+  Query stored = query_;
+  stored.vary = terms.vary;
+  stored.variant = std::move(variant);
+  if (result.value().integer() != 1) co_return;
+  if (query_.replaces) {
+    co_await shelf_.near_->invalidate(query_.name);
+  } else {
+    shelf_.keep_nearby(ticket, stored, copy);
+  }
 }
 
-Shelf::Shelf(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> near, std::shared_ptr<Counter> owed)
+Shelf::Shelf(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> near, Limits limits,
+             Purger::Debts debts)
     : loop_(loop),
       redis_(std::move(redis)),
       near_(std::move(near)),
-      purger_(loop, *redis_, *near_, std::move(owed)),
+      limits_(limits),
+      keys_(*redis_),
+      bytes_per_partition_(static_cast<std::int64_t>(limits.bytes_in_redis / keys_.partitions())),
+      memory_(limits.bytes_nearby + std::max(limits.bytes_nearby / 2, least_bytes_in_flight)),
+      large_transfers_(loop, most_large_transfers),
+      purger_(loop, *redis_, *near_, std::move(debts)),
       tick_(loop, [this] { wake_waiters(); }),
       lookups_(loop, most_askers,
                [this](const Query& query, const auto& askers) { return look_up(query, askers.size()); }) {}
 
-const Copy* Shelf::nearby(std::string_view key, const Headers& request, Instant now) {
-  const auto* known = std::any_cast<Nearby>(near_->find(key));
-  if (!known) return nullptr;
-  const std::string wanted = variant_of(request, known->vary);
-  for (const auto& [variant, copy] : known->variants) {
-    if (variant == wanted && now < copy.fresh_until) return &copy;
-  }
-  return nullptr;
+std::shared_ptr<const Entry> Shelf::count(std::shared_ptr<const Entry> entry) const {
+  struct Counted {
+    explicit Counted(const MemoryBudget& budget) : share(budget) {}
+
+    MemoryBudget::Share share;
+    std::shared_ptr<const Entry> entry;
+  };
+  if (!entry) return nullptr;
+  const auto counted = std::make_shared<Counted>(memory_);
+  counted->share.resize(entry->bytes());
+  counted->entry = std::move(entry);
+  return {counted, counted->entry.get()};
+}
+
+Task<RedisResult> Shelf::run_lock_script(const Query& query, std::string_view action, std::string_view owner,
+                                         std::string_view detail) {
+  RedisWords arguments{action, seat_of(query), owner, digest_of(query.scope)};
+  arguments.add(bytes_per_partition_).add(query.public_start).add(detail);
+  return run_script(redis_, lock_script(), keys_.for_script(query.name), std::move(arguments));
+}
+
+Task<RedisResult> Shelf::ask(const Query& query, const std::string& owner) {
+  const std::string entry = keys_.entry(query.name);
+  const std::uint64_t memory_limit = co_await redis_->memory_limit(entry);
+  const std::uint64_t bytes =
+      memory_limit == 0 ? limits_.bytes_in_redis : std::min(limits_.bytes_in_redis, memory_limit / 4);
+  bytes_per_partition_ = static_cast<std::int64_t>(bytes / keys_.partitions());
+  Task<RedisResult> call = run_lock_script(query, query.replaces ? "replace" : "look", owner, query.vary);
+  RedisResult result = co_await call;
+  if (result.value()[0].text() != "large") co_return result;
+  Turnstile::Pass pass{large_transfers_, longest_wait_to_transfer};
+  const bool is_admitted = co_await pass.admission;
+  if (!is_admitted || memory_.is_spent()) co_return RedisResult{RedisResult::Outcome::not_sent, "there is no room"};
+  call = run_lock_script(query, "fetch", owner, query.vary);
+  result = co_await call;
+  co_return result;
 }
 
 void Shelf::keep_nearby(NearCache::Ticket ticket, const Query& query, const Copy& copy) {
   const Instant now = Clock::now();
   if (!query.keeps_nearby || now >= copy.fresh_until) return;
-  Nearby all{query.vary, {{query.variant, copy}}};
-  if (const auto* known = std::any_cast<Nearby>(near_->find(query.key)); known && known->vary == query.vary) {
-    for (const auto& other : known->variants) {
-      const bool is_wanted = other.first != query.variant && now < other.second.fresh_until;
-      if (is_wanted && all.variants.size() < most_variants_nearby) all.variants.push_back(other);
+  Nearby all{{query.scope, query.vary, query.variant, copy}};
+  if (const auto* known = std::any_cast<Nearby>(near_->find(query.name))) {
+    for (const Variant& other : *known) {
+      const bool is_replaced = other.scope == query.scope && (other.vary != query.vary || other.text == query.variant);
+      if (!is_replaced && now < other.copy.fresh_until && all.size() < most_variants_nearby) all.push_back(other);
     }
   }
   Instant last = now;
-  std::size_t bytes = sizeof(Nearby) + all.vary.size();
-  for (const auto& [variant, kept] : all.variants) {
-    last = std::max(last, kept.fresh_until);
-    bytes += sizeof all.variants[0] + variant.size() + kept.entry->bytes();
+  std::size_t bytes = sizeof(Nearby);
+  for (const Variant& one : all) {
+    last = std::max(last, one.copy.fresh_until);
+    bytes += sizeof one + one.scope.size() + one.vary.size() + one.text.size() + one.copy.entry->bytes();
   }
-  near_->store(ticket, query.key, std::move(all), std::chrono::ceil<Duration>(last - now), bytes);
+  near_->store(ticket, query.name, std::move(all), std::chrono::ceil<Duration>(last - now), bytes);
 }
 
 Task<std::vector<Found>> Shelf::look_up(const Query& query, std::size_t askers) {
@@ -144,8 +193,7 @@ Task<std::vector<Found>> Shelf::look_up(const Query& query, std::size_t askers) 
   const std::string owner = to_hex(random_bytes(8));
   const NearCache::Ticket ticket = near_->ticket();
   const Instant asked = Clock::now();
-  const Task<RedisResult> call = run_lock_script(redis_, query, "look", owner, query.vary);
-  const RedisResult result = co_await call;
+  const RedisResult result = co_await ask(query, owner);
   const RedisValue reply = result.value();
   Found found{result.ok() ? advice_named(reply[0].text()) : unavailable};
   if (found.advice == varies) found.vary = reply[1].text();
@@ -153,15 +201,16 @@ Task<std::vector<Found>> Shelf::look_up(const Query& query, std::size_t askers) 
     const auto in = [&](std::size_t index) {
       return Duration{std::clamp(reply[index].integer(), -forever.count(), forever.count())};
     };
-    found.copy = {Entry::read(reply[1].text()), Clock::now() - in(2), asked, asked + in(3), asked + in(4),
-                  reply[5].integer() == 1};
+    found.copy = {count(Entry::read(reply[1].text())),     Clock::now() - in(2), asked, asked + in(3), asked + in(4),
+                  static_cast<Sharing>(reply[5].integer())};
     if (found.advice == serve && !found.copy.entry) found.advice = damaged;
     if (found.advice == serve) keep_nearby(ticket, query, found.copy);
   }
   std::vector<Found> answers(askers, found);
   if (found.advice == fill || found.advice == attempt) {
     const bool has_stale = found.copy.entry && Clock::now() < found.copy.stale_until;
-    for (Found& other : answers) other.advice = has_stale ? serve : found.advice == fill ? Found::Advice::wait : pass;
+    for (Found& other : answers)
+      other.advice = has_stale ? serve : found.advice == fill && !query.replaces ? Found::Advice::wait : pass;
     found.lock = std::make_shared<Lock>(*this, query, owner);
     answers[0] = std::move(found);
   }

@@ -4,8 +4,11 @@
 #include <variant>
 
 #include "features/cache/entry.hpp"
+#include "features/cache/keys.hpp"
+#include "features/cache/memory_budget.hpp"
 #include "features/cache/purger.hpp"
 #include "features/cache/rules.hpp"
+#include "features/cache/turnstile.hpp"
 #include "sluice/turn_batcher.hpp"
 
 namespace sluice::features::cache {
@@ -15,10 +18,13 @@ class Shelf;
 struct Query {
   auto operator<=>(const Query&) const = default;
 
-  std::string key;
+  std::string name;  // of the key
+  std::string public_start;
+  std::string scope;
   std::string vary;
   std::string variant;
-  bool is_authorised = false;  // so it may be given only what is shareable
+  Sharing needs = Sharing::guests;
+  bool replaces = false;  // what is stored, without reading it
   bool keeps_nearby = true;
 };
 
@@ -29,7 +35,7 @@ struct Copy {
   Instant fetched;
   Instant fresh_until;
   Instant stale_until;
-  bool is_shareable = false;
+  Sharing sharing = Sharing::guests;
 };
 
 // The fleet's one right to fill a key. It is renewed while it lasts, and given back when it ends.
@@ -38,6 +44,7 @@ class Lock {
   Lock(Shelf& shelf, Query query, std::string owner);
   ~Lock() { give_up("release", Duration{0}); }
 
+  Shelf& shelf() const { return shelf_; }
   // `variant` is the filling request's, by the terms' vary.
   Task<> store(Copy& copy, const Terms& terms, std::string variant);
   // These two let the waiters go to the origin. After a failure, what is stored stays.
@@ -76,19 +83,47 @@ struct Found {
 // One worker's way to the cache in one Redis, and its near cache.
 class Shelf {
  public:
-  Shelf(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> near, std::shared_ptr<Counter> owed);
+  struct Limits {
+    std::uint64_t bytes_in_redis;
+    std::size_t bytes_nearby;
+  };
+
+  Shelf(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> near, Limits limits, Purger::Debts debts);
 
   // A fresh one, valid until the caller next waits.
-  const Copy* nearby(std::string_view key, const Headers& request, Instant now);
+  template <class VariantFor>
+  const Copy* nearby(std::string_view name, std::string_view scope, const VariantFor& variant_for, Instant now) {
+    const auto* known = std::any_cast<Nearby>(near_->find(name));
+    if (!known) return nullptr;
+    for (const Variant& one : *known) {
+      if (one.scope == scope && now < one.copy.fresh_until && one.text == variant_for(one.vary)) return &one.copy;
+    }
+    return nullptr;
+  }
   // Equal queries of one turn of the loop share a call.
   void look(const Query& query, Pending<Found>& found) { lookups_.add(query, {}, found); }
   // Until it is worth looking again. All waiters wake in one turn, so that they share their calls.
   void wait(Pending<bool>& woken);
   Purger& purger() { return purger_; }
+  const MemoryBudget& memory() const { return memory_; }
+  // Counts the entry against that budget for as long as anything holds it.
+  std::shared_ptr<const Entry> count(std::shared_ptr<const Entry> entry) const;
 
  private:
   friend class Lock;
 
+  struct Variant {
+    std::string scope;
+    std::string vary;
+    std::string text;
+    Copy copy;
+  };
+  // All of a key's variants are one entry of the near cache, so that they go together.
+  using Nearby = std::vector<Variant>;
+
+  Task<RedisResult> run_lock_script(const Query& query, std::string_view action, std::string_view owner,
+                                    std::string_view detail);
+  Task<RedisResult> ask(const Query& query, const std::string& owner);
   Task<std::vector<Found>> look_up(const Query& query, std::size_t askers);
   void keep_nearby(NearCache::Ticket ticket, const Query& query, const Copy& copy);
   void wake_waiters();
@@ -96,6 +131,11 @@ class Shelf {
   Loop& loop_;
   std::shared_ptr<Redis> redis_;
   std::shared_ptr<NearCache> near_;
+  Limits limits_;
+  Keys keys_;
+  std::int64_t bytes_per_partition_;
+  MemoryBudget memory_;
+  Turnstile large_transfers_;
   Purger purger_;
   std::minstd_rand random_{std::random_device{}()};
   std::vector<Completion<bool>> waiters_;

@@ -11,16 +11,18 @@ class Write final : public ReplyTap {
   using ReplyTap::ReplyTap;
   // It was cut off, and may have been carried out.
   ~Write() override {
-    for (const auto& [purger, key] : keys_) purger->owe(key);
+    for (const auto& [purger, key] : keys_) {
+      purger->owe(key);
+      purger->purge_again_later(key);
+    }
   }
 
-  void add(Purger& purger, std::string_view key) {
-    if (!key.empty() && key.size() <= longest_key) keys_.emplace_back(&purger, key);
-  }
+  void add(Purger& purger, std::string name) { keys_.emplace_back(&purger, std::move(name)); }
 
   Task<bool> write(std::string_view piece, bool last) override {
     std::vector<Task<Purger::Count>> purges;
     for (auto& [purger, key] : std::exchange(keys_, {})) {
+      if (may_still_be_running()) purger->purge_again_later(key);
       if (may_have_changed()) purges.push_back(purger->purge(std::move(key)));
     }
     for (const Task<Purger::Count>& purge : purges) co_await purge;
@@ -31,8 +33,17 @@ class Write final : public ReplyTap {
  private:
   // An upstream that fails may have got as far as the change, and an error page hides how it failed.
   bool may_have_changed() const {
-    const int status = exchange().response.status;
-    return status < 400 || (exchange().was_forwarded && (status >= 500 || exchange().detours.in_error_page));
+    const Exchange& write = exchange();
+    const int status = write.response.status;
+    return status < 400 || write.detours.earlier_outcome ||
+           (write.was_forwarded && (status >= 500 || write.detours.in_error_page));
+  }
+
+  bool may_still_be_running() const {
+    const Exchange& write = exchange();
+    const std::optional<Exchange::Outcome> outcome =
+        write.detours.earlier_outcome ? write.detours.earlier_outcome : write.outcome();
+    return outcome && outcome->broke_off;
   }
 
   std::vector<std::pair<Purger*, std::string>> keys_;  // that have yet to be dealt with
@@ -40,8 +51,8 @@ class Write final : public ReplyTap {
 
 class Writer final : public Handler {
  public:
-  Writer(std::vector<Template> keys, bool spares_reads, PerWorker<Shelf> shelf)
-      : keys_(std::move(keys)), spares_reads_(spares_reads), shelf_(shelf) {}
+  Writer(std::vector<Template> keys, bool spares_reads, const Places& places)
+      : keys_(std::move(keys)), spares_reads_(spares_reads), places_(places) {}
 
   Step run(Exchange& exchange) const override {
     const bool is_read = spares_reads_ && exchange.request.is_get_or_head();
@@ -49,20 +60,34 @@ class Writer final : public Handler {
     exchange.is_seen_through = true;
     std::optional<Write>& write = exchange.state<std::optional<Write>>();
     if (!write) write.emplace(exchange);
-    for (const Template& key : keys_) write->add(exchange.local(shelf_).purger(), key.render(exchange));
+    for (const Template& key : keys_) {
+      for (const std::string& name : names_of(key, exchange)) {
+        for (const auto& [identity, shelf] : places_.shelves) write->add(exchange.local(shelf).purger(), name);
+      }
+    }
     return Verdict::next;
   }
 
  private:
+  // One template may give the same text from a secret as another does without one.
+  std::vector<std::string> names_of(const Template& key, Exchange& exchange) const {
+    const std::string_view text = key.render(exchange);
+    if (text.empty() || text.size() > longest_key) return {};
+    const bool is_secret = (key.sources() & source::credential) != 0;
+    if (needs_digest(text) || (is_secret && !places_.has_plain_keys)) return {digest_name(text)};
+    if (is_secret || places_.has_secret_keys) return {digest_name(text), std::string{text}};
+    return {std::string{text}};
+  }
+
   std::vector<Template> keys_;
   bool spares_reads_;
-  PerWorker<Shelf> shelf_;
+  const Places& places_;
 };
 
 }  // namespace
 
-RouteBuilder::HandlerPtr make_writer(std::vector<Template> keys, bool spares_reads, PerWorker<Shelf> shelf) {
-  return std::make_shared<Writer>(std::move(keys), spares_reads, shelf);
+RouteBuilder::HandlerPtr make_writer(std::vector<Template> keys, bool spares_reads, const Places& places) {
+  return std::make_shared<Writer>(std::move(keys), spares_reads, places);
 }
 
 }  // namespace sluice::features::cache

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "sluice/reply_tap.hpp"
+#include "sluice/exchange.hpp"
 
 namespace sluice::features::error_page {
 namespace {
@@ -55,8 +55,9 @@ class Pages final : public ErrorPages {
       return Verdict::next;
     }
     exchange.response.headers.remove("Content-Type");
+    if (!exchange.detours.earlier_outcome) exchange.detours.earlier_outcome = exchange.outcome();
+    exchange.was_forwarded = false;
     exchange.response.status = 0;
-    exchange.detours.left_doubt = outcome_is_unknown(exchange);
     exchange.detours.in_error_page = true;
     exchange.detours.status = status;
     return exchange.redirect_internally(target);

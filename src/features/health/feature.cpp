@@ -1,17 +1,36 @@
 #include "sluice/feature.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
+#include "sluice/admin.hpp"
 #include "sluice/exchange.hpp"
 
 namespace sluice::features::health {
 namespace {
 
+// Servers and causes name addresses, and so does an upstream that has no block of its own.
+nlohmann::json public_part(nlohmann::json status) {
+  for (auto& [group, members] : status.items()) {
+    if (!members.is_object()) continue;
+    nlohmann::json shown = nlohmann::json::object();
+    for (auto& [name, member] : members.items()) {
+      if (member.value("is_address", false)) continue;
+      for (const char* detail : {"servers", "cause", "warnings"}) member.erase(detail);
+      shown[name] = member;
+    }
+    members = shown;
+  }
+  return status;
+}
+
 // Redis and upstreams are reported but do not change the status: a balancer that dropped every gateway whenever
 // Redis failed would turn a degraded service into none.
 class Report final : public Handler {
  public:
-  explicit Report(std::vector<StatusSource*> sources) : sources_(std::move(sources)) {}
+  explicit Report(const Loader& loader)
+      : sources_(loader.providers<StatusSource>()), admins_(loader.providers<AdminAccess>()) {}
 
   Step run(Exchange& exchange) const override {
     exchange.response.headers.set("Cache-Control", "no-store");
@@ -19,11 +38,13 @@ class Report final : public Handler {
       return exchange.fail({503, "draining", "the gateway is shutting down", Fault::gateway});
     nlohmann::json status{{"status", "ok"}};
     for (const StatusSource* source : sources_) source->report(status, *exchange.worker);
-    return exchange.respond_data(status);
+    const auto lets_in = [&exchange](const AdminAccess* admin) { return admin->has_admin_token(exchange); };
+    return exchange.respond_data(std::ranges::any_of(admins_, lets_in) ? status : public_part(status));
   }
 
  private:
   std::vector<StatusSource*> sources_;
+  std::vector<AdminAccess*> admins_;
 };
 
 class Health final : public Feature {
@@ -32,7 +53,7 @@ class Health final : public Feature {
 
   void compile(RouteBuilder& route) override {
     const Directive* directive = route.own("health");
-    if (directive) route.set_content(std::make_shared<Report>(route.loader().providers<StatusSource>()), *directive);
+    if (directive) route.set_content(std::make_shared<Report>(route.loader()), *directive);
   }
 };
 

@@ -82,7 +82,7 @@ std::shared_ptr<Tenancy> move_in(Worker& worker, Stock& stock, const std::shared
   return tenancy;
 }
 
-class Lua final : public Feature, public RewriteSteps {
+class Lua final : public Feature, public Authenticator, public RewriteSteps {
  public:
   void declare(Registry& registry) override {
     for (const Family& family : families) {
@@ -105,6 +105,7 @@ class Lua final : public Feature, public RewriteSteps {
       const bool is_block = name.ends_with("_block");
       registry.directive({name, {"http", "server", "location", "upstream"}, 0, is_block ? 0U : 1U, true, is_block});
     }
+    registry.directive({"env", {"main"}, 1, 1, true});
     for (const auto* without_effect :
          {"lua_socket_buffer_size", "lua_socket_send_lowat", "lua_http10_buffering", "lua_load_resty_core",
           "lua_malloc_trim", "lua_sa_restart", "lua_thread_cache_max_entries", "rewrite_by_lua_no_postpone",
@@ -124,6 +125,17 @@ class Lua final : public Feature, public RewriteSteps {
       for (const Directive* directive : loader.everywhere(name))
         directive->fail(fmt::format(R"("{}" is not supported by Sluice)", name));
     }
+    for (const auto* name : {"rewrite_by_lua_no_postpone", "access_by_lua_no_postpone"}) {
+      for (const Directive* directive : loader.everywhere(name)) {
+        if ((*directive)[0].flag()) directive->fail(fmt::format(R"("{} on" is not supported by Sluice)", name));
+      }
+    }
+    for (const Directive* variable : loader.everywhere("env")) {
+      std::string_view value = (*variable)[0].text();
+      if (value.find('=') == std::string_view::npos) continue;
+      const std::string name{take_until(value, '=')};
+      program_->environment[name] = value;
+    }
     read_limits(loader);
     read_dicts(loader);
     read_scripts(loader);
@@ -139,6 +151,10 @@ class Lua final : public Feature, public RewriteSteps {
                                           [stock = stock_, program = program_, newest](Worker& worker) {
                                             return move_in(worker, *stock, program, worker.get(newest));
                                           });
+  }
+
+  Sources checks_in(const Directive& block) const override {
+    return nearest_script(block, Phase::access) ? source::script : 0;
   }
 
   void compile(RouteBuilder& route) override {

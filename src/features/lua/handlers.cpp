@@ -1,6 +1,5 @@
 #include "features/lua/handlers.hpp"
 
-#include "features/lua/departures.hpp"
 #include "features/lua/native.hpp"
 #include "features/lua/timers.hpp"
 
@@ -94,13 +93,17 @@ class ScriptHandler final : public Handler {
       const std::optional<Error> error = co_await exchange.read_whole_body();
       if (error) co_return exchange.fail(*error);
     }
+    const bool is_content = placement_.script.phase == Phase::content;
+    // Either may have looked at who is asking, or acted on the request.
+    if (!is_content) exchange.checked_by |= source::script;
+    if (is_content && !exchange.detours.in_error_page) exchange.was_forwarded = true;
     Run run{context_of(exchange, placement_), site, placement_.script.phase, placement_.script.place};
     start(run, placement_.script);
     if (!run.is_over()) {
-      std::optional<Departures::Grace> grace;
-      if (!site.stops_if_client_leaves) grace.emplace(run.vm().departures(), exchange);
-      if (site.stops_if_client_leaves == true) exchange.cancel_if_client_leaves();
+      exchange.set_in_script(!site.stops_if_client_leaves);
+      exchange.cancel_if_client_leaves();
       co_await run.finish();
+      exchange.set_in_script(false);
     }
     const Step conclusion = conclude(run, exchange);
     const Verdict verdict = co_await conclusion;

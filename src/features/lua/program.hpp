@@ -40,7 +40,7 @@ using Limiters = StringMap<std::shared_ptr<const Limiter>>;
 // The settings of the block in which a script runs. A timer keeps those of the script that set it.
 struct Site : std::enable_shared_from_this<Site> {
   bool caches_code = true;
-  std::optional<bool> stops_if_client_leaves;  // if absent, see Departures
+  bool stops_if_client_leaves = false;
   bool needs_body = false;
   bool uses_default_type = true;
   bool transforms_underscores = true;
@@ -58,6 +58,7 @@ struct Site : std::enable_shared_from_this<Site> {
 // What all the Lua states of one configuration share. Timers can keep it after the configuration has gone.
 struct Program {
   std::filesystem::path prefix;
+  StringMap<std::string> environment;  // from `env NAME=VALUE`, ahead of the process's own
   std::optional<std::string> package_path;
   std::optional<std::string> package_cpath;
   std::deque<Script> scripts;

@@ -37,8 +37,7 @@ std::shared_ptr<const Site> Sites::of(RouteBuilder& route, bool runs_scripts) {
 std::shared_ptr<Site> Sites::read(RouteBuilder& route) {
   auto site = std::make_shared<Site>();
   site->caches_code = route.flag("lua_code_cache", site->caches_code);
-  if (const Directive* check = route.inherited("lua_check_client_abort"))
-    site->stops_if_client_leaves = (*check)[0].flag();
+  site->stops_if_client_leaves = route.flag("lua_check_client_abort", site->stops_if_client_leaves);
   site->needs_body = route.flag("lua_need_request_body", site->needs_body);
   site->uses_default_type = route.flag("lua_use_default_type", site->uses_default_type);
   site->transforms_underscores =

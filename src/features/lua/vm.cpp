@@ -1,6 +1,5 @@
 #include "features/lua/vm.hpp"
 
-#include "features/lua/departures.hpp"
 #include "features/lua/native.hpp"
 #include "features/lua/socket_pools.hpp"
 #include "features/lua/timers.hpp"
@@ -18,6 +17,15 @@ Task<> outlast_timers(std::shared_ptr<Vm> vm) {
   } while (vm->timers().hurry());
 }
 
+// setenv() would not be safe at a reload, while other threads read.
+int get_environment(lua_State* state) {
+  const auto& given = *static_cast<const StringMap<std::string>*>(lua_touserdata(state, lua_upvalueindex(1)));
+  const char* name = luaL_checkstring(state, 1);
+  const auto found = given.find(name);
+  lua_pushstring(state, found != given.end() ? found->second.c_str() : std::getenv(name));
+  return 1;
+}
+
 }  // namespace
 
 Vm::Vm(std::shared_ptr<const Program> program, bool is_first)
@@ -31,6 +39,11 @@ Vm::Vm(std::shared_ptr<const Program> program, bool is_first)
   memory_ = static_cast<std::size_t>(lua_gc(state(), LUA_GCCOUNT, 0) + 1) * 1024;
   lua_setallocf(state(), allocate, this);
   luaL_openlibs(state());
+  lua_getglobal(state(), "os");
+  lua_pushlightuserdata(state(), const_cast<StringMap<std::string>*>(&program_->environment));
+  lua_pushcclosure(state(), get_environment, 1);
+  lua_setfield(state(), -2, "getenv");
+  lua_pop(state(), 1);
   load_api();
 }
 
@@ -72,7 +85,6 @@ void Vm::attach(Worker& worker, int worker_number) {
   worker_ = &worker;
   loop_ = &worker.loop();
   worker_number_ = worker_number;
-  departures_ = std::make_unique<Departures>(*loop_);
   pools_ = std::make_unique<SocketPools>(*this);
   timers_ = std::make_unique<Timers>(*this);
   for (const PerWorker<Redis> client : program_->redis_clients) redis_[client.slot] = worker.share(client);

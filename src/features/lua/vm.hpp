@@ -7,7 +7,6 @@
 
 namespace sluice::features::lua {
 
-class Departures;
 class SocketPools;
 class Timers;
 struct Thread;
@@ -73,7 +72,6 @@ class Vm {
   int worker_number() const { return worker_number_; }
   Loop& loop() const { return *loop_; }
   Timers& timers() const { return *timers_; }
-  Departures& departures() const { return *departures_; }
   SocketPools& pools() const { return *pools_; }
 
   // As in nginx, the clock stands still while a script runs.
@@ -112,7 +110,6 @@ class Vm {
   std::vector<int> functions_;  // references, by Script::number
   StringMap<int> functions_by_file_;
   std::vector<Coroutine> spare_coroutines_;
-  std::unique_ptr<Departures> departures_;
   // Timers use the state, and the state's sockets use the pools.
   std::unique_ptr<SocketPools> pools_;
   std::unique_ptr<lua_State, Close> state_;

@@ -22,6 +22,18 @@ struct Definition {
     return result ? result->render(exchange) : "";
   }
 
+  // A secret reaches the result only through a variable, such as a pattern's group.
+  void record_sources(Loader& loader) const {
+    loader.derive(*variable, source, source::late);
+    for (const Template* result : table->results()) {
+      loader.derive(*variable, *result, ~Sources{});
+      const auto is_group = [](const Template::Part& part) {
+        return part.is_capture || (part.variable && part.variable->write);
+      };
+      if (std::ranges::any_of(result->parts(), is_group)) loader.derive(*variable, source, ~Sources{});
+    }
+  }
+
   bool reads_body() const {
     std::vector<const Template*> texts = table->results();
     texts.push_back(&source);
@@ -50,6 +62,9 @@ class Maps final : public Feature {
         Definition& definition = definitions_.emplace_back(Definition{block});
         definition.variable = &loader.define_computed_variable(
             (*block)[1], [&definition](Exchange& exchange) { return definition.compute(exchange); });
+        definition.variable->is_volatile = std::ranges::any_of(block->all("entry"), [](const Directive* entry) {
+          return entry->args.size() == 1 && (*entry)[0] == "volatile";
+        });
         if (block->name == "map") define_map_groups(*block, loader);
       }
     }
@@ -60,6 +75,7 @@ class Maps final : public Feature {
       const Directive& block = *definition.block;
       definition.source = loader.compile(block[0]);
       definition.table = block.name == "map" ? read_map(block, loader) : read_split(block, loader);
+      definition.record_sources(loader);
     }
     for (bool changed = true; std::exchange(changed, false);) {
       for (const Definition& definition : definitions_) {

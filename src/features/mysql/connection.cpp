@@ -107,14 +107,14 @@ Task<> Connection::finish(int awaited, Continue next, int& code) {
   }
 }
 
-Task<bool> Connection::prepare(std::string_view sql) {
-  const auto known = statements_.find(sql);
-  if (known != statements_.end()) {
-    statement_ = known->second.get();
-    co_return true;
-  }
-  statement_ = statements_.emplace(sql, mysql_stmt_init(handle_.get())).first->second.get();
+// The library keeps the names that the columns had when a statement was prepared.
+Task<bool> Connection::prepare(std::string_view sql, bool afresh) {
+  auto known = statements_.find(sql);
+  const bool is_ready = known != statements_.end() && !afresh;
+  if (known == statements_.end()) known = statements_.emplace(sql, mysql_stmt_init(handle_.get())).first;
+  statement_ = known->second.get();
   if (!statement_) throw std::bad_alloc{};
+  if (is_ready) co_return true;
   int code = 0;
   co_await finish(mysql_stmt_prepare_start(&code, statement_, sql.data(), sql.size()), mysql_stmt_prepare_cont, code);
   co_return code == 0;
@@ -132,6 +132,15 @@ Task<bool> Connection::execute(const std::vector<Value>& values) {
   int code = 0;
   co_await finish(mysql_stmt_execute_start(&code, statement_), mysql_stmt_execute_cont, code);
   co_return code == 0;
+}
+
+Task<bool> Connection::set_read_only(bool is_read_only) {
+  const std::vector<Value> none;
+  bool succeeded = co_await prepare(
+      is_read_only ? "SET SESSION TRANSACTION READ ONLY" : "SET SESSION TRANSACTION READ WRITE", false);
+  if (succeeded) succeeded = co_await execute(none);
+  is_read_only_ = is_read_only;
+  co_return succeeded;
 }
 
 // Rows are taken as they come, so that a result which is too large is never held.
@@ -166,6 +175,7 @@ Failure Connection::last_failure() {
   const unsigned code = mysql_stmt_errno(statement_) != 0 ? mysql_stmt_errno(statement_) : mysql_errno(handle_.get());
   if (timed_out_ || code == ER_STATEMENT_TIMEOUT || code == mysql_query_timeout)
     return {database_timeout, "the query timed out", true};
+  if (code == ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION && is_read_only_) return {errors::method_not_allowed};
   if (code == CR_NET_PACKET_TOO_LARGE) return {result_too_large, std::string{result_too_large.message}, true};
   const bool is_lost =
       IS_MYSQL_ERROR(code) || IS_MARIADB_ERROR(code) || code == ER_CONNECTION_KILLED || code == ER_SERVER_SHUTDOWN;
@@ -179,7 +189,9 @@ Task<Result> Connection::run(const Query& query, Loop& loop) {
   is_in_step_ = false;
   forget_tls_errors();
   Result result;
-  const bool is_prepared = co_await prepare(query.sql);
+  bool is_prepared = true;
+  if (query.is_read_only != is_read_only_) is_prepared = co_await set_read_only(query.is_read_only);
+  if (is_prepared) is_prepared = co_await prepare(query.sql, query.has_unnamed_columns);
   if (!is_prepared) co_return Result{.failure = last_failure()};
   if (const unsigned long wanted = mysql_stmt_param_count(statement_); wanted != query.values.size()) {
     co_return Result{.failure = Failure{database_error, fmt::format("the query takes {} value(s)", wanted)}};

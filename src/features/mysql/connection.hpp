@@ -23,6 +23,8 @@ struct Query {
   std::string_view sql;
   std::vector<Value> values;  // absent is NULL
   bool single = false;
+  bool is_read_only = false;  // so the server refuses it if it writes
+  bool has_unnamed_columns = false;
   Instant deadline;
 };
 
@@ -50,7 +52,8 @@ class Connection {
   using Continue = int (*)(int*, MYSQL_STMT*, int);
 
   Task<> finish(int awaited, Continue next, int& code);
-  Task<bool> prepare(std::string_view sql);
+  Task<bool> prepare(std::string_view sql, bool afresh);
+  Task<bool> set_read_only(bool is_read_only);
   Task<bool> execute(const std::vector<Value>& values);
   Task<bool> read_rows(bool single, Result& result);
   Failure last_failure();
@@ -59,6 +62,7 @@ class Connection {
   StringMap<std::unique_ptr<MYSQL_STMT, Close>> statements_;
   std::unique_ptr<MYSQL, Close> handle_;
   int socket_ = -1;
+  bool is_read_only_ = false;
   bool is_in_step_ = true;  // with the server, so that another statement can follow
 
   // Of the query under way.

@@ -1,5 +1,5 @@
-#include "features/mysql/placeholders.hpp"
 #include "features/mysql/pool.hpp"
+#include "features/mysql/sql.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/metrics.hpp"
 
@@ -7,6 +7,7 @@ namespace sluice::features::mysql {
 namespace {
 
 constexpr std::size_t most_words = 1024;
+constexpr std::string_view unsafe_methods = "POST, PUT, PATCH, DELETE";
 constexpr Metric times_metric{"sluice_mysql_duration_seconds", "",
                               "Time that queries took, with their wait for a connection."};
 constexpr Metric failures_metric{"sluice_mysql_failures_total", "mysql_failures",
@@ -20,8 +21,14 @@ struct Database {
 };
 
 Value value_of(const Template& value, Exchange& exchange) {
-  const bool is_one_variable = value.parts().size() == 1 && value.parts()[0].variable;
-  return is_one_variable ? value.parts()[0].variable->read(exchange) : value.render(exchange);
+  const Variable* variable = value.sole_variable();
+  if (!variable) return value.render_for_storage(exchange);
+  if (!variable->read_json) return variable->read(exchange);
+  const JsonMember member = variable->read_json(exchange);
+  // As text, since MySQL finds the number 0 equal to every string that does not start with a digit.
+  if (member.type == JsonMember::Type::boolean) return member.text == "true" ? "1" : "0";
+  const bool is_null = member.type == JsonMember::Type::missing || member.type == JsonMember::Type::null;
+  return is_null ? Value{} : member.text;
 }
 
 class Statement final : public Handler {
@@ -29,27 +36,46 @@ class Statement final : public Handler {
   Statement(const Directive& directive, Database database, Loader& loader)
       : database_(std::move(database)),
         source_(directive),
-        single_(directive.args.size() > 2 && directive.args.back() == "single") {
-    for (std::size_t i = 2; i < directive.args.size() - (single_ ? 1 : 0); ++i)
-      values_.push_back(loader.compile(directive[i]));
+        effect_(effect_of(directive[1].text())),
+        has_unnamed_columns_(has_unnamed_columns(directive[1].text())) {
+    std::span<const Argument> words = std::span{directive.args}.subspan(2);
+    for (; !words.empty() && (words.back() == "single" || words.back() == "any_method");
+         words = words.first(words.size() - 1)) {
+      // A second one is a value.
+      if (std::exchange(words.back() == "single" ? single_ : takes_any_method_, true)) break;
+    }
+    for (const Argument& word : words) values_.push_back(loader.compile_exact(word));
     if (const std::size_t wanted = count_placeholders(directive[1].text()); wanted != values_.size()) {
       directive.fail(fmt::format(R"(the query has {} "?" and {} value(s); a variable goes after the SQL, not in it)",
                                  wanted, values_.size()));
     }
   }
 
-  Step run(Exchange& exchange) const override { return ask(exchange); }
+  // Browsers and crawlers send the safe methods unasked. A subrequest's method is the configuration's own choice.
+  Step run(Exchange& exchange) const override {
+    const Request& request = exchange.request;
+    const bool is_safe = request.is_get_or_head() || request.method == "OPTIONS" || request.method == "TRACE";
+    const bool must_not_write = is_safe && !takes_any_method_ && !exchange.parent;
+    if (must_not_write && effect_ == Effect::writes) return exchange.refuse_method(unsafe_methods);
+    return ask(must_not_write && effect_ == Effect::unknown, exchange);
+  }
 
  private:
-  Task<Verdict> ask(Exchange& exchange) const {
+  Task<Verdict> ask(bool is_read_only, Exchange& exchange) const {
     const Settings& settings = *database_.settings;
     const Instant started = Clock::now();
-    Query query{.sql = source_[1].text(), .single = single_, .deadline = started + settings.timeout};
+    Query query{.sql = source_[1].text(),
+                .single = single_,
+                .is_read_only = is_read_only,
+                .has_unnamed_columns = has_unnamed_columns_,
+                .deadline = started + settings.timeout};
     for (const Template& value : values_) query.values.push_back(value_of(value, exchange));
     const Result result = co_await exchange.local(database_.pool).run(query);
     database_.times->add(Clock::now() - started);
     if (!result.failure)
       co_return result.json.empty() ? exchange.fail(errors::not_found) : exchange.respond_data_text(result.json);
+    if (result.failure->error.status == errors::method_not_allowed.status)
+      co_return exchange.refuse_method(unsafe_methods);
     database_.failures->add();
     exchange.was_forwarded |= result.failure->may_have_run;
     exchange.log(Level::error, fmt::format(R"({}: mysql "{}": {})", source_.position.text(), settings.name,
@@ -59,7 +85,10 @@ class Statement final : public Handler {
 
   Database database_;
   const Directive& source_;
-  bool single_;
+  Effect effect_;
+  bool has_unnamed_columns_;
+  bool single_ = false;
+  bool takes_any_method_ = false;
   std::vector<Template> values_;
 };
 

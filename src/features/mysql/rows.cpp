@@ -20,7 +20,8 @@ RowWriter::Kind RowWriter::kind_of(const MYSQL_FIELD& field) {
     case MYSQL_TYPE_YEAR: return Kind::integer;
     case MYSQL_TYPE_FLOAT: return Kind::single;
     case MYSQL_TYPE_DOUBLE: return Kind::real;
-    case MYSQL_TYPE_BIT: return Kind::bits;
+    // A column comes as its bytes, but MariaDB sends an expression of this type in digits, and marks it as binary.
+    case MYSQL_TYPE_BIT: return (field.flags & BINARY_FLAG) && field.org_name_length == 0 ? Kind::digits : Kind::bits;
     // These have the binary character set too.
     case MYSQL_TYPE_NEWDECIMAL:
     case MYSQL_TYPE_DATE:
@@ -80,6 +81,7 @@ void RowWriter::append_value(unsigned place, std::string& out) {
       out += std::to_string(bits);
       break;
     }
+    case Kind::digits: out += std::to_string(parse_integer<std::uint64_t>(fetch_text(place)).value_or(0)); break;
     case Kind::text:
       append_json_escaped(out += '"', fetch_text(place));
       out += '"';

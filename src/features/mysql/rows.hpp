@@ -18,7 +18,7 @@ class RowWriter {
   void append(std::string& out);
 
  private:
-  enum class Kind { integer, single, real, bits, text, bytes };
+  enum class Kind { integer, single, real, bits, digits, text, bytes };
   struct Column {
     std::string label;  // with its quotes and colon
     Kind kind;

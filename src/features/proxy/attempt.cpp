@@ -161,6 +161,7 @@ Task<MaybeFailure> Attempt::relay_reply() {
     request_.record.body_bytes += body.data.size();
     const bool last = body.complete || closed;
     if (!exchange.head_sent()) adopt_reply_head(upstream.reply, exchange, request_.settings, request_.destination);
+    if (closed) exchange.response.may_be_cut_short = upstream.stream.closed_without_notice();
     const bool delivered = co_await exchange.stream(body.data, last);
     if (!delivered) {
       client_error_ = errors::client_left;

@@ -82,11 +82,11 @@ class Proxy final : public Feature, public StatusSource {
                              "proxy_intercept_errors", "proxy_next_upstream_tries", "proxy_next_upstream_timeout"}) {
       registry.setting(name);
     }
-    // Bodies always stream and nothing is stored, so these have no effect.
+    // Bodies always stream, so these have no effect.
     for (const auto* name :
          {"proxy_buffering", "proxy_request_buffering", "proxy_buffers", "proxy_buffer_size", "proxy_busy_buffers_size",
           "proxy_max_temp_file_size", "proxy_temp_path", "fastcgi_temp_path", "uwsgi_temp_path", "scgi_temp_path",
-          "proxy_headers_hash_max_size", "proxy_headers_hash_bucket_size", "proxy_cache_bypass", "proxy_no_cache"}) {
+          "proxy_headers_hash_max_size", "proxy_headers_hash_bucket_size"}) {
       registry.directive({name, any_http_level, 1, DirectiveRule::many});
     }
     declare_variables(registry);

@@ -13,9 +13,20 @@ constexpr Error no_live_servers{502, "no_live_upstreams", "every server of the u
                                 Fault::upstream};
 constexpr std::uint64_t largest_replayed_body = 1024 * 1024;
 
-bool is_idempotent(std::string_view method) {
-  constexpr std::string_view methods[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
-  return std::ranges::count(methods, method) > 0;
+constexpr Error order_in_doubt{502, "order_in_doubt", "the order may have been placed, so it is not sent again",
+                               Fault::upstream};
+
+bool may_be_repeated(const Exchange& exchange, const ProxySettings& settings) {
+  constexpr std::string_view idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
+  if (exchange.is_order) return false;
+  return settings.next.repeats_any_method || std::ranges::count(idempotent, exchange.request.method) > 0;
+}
+
+// A named error page passes on the whole request.
+bool would_repeat_order(const Exchange& exchange) {
+  const Exchange::Detours& detours = exchange.detours;
+  return exchange.is_order && detours.in_error_page && !exchange.request.body_dropped && detours.earlier_outcome &&
+         detours.earlier_outcome->status / 100 != 4;
 }
 
 std::string_view balancing_key(Exchange& exchange, const UpstreamSettings& upstream, const Template& hash_key) {
@@ -44,7 +55,7 @@ class Tries {
         exchange_(request.exchange),
         upstream_(request.pool.upstream()),
         key_(key),
-        repeatable_(request.first_piece.last && is_idempotent(exchange_.request.method)),
+        repeatable_(request.first_piece.last && may_be_repeated(exchange_, request.settings)),
         server_(request.pool.balancer().choose(key, {})) {}
   ~Tries() { request_.record.finished = Clock::now(); }
 
@@ -133,6 +144,7 @@ class Tries {
     for (const Field& field : reply.headers) {
       if (lists(kept, field.name)) exchange_.response.headers.add(field.name, field.value);
     }
+    exchange_.detours.earlier_outcome = {reply.status};
     if (is_named) return exchange_.redirect_internally(exchange_.arena.keep(path));
     if (!exchange_.request.is_head()) exchange_.request.method = "GET";
     exchange_.request.body_dropped = true;
@@ -183,11 +195,13 @@ class Tries {
 
 Task<Verdict> forward(Exchange& exchange, const ProxySettings& settings, const Destination& destination,
                       UpstreamPool& pool, const Template& hash_key) {
+  if (would_repeat_order(exchange)) co_return exchange.fail(order_in_doubt);
+  if (exchange.body_is_lost() && exchange.request.has_body()) co_return exchange.fail(errors::body_lost);
   const UpstreamSettings& upstream = pool.upstream().settings;
   Forwarding request{exchange, settings, destination, pool, exchange.state<Record>()};
   request.record.begin(destination.host_header(), destination.secure);
   if (settings.passes_body && exchange.request.has_body()) {
-    const bool may_be_retried = upstream.servers.size() > 1 && is_idempotent(exchange.request.method);
+    const bool may_be_retried = upstream.servers.size() > 1 && may_be_repeated(exchange, settings);
     request.first_piece = co_await read_first_piece(exchange, settings, may_be_retried);
     if (request.first_piece.error) co_return exchange.fail(*request.first_piece.error);
   }

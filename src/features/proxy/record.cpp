@@ -8,10 +8,10 @@ namespace {
 
 template <class Read>
 Variable of_record(Read read) {
-  return {[read](Exchange& exchange) -> Value {
+  return Variable::given_by(source::reply, [read](Exchange& exchange) -> Value {
     const Record* record = exchange.find<Record>();
     return record ? Value{read(*record, exchange.arena)} : std::nullopt;
-  }};
+  });
 }
 
 Variable time_until(Instant Record::*event) {
@@ -60,11 +60,13 @@ void declare_variables(Registry& registry) {
   registry.variable("upstream_header_time", time_until(&Record::head_received));
   registry.variable("upstream_response_time", time_until(&Record::finished));
   registry.variable_family("upstream_http_", [](std::string_view wanted) {
-    return of_record([name = std::string{wanted}](const Record& record, Arena& arena) {
+    Variable variable = of_record([name = std::string{wanted}](const Record& record, Arena& arena) {
       Headers headers;
       for (const Field& field : record.fields) headers.add(field.name, field.value);
       return joined_field(headers, name, arena);
     });
+    variable.sources |= sources_of_part(wanted);
+    return variable;
   });
 }
 

@@ -61,8 +61,7 @@ NextUpstream read_next_upstream(RouteBuilder& route) {
       if (word.text().starts_with("http_")) next.on_statuses.push_back(static_cast<int>(word.slice(5).integer(0, 999)));
     }
     if (has("off")) next = {false, false};
-    if (has("non_idempotent"))
-      route.loader().warn(*cases, R"("non_idempotent" has no effect: such a request is never sent twice)");
+    next.repeats_any_method = has("non_idempotent");
   }
   if (const Directive* tries = route.inherited("proxy_next_upstream_tries"))
     next.most_tries = (*tries)[0].integer(0, 1'000'000);

@@ -41,6 +41,7 @@ struct NextUpstream {
   bool on_timeout = true;
   bool on_invalid_head = false;
   std::vector<int> on_statuses;
+  bool repeats_any_method = false;
   std::size_t most_tries = 0;  // 0 for no limit, as is the time
   Duration time_limit{0};
 };

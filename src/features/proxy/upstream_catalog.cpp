@@ -134,6 +134,7 @@ void UpstreamCatalog::report(nlohmann::json& status) const {
   nlohmann::json& upstreams = status["upstreams"] = nlohmann::json::object();
   for (const auto& [name, upstream] : by_name_) {
     nlohmann::json& entry = upstreams[name] = {{"status", "down"}};
+    if (!find_block(name)) entry["is_address"] = true;
     for (std::size_t i = 0; i < upstream->servers.size(); ++i) {
       const bool up = upstream->servers[i].up();
       entry["servers"].push_back({{"address", upstream->settings.servers[i].shown},

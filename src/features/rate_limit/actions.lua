@@ -104,7 +104,7 @@ return function(position, reply)
     local receipt, taken = apply(s, action, granted)
     local reset = s.algorithm.reset(s)
     save(s, reset)
-    local retry = action == TAKE and taken < requests and retry_after(s) or 0
+    local retry = action == TAKE and retry_after(s) or 0
     reply[#reply + 1] = struct.pack("<dddddd", s.quota, s.algorithm.usage(s), reset, retry, receipt, taken)
   end
   return position

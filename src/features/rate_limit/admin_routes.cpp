@@ -25,7 +25,7 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
              {"store", zone.is_local ? "local" : "redis"},
              {"limit", zone.policy.limit},
              {"shadow", zone.shadow},
-             {"keys_hidden", zone.key_is_secret},
+             {"keys_hidden", zone.hides_keys},
              {"passed", totals.passed->value()},
              {"rejected", totals.rejected->value()},
              {"shadow_rejected", totals.shadow_rejected->value()},
@@ -33,11 +33,12 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
              {"most_refused", Json::array()}};
   if (zone.policy.algorithm != Algorithm::concurrency) entry["window"] = static_cast<double>(zone.policy.window) / 1000;
   if (zone.policy.algorithm == Algorithm::token_bucket) entry["burst"] = zone.policy.burst;
-  if (const auto used = ledgers.find(&zone); used != ledgers.end() && used->second.front().shared) {
-    entry["gateways"] = exchange.local(*used->second.front().shared).common->fleet.gateways();
+  if (const auto used = ledgers.find(&zone); used != ledgers.end() && used->second.shared) {
+    entry["gateways"] = exchange.local(*used->second.shared).common->fleet.gateways();
   }
   for (const auto& refused : totals.most_refused()) {
-    const std::string key = zone.key_is_secret ? "sha256:" + to_hex(sha256(refused.key)).substr(0, 16) : refused.key;
+    const bool is_hidden = zone.hides_keys || zone.spelling.holds_secret(refused.key);
+    const std::string key = is_hidden ? "sha256:" + to_hex(sha256(refused.key)).substr(0, 16) : refused.key;
     entry["most_refused"].push_back({{"key", key}, {"refusals", refused.refusals}});
   }
   return entry;
@@ -71,6 +72,7 @@ void read_override(const Exchange& exchange, Claim& claim) {
 
 Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   const Ledger& ledger = *charge.ledger;
+  if (ledger.migration) co_await exchange.local(*ledger.migration).wait();
   if (!ledger.shared || action == Action::reset) ledger.local->apply(action, charge.claim, unix_time<Duration>());
   if (ledger.shared) {
     SharedLimits& shared = exchange.local(*ledger.shared);
@@ -78,6 +80,7 @@ Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
     if (result != RedisStore::Result::done) co_return exchange.fail(errors::redis_unavailable);
     bool announced = true;
     if (action != Action::read) announced = co_await shared.refusals.forget(charge.claim.key);
+    if (action == Action::set_limit && charge.claim.cost == 0) shared.refusals.remember_block(charge.claim);
     if (!announced) co_return exchange.fail(unannounced);
   }
   co_return exchange.respond_data(describe(charge));
@@ -92,19 +95,13 @@ Step act(Action action, AdminCall& call, const Named<Zone>& zones, const Ledgers
   }
   const auto used = ledgers.find(zone);
   if (used == ledgers.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
-  const std::deque<Ledger>& choices = used->second;
-  const std::optional<std::string> redis = exchange.query("redis");
-  const auto ledger = redis ? std::ranges::find(choices, *redis, &Ledger::redis_name) : choices.begin();
-  if (ledger == choices.end() || (!redis && choices.size() > 1)) {
-    return exchange.fail(
-        errors::bad_request.saying("the redis parameter must name a Redis in which this zone is counted"));
-  }
+  const Ledger& ledger = used->second;
 
   const std::optional<std::string> key = exchange.query("key");
   const std::string text = key ? *key : exchange.query("address").value_or("");
   if (text.empty()) return exchange.fail(errors::bad_request.saying("key parameter is required"));
   const Subject subject{zone->grouped(exchange.arena.keep(text), exchange.arena), !key};
-  Charge charge{&*ledger, subject, {zone->policy, ledger->storage_key(subject, exchange)}};
+  Charge charge{&ledger, subject, {zone->policy, ledger.storage_key(subject, exchange)}};
   if (action == Action::set_limit) read_override(exchange, charge.claim);
   return apply(action, charge, exchange);
 }
@@ -121,8 +118,7 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const Ledgers& le
     return [action, &zones, &ledgers](AdminCall& call) { return act(action, call, zones, ledgers); };
   };
   const std::vector<ApiField> whose{{"key", "string", "Required unless address is given"},
-                                    {"address", "string", "A client counted by address because its key was empty"},
-                                    {"redis", "string", "Which Redis, if the zone is counted in several"}};
+                                    {"address", "string", "A client counted by address because its key was empty"}};
   const std::vector<ApiField> override_fields{{"limit", "integer", ""},
                                               {"expires_in", "integer", "Seconds; a day by default"}};
   return {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
 #include "features/rate_limit/zone.hpp"
@@ -8,7 +7,7 @@
 
 namespace sluice::features::rate_limit {
 
-using Ledgers = std::map<const Zone*, std::deque<Ledger>>;
+using Ledgers = std::map<const Zone*, Ledger>;
 
 // The `limits` routes. Both arguments must last as long as the routes.
 std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const Ledgers& ledgers);

@@ -1,5 +1,7 @@
 #include "features/rate_limit/batch.hpp"
 
+#include <utility>
+
 #include <boost/endian/conversion.hpp>
 
 namespace sluice::features::rate_limit {
@@ -97,7 +99,7 @@ void Batch::read(std::string_view reply, Place place, Claims claims) {
     reading.taken = taken_for_later_requests >= 0;
     if (!reading.taken) continue;
     reading.used -= taken_for_later_requests * claim->cost;
-    reading.retry = 0;
+    claim->next_retry = std::exchange(reading.retry, 0);
   }
 }
 

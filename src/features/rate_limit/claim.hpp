@@ -73,6 +73,7 @@ struct Claim {
   std::string_view lease;  // names one request's concurrency slots across the fleet
   bool shadow = false;     // does not stop the others from being taken
   Reading reading;
+  std::int64_t next_retry = 0;  // from Redis: if this take used up the limit, until another like it would fit
 };
 
 }  // namespace sluice::features::rate_limit

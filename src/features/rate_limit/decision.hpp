@@ -21,6 +21,7 @@ struct Charge {
   Claim claim;
   Source source = Source::none;  // of the reading
   bool redis_failed = false;
+  SharedLimits* shared = nullptr;  // null for a local zone
 };
 
 // Charges all of a request's zones or none, and holds its concurrency slots until the request ends.
@@ -34,6 +35,7 @@ class Decision {
   ~Decision();
 
   // Decides without waiting if it can; otherwise ask_redis() must follow. The charges last as long as the request.
+  // After it has passed, it may be given more: a list that starts with copies of its own charges.
   bool decide_at_once(std::span<Charge> charges, Exchange& exchange);
   Task<> ask_redis();
 
@@ -45,14 +47,13 @@ class Decision {
  private:
   bool refused() const;
   void take_locally(bool for_failed_redis);
-  Task<> ask_shard(int shard, RefusalMemory::Ticket ticket);
-  int shard_of(const Charge& charge) const;
+  Task<> ask_shard_of(const Charge& first);
   void refund_locally(Charge& charge);
   Task<> refund_all();
   void count() const;
 
   std::span<Charge> charges_;
-  SharedLimits* shared_ = nullptr;  // a location uses one Redis
+  std::span<Charge> undecided_;  // the last of them
   Outcome outcome_ = Outcome::passed;
 };
 
@@ -62,12 +63,15 @@ class Decisions {
   // The latest; null if there is none.
   static const Decision* of(const Exchange& exchange);
 
-  Decision& add() { return std::exchange(first_is_used_, true) ? later_.emplace_front() : first_; }
+  // The latest if this route made it, and otherwise a new one.
+  Decision& for_route(const Route* route);
+  // Those of an earlier stage of this route.
+  std::span<const Charge> charges_of(const Route* route) const;
   bool include(const Zone& zone) const;
 
  private:
   Decision first_;
-  bool first_is_used_ = false;
+  const Route* latest_route_ = nullptr;
   std::forward_list<Decision> later_;
 };
 

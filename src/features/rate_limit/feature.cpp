@@ -1,5 +1,9 @@
 #include "sluice/feature.hpp"
 
+#include <set>
+
+#include <fmt/core.h>
+
 #include "features/rate_limit/admin_routes.hpp"
 #include "features/rate_limit/limit_handler.hpp"
 #include "features/rate_limit/report.hpp"
@@ -24,8 +28,10 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
 
   void configure(Loader& loader) override {
     for (const Directive* directive : loader.http().all("rate_limit_zone")) {
-      zones_.add((*directive)[0], Zone{*directive, loader});
+      const Zone& zone = zones_.add((*directive)[0], Zone{*directive, loader});
+      if (zone.redis_name) redis_named(loader, *zone.redis_name);
     }
+    note_users(loader.http());
   }
 
   void compile(RouteBuilder& route) override {
@@ -36,21 +42,27 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     const std::size_t families = headers ? (*headers)[0].one_of({"off", "ietf", "legacy", "both"}) : 3;
     if (!list || list->zones.empty() || route.block().name == "http") return;
 
-    std::vector<const Ledger*> ledgers;
+    std::map<AccessStage, std::vector<const Ledger*>> stages;
+    std::set<std::pair<AccessStage, std::string>> steps;
     for (const Zone* zone : list->zones) {
       route.uses(*zone->source);
-      Ledger& ledger = ledger_for(*zone, route);
-      ledger.decided_with_others |= list->zones.size() > 1;
-      ledgers.push_back(&ledger);
+      const Ledger& ledger = ledger_for(*zone, route);
+      const AccessStage stage = stage_in(route, *zone);
+      stages[stage].push_back(&ledger);
+      if (ledger.shared || stage != AccessStage::anonymous) steps.emplace(stage, ledger.redis_name);
     }
-    route.guard(std::make_shared<LimitHandler>(std::move(ledgers), std::move(refusal)), *list->source);
+    for (const Zone* zone : list->zones) {
+      ledgers_.at(zone).decided_with_others |= list->zones.size() > 1;
+      ledgers_.at(zone).decided_in_steps |= steps.size() > 1;
+    }
+    for (auto& [stage, ledgers] : stages) {
+      route.guard(std::make_shared<LimitHandler>(std::move(ledgers), refusal), *list->source, stage);
+    }
     if (families != 0) route.on_reply_head(std::make_shared<LimitHeaders>((families & 1) != 0, (families & 2) != 0));
   }
 
   void start() override {
-    for (const auto& [zone, ledgers] : ledgers_) {
-      for (const Ledger& ledger : ledgers) ledger.local->set_size(zone->local_bytes);
-    }
+    for (const auto& [zone, ledger] : ledgers_) ledger.local->set_size(zone->local_bytes);
   }
 
   std::vector<AdminRoute> admin_routes() const override { return limit_routes(zones_, ledgers_); }
@@ -77,16 +89,50 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     return list;
   }
 
-  Ledger& ledger_for(const Zone& zone, RouteBuilder& route) {
-    std::optional<RedisHandle> redis;
-    if (!zone.is_local) redis = redis_for(route.loader(), route.block());
-    std::deque<Ledger>& known = ledgers_[&zone];
-    const auto found = std::ranges::find(known, redis ? redis->name : "", &Ledger::redis_name);
-    return found != known.end() ? *found : known.emplace_back(zone, redis, route.loader());
+  // Zones that nothing comes between are decided together, in one call to Redis.
+  static AccessStage stage_in(RouteBuilder& route, const Zone& zone) {
+    const Sources checks = route.authentication();
+    if (zone.stage() == AccessStage::after_scripts && (checks & source::script)) return AccessStage::after_scripts;
+    const bool waits = zone.stage() != AccessStage::anonymous && (checks & source::authentication);
+    return waits ? AccessStage::identified : AccessStage::anonymous;
+  }
+
+  void note_users(const Directive& block) {
+    for (const auto& child : block.children) {
+      if (child->name != "server" && child->name != "location") continue;
+      if (const Directive* nearest = child->inherited("rate_limit")) {
+        for (const Zone* zone : read_list(nearest->parent->all("rate_limit"))->zones)
+          users_[zone].push_back(child.get());
+      }
+      note_users(*child);
+    }
+  }
+
+  // A zone has one Redis, or each would admit the whole limit.
+  RedisHandle redis_of(const Zone& zone, RouteBuilder& route) {
+    Loader& loader = route.loader();
+    if (zone.redis_name) return redis_named(loader, *zone.redis_name);
+    const std::vector<const Directive*>& users = users_[&zone];
+    const Directive& first = users.empty() ? route.block() : *users.front();
+    const std::string name = redis_name_for(loader, first);
+    const auto agrees = [&](const Directive* user) { return redis_name_for(loader, *user) == name; };
+    if (std::ranges::all_of(users, agrees)) return redis_for(loader, first);
+    RedisHandle redis = redis_for(loader, loader.http());
+    loader.warn(*zone.source, fmt::format(R"(zone "{}" is used beside more than one "redis_use", and is counted in )"
+                                          R"(redis "{}"; say which with "redis=")",
+                                          zone.name, redis.name));
+    return redis;
+  }
+
+  const Ledger& ledger_for(const Zone& zone, RouteBuilder& route) {
+    if (const auto known = ledgers_.find(&zone); known != ledgers_.end()) return known->second;
+    const std::optional<RedisHandle> redis = zone.is_local ? std::nullopt : std::optional{redis_of(zone, route)};
+    return ledgers_.try_emplace(&zone, zone, redis, route.loader()).first->second;
   }
 
   Named<Zone> zones_{"rate limit zone"};
   Ledgers ledgers_;
+  std::map<const Zone*, std::vector<const Directive*>> users_;
   InheritedList<ZoneList> lists_{"rate_limit"};
 };
 

@@ -1,6 +1,9 @@
 #include "features/rate_limit/limit_handler.hpp"
 
+#include <memory>
+
 #include "features/rate_limit/report.hpp"
+#include "sluice/fields.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -28,6 +31,21 @@ Charge charge_for(const Ledger& ledger, const Subject& subject, std::int64_t cos
   return charge;
 }
 
+// A zone in shadow refuses nothing, not even a request that gives two keys.
+std::optional<std::pair<std::string_view, std::optional<std::int64_t>>> key_and_cost(const Zone& zone,
+                                                                                     Exchange& exchange) {
+  try {
+    return std::pair{zone.render_key(exchange), cost_of(zone, exchange)};
+  } catch (const BadInput&) {
+    if (!zone.shadow) throw;
+    return std::nullopt;
+  }
+}
+
+bool is_migrating(const Ledger& ledger, const Exchange& exchange) {
+  return ledger.migration && exchange.local(*ledger.migration).holds_requests();
+}
+
 struct LoneDecision {
   Charge charge;
   Decision decision;
@@ -40,23 +58,43 @@ Verdict fail_for(Exchange& exchange, Error error, const Zone& zone) {
 }  // namespace
 
 Step LimitHandler::run(Exchange& exchange) const {
+  for (const Ledger* ledger : ledgers_) {
+    if (is_migrating(*ledger, exchange)) return decide_after_migrations(exchange);
+  }
+  return decide(exchange);
+}
+
+Task<Verdict> LimitHandler::decide_after_migrations(Exchange& exchange) const {
+  for (const Ledger* ledger : ledgers_) {
+    if (ledger->migration) co_await exchange.local(*ledger->migration).wait();
+  }
+  Step step = decide(exchange);
+  const Verdict verdict = co_await step;
+  co_return verdict;
+}
+
+Step LimitHandler::decide(Exchange& exchange) const {
   const Decisions* earlier = exchange.find<Decisions>();
   // A refused request is here only for its error page.
   if (earlier && Decisions::of(exchange)->outcome() != Decision::Outcome::passed) return Verdict::next;
 
   static_assert(std::is_trivially_destructible_v<Charge>);
+  const std::span<const Charge> paid = earlier ? earlier->charges_of(exchange.route) : std::span<const Charge>{};
   auto* const charges =
-      static_cast<Charge*>(exchange.arena.allocate(ledgers_.size() * sizeof(Charge), alignof(Charge)));
-  std::size_t size = 0;
+      static_cast<Charge*>(exchange.arena.allocate((paid.size() + ledgers_.size()) * sizeof(Charge), alignof(Charge)));
+  std::ranges::uninitialized_copy(paid, std::span{charges, paid.size()});
+  std::size_t size = paid.size();
   for (const Ledger* ledger : ledgers_) {
     const Zone& zone = ledger->zone;
     if (earlier && earlier->include(zone)) continue;
-    const Subject subject = subject_for(zone.render_key(exchange), zone, exchange);
+    const auto given = key_and_cost(zone, exchange);
+    if (!given) continue;
+    const auto& [key, cost] = *given;
+    const Subject subject = subject_for(key, zone, exchange);
     if (subject.text.empty()) {
       if (zone.on_empty == Zone::OnEmpty::skip || zone.shadow) continue;
       return fail_for(exchange, {403, "missing_key", "needs a key, and this request has none"}, zone);
     }
-    const std::optional<std::int64_t> cost = cost_of(zone, exchange);
     if (!cost) {
       if (zone.shadow) continue;
       return fail_for(exchange, {400, "bad_cost", "needs a cost that is a whole number from 0 to 10^12"}, zone);
@@ -64,8 +102,8 @@ Step LimitHandler::run(Exchange& exchange) const {
     new (charges + size++) Charge{charge_for(*ledger, subject, *cost, exchange)};
   }
 
-  if (size == 0) return Verdict::next;
-  Decision& decision = exchange.state<Decisions>().add();
+  if (size == paid.size()) return Verdict::next;
+  Decision& decision = exchange.state<Decisions>().for_route(exchange.route);
   if (decision.decide_at_once({charges, size}, exchange)) return conclude(decision, exchange);
   return wait_for_redis(decision, exchange);
 }
@@ -93,12 +131,17 @@ Task<LimitAnswer> ZoneLimiter::take(Exchange& exchange, std::optional<std::strin
                                     std::optional<std::int64_t> cost) const {
   using Outcome = LimitAnswer::Outcome;
   const Zone& zone = ledger_.zone;
-  const Subject subject =
-      subject_for(key ? zone.grouped(*key, exchange.arena) : zone.render_key(exchange), zone, exchange);
+  if (is_migrating(ledger_, exchange)) co_await exchange.local(*ledger_.migration).wait();
+  try {
+    key = key ? zone.grouped(*key, exchange.arena) : zone.render_key(exchange);
+    if (!cost) cost = cost_of(zone, exchange);
+  } catch (const BadInput&) {
+    co_return LimitAnswer{zone.shadow ? Outcome::passed : Outcome::missing_key};
+  }
+  const Subject subject = subject_for(*key, zone, exchange);
   if (subject.text.empty()) {
     co_return LimitAnswer{zone.on_empty == Zone::OnEmpty::skip || zone.shadow ? Outcome::passed : Outcome::missing_key};
   }
-  if (!cost) cost = cost_of(zone, exchange);
   if (!is_cost(cost)) co_return LimitAnswer{zone.shadow ? Outcome::passed : Outcome::bad_cost};
 
   LoneDecision& lone = exchange.state<std::forward_list<LoneDecision>>().emplace_front();

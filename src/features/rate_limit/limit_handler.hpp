@@ -9,7 +9,7 @@
 
 namespace sluice::features::rate_limit {
 
-// A location's `rate_limit`.
+// The zones of a location's `rate_limit` that are decided in one stage of the access phase.
 class LimitHandler final : public Handler {
  public:
   LimitHandler(std::vector<const Ledger*> ledgers, std::optional<FixedReply> refusal)
@@ -18,6 +18,8 @@ class LimitHandler final : public Handler {
   Step run(Exchange& exchange) const override;
 
  private:
+  Step decide(Exchange& exchange) const;
+  Task<Verdict> decide_after_migrations(Exchange& exchange) const;
   Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;
   Verdict conclude(const Decision& decision, Exchange& exchange) const;
 

@@ -29,7 +29,7 @@ while position <= #input do
       local count = pack("<d", total)
       call("SETRANGE", key, "0", count)
       stored[key] = count .. state:sub(9)
-      answer = pack("<dddddd", limit, total, ends - now, 0, at, requests)
+      answer = pack("<dddddd", limit, total, ends - now, total + cost > limit and ends - now or 0, at, requests)
     end
   end
 

@@ -49,6 +49,14 @@ void RedisStore::flush() {
 }
 
 Task<> RedisStore::send(Call call) {
+  try {
+    co_await ask_and_answer(call);
+  } catch (const std::exception&) {
+    for (Completion<Answer>& caller : call.callers) caller.fail(std::current_exception());
+  }
+}
+
+Task<> RedisStore::ask_and_answer(Call& call) {
   RedisWords arguments;
   arguments.add(call.batch.argument());
   const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);

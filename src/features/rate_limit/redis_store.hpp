@@ -39,6 +39,7 @@ class RedisStore {
   Call& open_call(std::string_view key);
   void flush();
   Task<> send(Call call);
+  Task<> ask_and_answer(Call& call);
   void note_health(const RedisResult& result);
 
   std::shared_ptr<Redis> redis_;

@@ -10,10 +10,10 @@ struct Refusal {
   Instant answered;
 };
 
-}  // namespace
+// One that is shorter would be over before a call to Redis had timed out.
+constexpr std::int64_t least_retry_for_outage = 1000;
 
-bool RefusalMemory::recall(Claim& claim) {
-  const auto* refusal = std::any_cast<Refusal>(cache_->find(claim.key));
+bool apply(const Refusal* refusal, Claim& claim) {
   if (!refusal || refusal->policy != claim.policy || claim.cost < refusal->cost) return false;
   const std::int64_t age =
       std::max<std::int64_t>(0, std::chrono::floor<Duration>(Clock::now() - refusal->answered).count());
@@ -25,9 +25,32 @@ bool RefusalMemory::recall(Claim& claim) {
   return true;
 }
 
+}  // namespace
+
+bool RefusalMemory::recall(Claim& claim) { return apply(std::any_cast<Refusal>(cache_->find(claim.key)), claim); }
+
+bool RefusalMemory::recall_in_outage(Claim& claim) {
+  const std::any known = cache_->find_for_outage(claim.key);
+  const auto* refusal = std::any_cast<Refusal>(&known);
+  return refusal && Clock::now() < refusal->answered + Duration{refusal->reading.retry} && apply(refusal, claim);
+}
+
+void RefusalMemory::remember_block(const Claim& claim) {
+  Reading reading = claim.reading;
+  reading.retry = reading.receipt;
+  cache_->keep_for_outage(claim.key, Refusal{claim.policy, 1, reading, Clock::now()}, sizeof(Refusal));
+}
+
 void RefusalMemory::remember(const Ticket& ticket, const Claim& claim, Duration at_most) {
   // A slot may come free at any moment.
-  if (claim.reading.retry == 0 || claim.policy.algorithm == Algorithm::concurrency) return;
+  const bool is_slot = claim.policy.algorithm == Algorithm::concurrency;
+  const std::int64_t retry = std::max(claim.reading.retry, claim.next_retry);
+  if (retry >= least_retry_for_outage && (!is_slot || claim.reading.quota == 0)) {
+    const Reading& reading = claim.reading;
+    const Refusal known{claim.policy, claim.cost, {reading.quota, reading.used, reading.reset, retry}, ticket.asked};
+    cache_->keep_for_outage(claim.key, known, sizeof(Refusal));
+  }
+  if (claim.reading.retry == 0 || is_slot) return;
   const Instant now = Clock::now();
   // Redis decided at some time after it was asked, and its clock is read to the millisecond.
   const Duration lifetime = Duration{claim.reading.retry - 1} - std::chrono::ceil<Duration>(now - ticket.asked);

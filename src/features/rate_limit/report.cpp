@@ -40,11 +40,11 @@ void add_ietf_fields(const Decision& decision, const Charge& tightest, const Fig
 
 template <class Read>
 Variable of_tightest(Read read) {
-  return {[read](Exchange& exchange) -> Value {
+  return Variable::given_by(source::decision, [read](Exchange& exchange) -> Value {
     const Decision* decision = Decisions::of(exchange);
     const Charge* charge = decision ? decision->tightest(true) : nullptr;
     return charge ? Value{read(*charge, exchange.arena)} : std::nullopt;
-  }};
+  });
 }
 
 Value status(Exchange& exchange) {
@@ -79,7 +79,7 @@ void LimitHeaders::run(Exchange& exchange) const {
 }
 
 void declare_variables(Registry& registry) {
-  registry.variable("rate_limit_status", {status});
+  registry.variable("rate_limit_status", Variable::given_by(source::decision, status));
   registry.variable("rate_limit_zone",
                     of_tightest([](const Charge& charge, Arena&) -> Value { return charge.zone().name; }));
   registry.variable("rate_limit_limit", of_tightest([](const Charge& charge, Arena& arena) {

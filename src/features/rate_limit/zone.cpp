@@ -9,7 +9,6 @@ namespace sluice::features::rate_limit {
 namespace {
 
 constexpr Duration longest_window = std::chrono::days{3650};
-constexpr std::size_t longest_plain_key = 128;
 
 const std::vector<std::string_view> algorithm_names{"fixed_window", "sliding_log", "sliding_window", "token_bucket",
                                                     "concurrency"};
@@ -64,6 +63,7 @@ Policy read_policy(const Options& options) {
   return policy;
 }
 
+// It errs towards hiding, since it decides only what the admin API shows.
 bool may_hold_a_secret(const Argument& key) {
   std::string text = lower_case(key.text());
   boost::erase_all(text, "api_key_name");
@@ -71,6 +71,17 @@ bool may_hold_a_secret(const Argument& key) {
   return !key.expansions().empty() ||
          (text.find('$') != std::string::npos &&
           std::ranges::any_of(signs, [&text](std::string_view sign) { return text.find(sign) != std::string::npos; }));
+}
+
+KeySpelling spelling_of(const Template& key, const Options& options) {
+  const auto is_parameter = [](const Template::Part& part) {
+    return part.variable && part.variable->name.starts_with("arg_");
+  };
+  return {.is_secret = options.has("secret") || (key.sources() & source::credential) != 0 ||
+                       !options.required("key").expansions().empty(),
+          .has_query = (key.sources() & source::query) != 0,
+          .has_parameter = std::ranges::any_of(key.parts(), is_parameter),
+          .has_one_part = key.parts().size() == 1};
 }
 
 const std::string& read_name(const Argument& name) {
@@ -90,15 +101,19 @@ Zone::Zone(const Directive& directive, Loader& loader)
   const Options options{directive,
                         1,
                         {"key=", "rate=", "algorithm=", "align=", "burst=", "max=", "lease=", "cost=", "store=",
-                         "size=", "on_error=", "empty=", "ipv6_prefix=", "shadow"}};
-  key = loader.compile(options.required("key"));
-  key_is_secret = may_hold_a_secret(options.required("key"));
+                         "size=", "on_error=", "empty=", "ipv6_prefix=", "redis=", "shadow", "secret"}};
+  constexpr Sources too_late = source::decision | source::reply;
+  key = loader.compile_exact(options.required("key"), too_late);
+  spelling = spelling_of(key, options);
+  hides_keys = spelling.is_secret || may_hold_a_secret(options.required("key"));
   policy = read_policy(options);
   if (const Argument* given = options.find("cost")) {
-    cost = loader.compile(*given);
+    cost = loader.compile_exact(*given, too_late);
     if (cost->constant()) given->integer(0, policy.burst);
   }
   if (const Argument* given = options.find("store")) is_local = given->one_of({"redis", "local"}) == 1;
+  if (is_local) refuse_option(options, "redis", "is not for store=local");
+  if (const Argument* given = options.find("redis")) redis_name = *given;
   if (const Argument* given = options.find("size")) {
     local_bytes = given->size();
     if (local_bytes < 32 * 1024) given->fail_expecting("at least 32k");
@@ -114,6 +129,14 @@ Zone::Zone(const Directive& directive, Loader& loader)
 
 std::string_view Zone::algorithm_name() const {
   return algorithm_names[std::max(0, static_cast<int>(policy.algorithm) - 2)];
+}
+
+AccessStage Zone::stage() const {
+  const Sources sources = key.sources() | (cost ? cost->sources() : 0);
+  if (sources & source::script) return AccessStage::after_scripts;
+  // A credential that has not been checked would let anyone fill the store with keys.
+  const bool needs_identity = (sources & (source::authentication | source::credential)) != 0 || spelling.is_secret;
+  return needs_identity ? AccessStage::identified : AccessStage::anonymous;
 }
 
 std::string_view Zone::grouped(std::string_view text, Arena& arena) const {
@@ -142,6 +165,7 @@ Ledger::Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loa
   if (redis) {
     redis_name = redis->name;
     shared = SharedLimits::in(*redis, loader);
+    migration = Migration::of({zone.name, key_start, zone.policy, zone.spelling}, *redis, loader);
   }
   local = loader.shared<LocalStore>(key_start + (redis ? "@" + redis->name : ""),
                                     [&] { return std::make_shared<LocalStore>(zone.local_bytes, redis.has_value()); });
@@ -149,18 +173,9 @@ Ledger::Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loa
 
 // The subject is the hash tag, so on Cluster one client's zones share a slot and are decided in one step.
 std::string_view Ledger::storage_key(const Subject& subject, Exchange& exchange) const {
-  static constexpr ByteSet unsafe = unsafe_in::target.with("{}%!#").with_range(128, 255);
-  std::string_view text = subject.text;
-  std::string encoded;
-  if (text.size() > longest_plain_key) {
-    text = encoded = '#' + to_hex(sha256(text));
-  } else if (unsafe.find_in(text) != text.size()) {
-    append_percent_encoded(encoded, text, unsafe);
-    text = encoded;
-  }
-  const std::string_view mark = subject.is_address ? "!" : "";
-  if (!shared) return exchange.arena.join({mark, text});
-  return exchange.arena.join({exchange.local(*shared).store.redis().prefix(), key_start, mark, text, "}"});
+  const std::string_view name = zone.spelling.stored(subject, exchange.arena);
+  if (!shared) return name;
+  return exchange.arena.join({exchange.local(*shared).store.redis().prefix(), key_start, name, "}"});
 }
 
 }  // namespace sluice::features::rate_limit

@@ -3,19 +3,16 @@
 #include <optional>
 #include <string>
 
+#include "features/rate_limit/key_spelling.hpp"
 #include "features/rate_limit/local_store.hpp"
+#include "features/rate_limit/migration.hpp"
 #include "features/rate_limit/shared_limits.hpp"
 #include "features/rate_limit/zone_totals.hpp"
 #include "sluice/exchange.hpp"
+#include "sluice/route_builder.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice::features::rate_limit {
-
-// Who a count is for.
-struct Subject {
-  std::string_view text;
-  bool is_address = false;  // standing in for an empty key, and kept apart from a key that reads the same
-};
 
 // A `rate_limit_zone`.
 struct Zone {
@@ -25,6 +22,8 @@ struct Zone {
   Zone(const Directive& directive, Loader& loader);
 
   std::string_view algorithm_name() const;
+  // The part of the access phase in which its key and cost have their values.
+  AccessStage stage() const;
   std::string_view render_key(Exchange& exchange) const;
   // An IPv6 address becomes its network; any other text stays as it is.
   std::string_view grouped(std::string_view text, Arena& arena) const;
@@ -37,7 +36,9 @@ struct Zone {
   Policy policy;
   bool is_local = false;
   bool shadow = false;
-  bool key_is_secret = false;
+  KeySpelling spelling;
+  bool hides_keys = false;
+  std::optional<Argument> redis_name;
   OnError on_error = OnError::local;
   OnEmpty on_empty = OnEmpty::address;
   int ipv6_prefix = 64;
@@ -45,7 +46,7 @@ struct Zone {
   std::shared_ptr<ZoneTotals> totals;
 };
 
-// Where a zone's counts are kept. A zone has one for each Redis that its locations use.
+// Where a zone's counts are kept.
 struct Ledger {
   Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loader& loader);
 
@@ -56,7 +57,9 @@ struct Ledger {
   std::optional<PerWorker<SharedLimits>> shared;
   std::shared_ptr<LocalStore> local;  // the store, or else what stands in for Redis
   std::string key_start;
+  std::optional<PerWorker<Migration>> migration;
   bool decided_with_others = false;
+  bool decided_in_steps = false;  // with zones of another Redis, or of another stage
 };
 
 }  // namespace sluice::features::rate_limit

@@ -94,7 +94,7 @@ class RealIp final : public Feature {
     if (route.block().name == "server") {
       route.on_arrival(handler);
     } else {
-      route.on_access(handler);
+      route.on_access(handler, AccessStage::anonymous);
     }
   }
 

@@ -27,6 +27,7 @@ class RedisCalls final : public Feature {
     const auto guards = guards_.of(route, [&loader](Directives listed) {
       auto scripts = std::make_shared<Scripts>();
       for (const Directive* guard : listed) {
+        if ((*guard)[0] == "off" && listed.size() > 1) guard->fail(R"("redis_guard off" cannot stand beside a guard)");
         if ((*guard)[0] != "off") scripts->push_back(std::make_shared<Script>(*guard, loader));
       }
       return scripts;

@@ -8,17 +8,18 @@ namespace {
 
 constexpr std::size_t largest_script = 1024 * 1024;
 
-RedisWords render(const std::vector<Template>& templates, Exchange& exchange) {
+// A guard also meets requests that have no JSON body, and stores nothing of them.
+RedisWords render(const std::vector<Template>& texts, bool is_guard, Exchange& exchange) {
   RedisWords words;
-  for (const Template& word : templates) words.add(word.render(exchange));
+  for (const Template& text : texts) words.add(is_guard ? text.render(exchange) : text.render_for_storage(exchange));
   return words;
 }
 
 class Command final : public Handler {
  public:
   Command(const Directive& directive, RouteBuilder& route)
-      : redis_(redis_for(route.loader(), route.block()).client), source_(directive.position.text()) {
-    for (const Argument& word : directive.args) words_.push_back(route.loader().compile(word));
+      : redis_(redis_for(route.loader(), route.block(), Stored::user_keys).client), source_(directive.position.text()) {
+    for (const Argument& word : directive.args) words_.push_back(route.loader().compile_exact(word));
     const UserCommand command = UserCommand::examine(words_.size(), [&](std::size_t at) {
       if (!words_[at].constant())
         directive[at].fail('"' + directive[at].shown() + "\" decides what Redis does, so it cannot hold a variable");
@@ -32,7 +33,7 @@ class Command final : public Handler {
 
  private:
   Task<Verdict> call(Exchange& exchange) const {
-    const RedisWords command = render(words_, exchange);
+    const RedisWords command = render(words_, false, exchange);
     const std::string_view key = key_at_ < command.size() ? command[key_at_] : "";
     const RedisResult result = co_await exchange.local(redis_).call(command, key);
     if (!result.ok()) co_return fail(result, source_, exchange);
@@ -59,14 +60,15 @@ struct Passed {
 class ScriptCall final : public Handler {
  public:
   ScriptCall(std::shared_ptr<const Script> script, RouteBuilder& route)
-      : script_(std::move(script)), redis_(redis_for(route.loader(), route.block()).client) {}
+      : script_(std::move(script)), redis_(redis_for(route.loader(), route.block(), Stored::user_keys).client) {}
 
   Step run(Exchange& exchange) const override { return call(exchange); }
 
  private:
   Task<Verdict> call(Exchange& exchange) const {
-    Passed question{script_->source.position.line, script_->code.digest(), render(script_->keys, exchange),
-                    render(script_->arguments, exchange)};
+    const bool is_guard = script_->refusal.has_value();
+    Passed question{script_->source.position.line, script_->code.digest(), render(script_->keys, is_guard, exchange),
+                    render(script_->arguments, is_guard, exchange)};
     const auto* passed = script_->refusal ? exchange.find<std::vector<Passed>>() : nullptr;
     if (passed && std::ranges::count(*passed, question) > 0) co_return Verdict::next;
     const RedisResult result = co_await exchange.local(redis_).run(script_->code, question.keys, question.arguments);
@@ -91,9 +93,9 @@ Script::Script(const Directive& directive, Loader& loader)
   if (is_guard) refusal = 403;
   for (const Argument& word : std::span{directive.args}.subspan(1)) {
     if (word.text().starts_with("key=")) {
-      keys.push_back(loader.compile(word.slice(4)));
+      keys.push_back(loader.compile_exact(word.slice(4)));
     } else if (word.text().starts_with("arg=")) {
-      arguments.push_back(loader.compile(word.slice(4)));
+      arguments.push_back(loader.compile_exact(word.slice(4)));
     } else if (is_guard && word.text().starts_with("status=")) {
       refusal = static_cast<int>(word.slice(7).integer(400, 599));
     } else {

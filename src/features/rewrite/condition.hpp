@@ -15,6 +15,12 @@ class Condition {
   static void define(const Directive& directive, Loader& loader);
   Condition(const Directive& directive, Loader& loader);
 
+  std::vector<Template> texts() const { return {subject_, other_}; }
+  // The variables that a match sets.
+  std::vector<const Variable*> groups() const {
+    return pattern_ ? pattern_->variables() : std::vector<const Variable*>{};
+  }
+
   bool holds(Exchange& exchange) const { return test(exchange) != negated_; }
 
  private:

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "features/rewrite/condition.hpp"
+#include "features/rewrite/data_flow.hpp"
 #include "features/rewrite/rewrite_rule.hpp"
 #include "sluice/fixed_reply.hpp"
 #include "sluice/rewrite_steps.hpp"
@@ -27,11 +28,30 @@ using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, Ski
 // A block's `set`, `rewrite`, `return`, `break` and `if`, in the file's order.
 class Script final : public Handler {
  public:
-  explicit Script(std::vector<Instruction> instructions) : instructions_(std::move(instructions)) {}
+  // It stops ahead of the instruction at `pause`, and resume() goes on from there.
+  Script(std::vector<Instruction> instructions, std::optional<std::size_t> pause)
+      : instructions_(std::move(instructions)), pause_(pause) {}
 
-  Step run(Exchange& exchange) const override {
+  Step run(Exchange& exchange) const override { return run_from(0, pause_, false, exchange); }
+
+  Verdict resume(Exchange& exchange) const {
+    const Paused paused = std::exchange(exchange.state<Paused>(), {});
+    return paused.script == this ? run_from(paused.next, {}, paused.uri_changed, exchange) : Verdict::next;
+  }
+
+ private:
+  struct Paused {
+    const Script* script = nullptr;
+    std::size_t next = 0;
     bool uri_changed = false;
-    for (std::size_t i = 0; i < instructions_.size(); ++i) {
+  };
+
+  Verdict run_from(std::size_t first, std::optional<std::size_t> pause, bool uri_changed, Exchange& exchange) const {
+    for (std::size_t i = first; i < instructions_.size(); ++i) {
+      if (i == pause) {
+        exchange.state<Paused>() = {this, i, uri_changed};
+        return Verdict::next;
+      }
       const Instruction& instruction = instructions_[i];
       if (const auto* branch = std::get_if<SkipUnless>(&instruction)) {
         if (!branch->condition.holds(exchange)) i += branch->instructions;
@@ -54,22 +74,32 @@ class Script final : public Handler {
     return uri_changed ? Verdict::reroute : Verdict::next;
   }
 
- private:
   static Verdict stay(Exchange& exchange, bool uri_changed) {
     exchange.request.rewritten_in_place |= uri_changed;
     return Verdict::next;
   }
 
   std::vector<Instruction> instructions_;
+  std::optional<std::size_t> pause_;
 };
 
-FixedReply read_return(const Directive& directive, RouteBuilder& route) {
+class RestOfScript final : public Handler {
+ public:
+  explicit RestOfScript(std::shared_ptr<const Script> script) : script_(std::move(script)) {}
+
+  Step run(Exchange& exchange) const override { return script_->resume(exchange); }
+
+ private:
+  std::shared_ptr<const Script> script_;
+};
+
+FixedReply read_return(const Directive& directive, AccessStage next_stage, RouteBuilder& route) {
   Loader& loader = route.loader();
   const bool is_bare_url = directive.args.size() == 1 && is_url(directive[0]);
   FixedReply reply =
       is_bare_url ? FixedReply{directive.name, 302, loader.compile(directive[0])} : FixedReply{directive, loader};
   // A refusal or a redirect under a condition is the usual idiom, and gives nothing away.
-  if (directive.parent->name != "if" || reply.status() < 300) route.answers_before_access(directive);
+  if (directive.parent->name != "if" || reply.status() < 300) route.answers_before(next_stage, directive);
   return reply;
 }
 
@@ -80,30 +110,28 @@ RewriteStep step_of_another_feature(const Directive& directive, RouteBuilder& ro
   return nullptr;
 }
 
-void read_instructions(const Directive& block, RouteBuilder& route, std::vector<Instruction>& instructions) {
+void read_instruction(const Directive& directive, AccessStage next_stage, RouteBuilder& route,
+                      std::vector<Instruction>& instructions) {
   Loader& loader = route.loader();
-  for (const auto& child : block.children) {
-    const Directive& directive = *child;
-    if (directive.name == "set") {
-      instructions.emplace_back(Assignment{&loader.define_variable(directive[0]), loader.compile(directive[1])});
-    } else if (directive.name == "rewrite") {
-      instructions.emplace_back(RewriteRule{directive, loader});
-    } else if (directive.name == "return") {
-      instructions.emplace_back(read_return(directive, route));
-    } else if (directive.name == "break") {
-      instructions.emplace_back(Break{});
-    } else if (directive.name == "if") {
-      const std::size_t place = instructions.size();
-      instructions.emplace_back(SkipUnless{Condition{directive, loader}});
-      read_instructions(directive, route, instructions);
-      std::get<SkipUnless>(instructions[place]).instructions = instructions.size() - place - 1;
-    } else if (RewriteStep step = step_of_another_feature(directive, route)) {
-      instructions.emplace_back(std::move(step));
-    } else {
-      continue;
-    }
-    route.uses(directive);
+  if (directive.name == "set") {
+    instructions.emplace_back(Assignment{&loader.define_variable(directive[0]), loader.compile(directive[1])});
+  } else if (directive.name == "rewrite") {
+    instructions.emplace_back(RewriteRule{directive, loader});
+  } else if (directive.name == "return") {
+    instructions.emplace_back(read_return(directive, next_stage, route));
+  } else if (directive.name == "break") {
+    instructions.emplace_back(Break{});
+  } else if (directive.name == "if") {
+    const std::size_t place = instructions.size();
+    instructions.emplace_back(SkipUnless{Condition{directive, loader}});
+    for (const auto& child : directive.children) read_instruction(*child, next_stage, route, instructions);
+    std::get<SkipUnless>(instructions[place]).instructions = instructions.size() - place - 1;
+  } else if (RewriteStep step = step_of_another_feature(directive, route)) {
+    instructions.emplace_back(std::move(step));
+  } else {
+    return;
   }
+  route.uses(directive);
 }
 
 class Rewrite final : public Feature {
@@ -123,16 +151,23 @@ class Rewrite final : public Feature {
     for (const Directive* branch : loader.everywhere("if")) Condition::define(*branch, loader);
   }
 
+  void configure(Loader& loader) override { record_sources(loader); }
+
   void compile(RouteBuilder& route) override {
+    // A server's own directives run before the location, and so its authentication, is known.
+    const bool is_server = route.block().name == "server";
+    const Sources authentication = is_server ? 0 : route.authentication() & source::authentication;
     std::vector<Instruction> instructions;
-    read_instructions(route.block(), route, instructions);
-    if (instructions.empty()) return;
-    const auto script = std::make_shared<Script>(std::move(instructions));
-    if (route.block().name == "server") {
-      route.on_arrival(script);
-    } else {
-      route.on_rewrite(script);
+    std::optional<std::size_t> pause;
+    for (const auto& child : route.block().children) {
+      if (needs_authentication(*child, authentication, route.loader()) && !pause) pause = instructions.size();
+      read_instruction(*child, pause ? AccessStage::identified : AccessStage::anonymous, route, instructions);
     }
+    if (instructions.empty()) return;
+    const auto script = std::make_shared<Script>(std::move(instructions), pause);
+    if (is_server) return route.on_arrival(script);
+    route.on_rewrite(script);
+    if (pause) route.on_access(std::make_shared<RestOfScript>(script), AccessStage::late_rewrite);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "features/seckill/order_list.hpp"
 #include "features/seckill/refusals.hpp"
+#include "features/seckill/webhook.hpp"
 #include "sluice/crypto.hpp"
 #include "sluice/fields.hpp"
 #include "sluice/json.hpp"
@@ -42,6 +43,10 @@ Json describe(std::string_view sale, RedisValue reply) {
 }
 
 std::string new_secret() { return "whsec_" + to_base64(random_bytes(32)); }
+
+std::string as_libraries_take_it(std::string_view secret) {
+  return "whsec_" + to_base64(signing_key(secret).value_or(""));
+}
 
 // The fields that are given, as manage.lua takes them. Null restores a default.
 RedisWords read_settings(const Fields& fields) {
@@ -107,7 +112,7 @@ Task<Verdict> read_secret(Shop& shop, AdminCall& call) {
   const RedisResult result = co_await shop.books.read(call.parameters[0]);
   const std::optional<Error> fault = fault_in(result);
   co_return fault ? call.exchange.fail(*fault)
-                  : call.exchange.respond_data({{"notify_secret", result.value()[4][1].text()}});
+                  : call.exchange.respond_data({{"notify_secret", as_libraries_take_it(result.value()[4][1].text())}});
 }
 
 Task<Verdict> put(Shop& shop, AdminCall& call) {
@@ -124,10 +129,12 @@ Task<Verdict> put(Shop& shop, AdminCall& call) {
     // First, so that no sale exists which nobody tends.
     const RedisResult listed = co_await shop.books.change_catalog("add", sale, most_sales);
     if (!listed.ok() || listed.value().integer() == 0)
-      co_return call.exchange.fail(listed.ok() ? too_many_sales : errors::redis_unavailable);
+      co_return call.exchange.fail(listed.ok() ? too_many_sales : *fault_in(listed));
   }
-  const RedisResult result = co_await shop.books.run(Books::Script::manage, sale, arguments);
+  Durability durability{.adds_data = false};
+  const RedisResult result = co_await shop.books.run(Books::Script::manage, sale, arguments, &durability);
   if (const std::optional<Error> fault = fault_in(result)) co_return call.exchange.fail(*fault);
+  if (!durability.is_met) co_return call.exchange.fail(outcome_unknown);
   shop.courier.tend_now(sale);
   co_return call.exchange.respond_data(describe(sale, result.value()));
 }
@@ -158,7 +165,7 @@ std::vector<AdminRoute> sale_routes(const std::function<Shop*(const Exchange&)>&
                                        {"starts_at", "string", "RFC 3339 or Unix seconds"},
                                        {"ends_at", "string", "RFC 3339 or Unix seconds"},
                                        {"paused", "boolean", ""},
-                                       {"min_replicas", "integer", "How many must have a win before it is told"},
+                                       {"min_replicas", "integer", "The fewest that must have a win before it is told"},
                                        {"notify_url", "string", "Where orders are posted"},
                                        {"notify_secret", "string", "What signs them"}};
   return {

@@ -33,15 +33,11 @@ const RedisScript& script_for(Books::Script script) {
                                             ),
                                         with_ledger(
 #include "features/seckill/deliver.lua.inc"
+                                            ),
+                                        with_ledger(
+#include "features/seckill/migrate.lua.inc"
                                             )};
   return scripts[static_cast<int>(script)];
-}
-
-const RedisScript& vouch_script() {
-  static const RedisScript script{
-#include "features/seckill/vouch.lua.inc"
-  };
-  return script;
 }
 
 const RedisScript& catalog_script() {
@@ -88,6 +84,7 @@ nlohmann::json Order::describe(std::string_view sale) const {
 }
 
 std::optional<Error> fault_in(const RedisResult& result) {
+  if (result.failure() == may_evict_failure) return errors::redis_unavailable.saying(may_evict_failure);
   if (!result.ok()) return errors::redis_unavailable;
   const std::string_view refusal = result.value()[1].text();
   return refusal.empty() ? std::nullopt : std::optional{refusal_named(refusal)};
@@ -111,18 +108,15 @@ RedisWords Books::catalog_keys() const {
   return {redis_->prefix() + "sale:1:all:{sales}:ids", redis_->prefix() + "sale:1:all:{sales}:due"};
 }
 
-Task<RedisResult> Books::run(Script script, std::string_view sale, const RedisWords& arguments) {
+Task<RedisResult> Books::run(Script script, std::string_view sale, const RedisWords& arguments,
+                             Durability* durability) {
   const RedisWords keys = keys_of(sale);
   RedisWords words = cache_->announcement(sale);
   words.add_all(arguments);
-  RedisResult result = co_await redis_->run(script_for(script), keys, words);
+  const Task<RedisResult> call = durability ? redis_->run_durably(script_for(script), keys, words, *durability)
+                                            : redis_->run(script_for(script), keys, words);
+  RedisResult result = co_await call;
   if (result.ok() && Standing::of(result.value()[0]).was_announced) cache_->invalidate_here(sale);
-  co_return result;
-}
-
-Task<RedisResult> Books::vouch(std::string_view sale, const RedisWords& arguments, std::int64_t replicas) {
-  const RedisWords keys = keys_of(sale);
-  RedisResult result = co_await redis_->run_replicated(vouch_script(), keys, arguments, replicas);
   co_return result;
 }
 
@@ -130,7 +124,12 @@ Task<RedisResult> Books::change_catalog(std::string_view action, std::string_vie
   const RedisWords keys = catalog_keys();
   RedisWords arguments;
   arguments.add(action).add(sale).add(number);
-  RedisResult result = co_await redis_->run(catalog_script(), keys, arguments);
+  // A sale that the catalog has lost would never have its orders delivered.
+  Durability durability;
+  const Task<RedisResult> call = action == "add" ? redis_->run_durably(catalog_script(), keys, arguments, durability)
+                                                 : redis_->run(catalog_script(), keys, arguments);
+  RedisResult result = co_await call;
+  if (!durability.is_met) co_return RedisResult{RedisResult::Outcome::unknown, "it may be lost"};
   co_return result;
 }
 

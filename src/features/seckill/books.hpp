@@ -55,16 +55,15 @@ struct Order {
 // Runs the scripts that keep the sales in one Redis.
 class Books {
  public:
-  enum class Script { claim, settle, winners, manage, deliver };
+  enum class Script { claim, settle, winners, manage, deliver, migrate };
 
   Books(std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> cache)
       : redis_(std::move(redis)), cache_(std::move(cache)) {}
 
   // The reply's first element is a Standing.
-  Task<RedisResult> run(Script script, std::string_view sale, const RedisWords& arguments);
+  Task<RedisResult> run(Script script, std::string_view sale, const RedisWords& arguments,
+                        Durability* durability = nullptr);
   Task<RedisResult> read(std::string_view sale);
-  // The arguments are those of vouch.lua.
-  Task<RedisResult> vouch(std::string_view sale, const RedisWords& arguments, std::int64_t replicas);
   Task<RedisResult> change_catalog(std::string_view action, std::string_view sale, std::int64_t number);
   // Each gives what comes after the cursor, or with an empty one the first.
   Task<RedisResult> list_sales(std::string_view after, std::int64_t count);

@@ -1,5 +1,7 @@
 #include "features/seckill/check.hpp"
 
+#include <set>
+
 #include "features/seckill/parameter.hpp"
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/replies.hpp"
@@ -12,14 +14,15 @@ namespace {
 // One request's use of a token, which ends before its reply's head goes out.
 class Use final : public ReplyTap {
  public:
-  Use(Exchange& exchange, Shop& shop, std::string_view sale, Wish wish)
+  Use(Exchange& exchange, Shop& shop, std::string_view sale, Wish wish, const std::set<int>& refusals)
       : ReplyTap(exchange),
         shop_(shop),
         sale_(sale),
         wish_(std::move(wish)),
+        refusals_(refusals),
         lapse_(Clock::now() + Duration{wish_.amount}) {}
   ~Use() override {
-    if (!ended_) shop_.insist(sale_, ending(exchange().was_forwarded ? "assume" : "release"), lapse_);
+    if (!ended_) shop_.insist(sale_, ending(exchange().was_forwarded || left_doubt() ? "assume" : "release"), lapse_);
   }
 
   Task<bool> write(std::string_view piece, bool last) override {
@@ -37,19 +40,32 @@ class Use final : public ReplyTap {
  private:
   Wish ending(std::string_view action) const { return {action, wish_.user, wish_.token, wish_.key}; }
 
+  // Only a refusal says that no order was placed.
+  bool is_doubtful(const std::optional<Exchange::Outcome>& outcome) const {
+    return outcome && (outcome->broke_off || (outcome->status / 100 != 4 && !refusals_.contains(outcome->status)));
+  }
+
+  bool left_doubt() const { return !had_earlier_outcome_ && is_doubtful(exchange().detours.earlier_outcome); }
+
   std::string_view outcome() const {
     const Exchange& order = exchange();
-    // An error page's 200 says nothing of the order, unless that page passed the whole request to a backend.
-    const bool is_own_answer = order.detours.in_error_page == began_in_error_page_ ||
-                               (order.answered_by.empty() && !order.request.body_dropped);
-    if (order.response.status / 100 == 2 && is_own_answer) return "confirm";
-    return outcome_is_unknown(order) ? "assume" : "release";
+    const int status = order.response.status;
+    const bool is_in_error_page = order.detours.in_error_page != began_in_error_page_;
+    // An error page's status says nothing of the order, unless that page passed the whole request to a backend.
+    const bool is_own_answer = !is_in_error_page || (order.was_forwarded && !order.request.body_dropped);
+    if (is_own_answer && (status / 100 == 2 || status == 303) && !refusals_.contains(status)) return "confirm";
+    // A backend's own reply has no error, though one from before the error page may still be noted.
+    const std::optional<Exchange::Outcome> last =
+        order.answered_by.empty() && order.was_forwarded ? Exchange::Outcome{status} : order.outcome();
+    return left_doubt() || (is_own_answer && is_doubtful(last)) ? "assume" : "release";
   }
 
   Shop& shop_;
   std::string_view sale_;
   Wish wish_;
+  const std::set<int>& refusals_;
   Instant lapse_;
+  bool had_earlier_outcome_ = exchange().detours.earlier_outcome.has_value();
   bool began_in_error_page_ = exchange().detours.in_error_page;
   bool ended_ = false;
 };
@@ -68,7 +84,15 @@ class Check final : public Handler {
         user_(options, "user", longest_user, loader),
         token_(options, "token", longest_token, loader),
         confirms_(options.has("confirm")),
-        order_timeout_(order_timeout) {}
+        order_timeout_(order_timeout) {
+    const Argument* listed = options.find("refusals");
+    if (listed && !confirms_) listed->fail(R"("refusals=" needs "confirm")");
+    for (std::size_t at = 0; listed && at <= listed->text().size();) {
+      const std::size_t end = std::min(listed->text().find(',', at), listed->text().size());
+      refusals_.insert(static_cast<int>(listed->slice(at, end - at).integer(300, 599)));
+      at = end + 1;
+    }
+  }
 
   Step run(Exchange& exchange) const override {
     // A 200 to either would use up the token for nothing, and passing them unchecked could place an order.
@@ -78,6 +102,7 @@ class Check final : public Handler {
     const std::string_view sale = sale_.read(exchange, fault);
     Wish wish{"check", std::string{user_.read(exchange, fault)}, std::string{token_.read(exchange, fault)}};
     if (fault) return exchange.fail(*fault);
+    wish.user_is_decoded = user_.is_decoded();
     // After an internal redirect, this request may be the one that is using it.
     const Checked* earlier = exchange.find<Checked>();
     if (earlier && earlier->use && earlier->token == wish.token) return Verdict::next;
@@ -88,7 +113,8 @@ class Check final : public Handler {
  private:
   Task<Verdict> check(std::string_view sale, Wish wish, Exchange& exchange) const {
     Shop& shop = exchange.local(shop_);
-    if (confirms_) wish = {"use", wish.user, wish.token, to_hex(random_bytes(8)), order_timeout_.count()};
+    if (confirms_)
+      wish = {"use", wish.user, wish.token, to_hex(random_bytes(8)), order_timeout_.count(), wish.user_is_decoded};
     Pending<Answer> pending;
     shop.ask(sale, wish, pending);
     const Answer answer = co_await pending;
@@ -98,8 +124,9 @@ class Check final : public Handler {
     Checked& checked = exchange.state<Checked>();
     checked.token = wish.token;
     checked.quantity = answer.quantity;
+    exchange.is_order = true;
     if (confirms_) {
-      checked.use.emplace(exchange, shop, sale, std::move(wish));
+      checked.use.emplace(exchange, shop, sale, std::move(wish), refusals_);
       exchange.is_seen_through = true;
     }
     co_return Verdict::next;
@@ -110,6 +137,7 @@ class Check final : public Handler {
   Parameter user_;
   Parameter token_;
   bool confirms_;
+  std::set<int> refusals_;
   Duration order_timeout_;
 };
 
@@ -117,7 +145,7 @@ class Check final : public Handler {
 
 RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<Shop> shop, Duration order_timeout,
                                     Loader& loader) {
-  const Options options{directive, 0, {"sale=", "user=", "token=", "confirm"}};
+  const Options options{directive, 0, {"sale=", "user=", "token=", "refusals=", "confirm"}};
   return std::make_shared<Check>(options, shop, order_timeout, loader);
 }
 

@@ -25,13 +25,24 @@ local is_selling = state == "open" or state == "all_held" or state == "sold_out"
 local function take(user, key, quantity_text, token)
   if key ~= "" and known[key] then
     local remaining, first = known[key]:match("^(%d+) (.*)$")
+    ledger.repeat_promise()
     return ledger.describe("", ledger.claim(first), tonumber(remaining))
   end
   local quantity, taken, tokens, newest = tonumber(quantity_text), 0, "", nil
   if known[user] then taken, tokens, newest = standing_of(user) end
-  local is_too_many = taken + quantity > sale.per_user
-  if is_too_many and newest then return ledger.describe("already_claimed", newest) end
-  if is_too_many and taken > 0 then return "already_claimed" end
+  local taken_in_all = taken
+  if ledger.has_aliases then
+    for alias in pairs(ledger.aliases(user)) do
+      local more, _, claim = standing_of(alias)
+      taken_in_all, newest = taken_in_all + more, newest or claim
+    end
+  end
+  local is_too_many = taken_in_all + quantity > sale.per_user
+  if is_too_many and newest then
+    ledger.repeat_promise()
+    return ledger.describe("already_claimed", newest)
+  end
+  if is_too_many and taken_in_all > 0 then return "already_claimed" end
   if not is_selling then return state end
   local remaining = sale.total - sale.held - sale.confirmed - quantity
   if is_too_many and remaining + quantity > 0 then return "already_claimed" end

@@ -10,10 +10,8 @@ namespace sluice::features::seckill {
 namespace {
 
 constexpr Duration time_between_rounds{250};
-constexpr Duration first_pause{500};
-constexpr Duration longest_pause{60'000};
+constexpr Duration longest_wait_to_report{30'000};
 constexpr std::size_t most_visits = 32;
-constexpr std::int64_t orders_at_once = 16;
 
 constexpr Metric delivered_metric{"sluice_seckill_orders_delivered_total", "orders_delivered",
                                   "Orders that a notify_url accepted."};
@@ -28,11 +26,6 @@ Duration pause_before_next_visit(const Standing& standing, bool has_pending_orde
 }
 
 }  // namespace
-
-std::optional<std::string> signing_key(std::string_view secret) {
-  constexpr std::string_view mark = "whsec_";
-  return secret.starts_with(mark) ? from_base64(secret.substr(mark.size())) : std::string{secret};
-}
 
 Courier::Common::Common(Metrics& metrics)
     : delivered(metrics.series(delivered_metric)), failures(metrics.series(failures_metric)) {}
@@ -65,67 +58,38 @@ Task<> Courier::make_rounds() {
 }
 
 Task<> Courier::tend(std::string sale, Visit& visit) {
-  RedisWords report{""};
-  for (visit.is_wanted_again = true; std::exchange(visit.is_wanted_again, false);) {
+  DeliveryWindow window{loop_, sale, *common_->delivered, *common_->failures};
+  Instant last_answer = Clock::now();
+  for (visit.is_wanted_again = true; std::exchange(visit.is_wanted_again, false) || !window.empty();) {
+    if (!window.empty()) co_await window.wait();
+    const RedisWords report = window.report();
     RedisWords arguments;
-    arguments.add(orders_at_once).add_all(report);
+    arguments.add(window.room()).add_all(report);
     const RedisResult result = co_await books_.run(Books::Script::deliver, sale, arguments);
-    if (!result.ok()) co_return;
-    const RedisValue reply = result.value();
-    const Duration pause = pause_before_next_visit(Standing::of(reply[0]), reply[1].integer() > 0);
-    report = co_await deliver_all(sale, reply[2], reply[3]);
-    visit.is_wanted_again |= report.size() > 1 || pause == Duration{0};
-    if (!visit.is_wanted_again) co_await books_.change_catalog("put off", sale, pause.count());
-  }
-}
-
-Task<RedisWords> Courier::deliver_all(const std::string& sale, RedisValue orders, RedisValue settings) {
-  RedisWords report;
-  std::string last_failure;
-  RedisWords outcomes;
-  const std::optional<HttpUrl> url = HttpUrl::parse(settings[0].text());
-  if (url && orders.size() > 0) {
-    if (url->secure && !tls_) tls_ = TlsContext::for_client({});
-    const std::string key = signing_key(settings[1].text()).value_or("");
-    Dialer dialer{loop_, url->server};
-    std::vector<Task<std::string>> deliveries;
-    for (std::size_t i = 0; i < orders.size(); ++i)
-      deliveries.push_back(deliver(sale, Order::of(orders[i][0]), *url, dialer, key));
-    for (std::size_t i = 0; i < orders.size(); ++i) {
-      const std::string failure = co_await deliveries[i];
-      const std::int64_t tries = std::clamp<std::int64_t>(orders[i][1].integer(), 1, 16);
-      const Duration pause = failure.empty() ? Duration{0} : std::min(first_pause * (1 << (tries - 1)), longest_pause);
-      outcomes.add(orders[i][0][0].text()).add(pause.count());
-      (failure.empty() ? common_->delivered : common_->failures)->add();
-      if (!failure.empty()) last_failure = failure;
+    // What cannot be reported will be sent again.
+    if (!result.ok() && (window.empty() || Clock::now() - last_answer > longest_wait_to_report)) co_return;
+    if (!result.ok()) continue;
+    last_answer = Clock::now();
+    window.forget_reported();
+    if (!report[0].empty() && complaints_.allows()) {
+      log(Level::error, "an order of sale \"{}\" did not reach its notify_url, and will be sent again: {}", sale,
+          report[0]);
     }
+    const RedisValue reply = result.value();
+    start_deliveries(window, reply[2], reply[3]);
+    const Duration pause = pause_before_next_visit(Standing::of(reply[0]), reply[1].integer() > 0);
+    visit.is_wanted_again |= pause == Duration{0};
+    if (!visit.is_wanted_again && window.empty()) co_await books_.change_catalog("put off", sale, pause.count());
   }
-  if (!last_failure.empty() && complaints_.allows()) {
-    log(Level::error, "an order of sale \"{}\" did not reach its notify_url, and will be sent again: {}", sale,
-        last_failure);
-  }
-  co_return report.add(last_failure).add_all(outcomes);
 }
 
-// Signed as the Standard Webhooks specification says, so that a backend can check it with a library.
-Task<std::string> Courier::deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer,
-                                   const std::string& key) {
-  const std::string body = json_text(order.describe(sale));
-  const std::string time = std::to_string(unix_time());
-  const std::string signature = "v1," + to_base64(hmac_sha256(key, order.token + '.' + time + '.' + body));
-  Fetch request{.host = url.authority,
-                .target = url.target,
-                .tls = url.secure ? &*tls_ : nullptr,
-                .tls_name = url.server.host,
-                .body = body};
-  request.fields = {{"Content-Type", "application/json"},
-                    {"Webhook-Id", order.token},
-                    {"Webhook-Timestamp", time},
-                    {"Webhook-Signature", signature},
-                    {"Idempotency-Key", order.token}};
-  const Fetched reply = co_await fetch(dialer, request);
-  if (reply.status >= 200 && reply.status < 300) co_return "";
-  co_return reply.outcome();
+void Courier::start_deliveries(DeliveryWindow& window, RedisValue orders, RedisValue settings) {
+  const std::optional<HttpUrl> url = HttpUrl::parse(settings[0].text());
+  if (!url || orders.size() == 0) return;
+  if (url->secure && !tls_) tls_ = TlsContext::for_client({});
+  const auto webhook = std::make_shared<Webhook>(loop_, *url, settings[1].text(), tls_);
+  for (std::size_t i = 0; i < orders.size(); ++i)
+    window.start(webhook, Order::of(orders[i][0]), orders[i][1].integer());
 }
 
 }  // namespace sluice::features::seckill

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "features/seckill/books.hpp"
+#include "features/seckill/delivery_window.hpp"
 #include "sluice/fetch.hpp"
 #include "sluice/log.hpp"
 #include "sluice/metrics.hpp"
@@ -10,9 +11,6 @@
 #include "sluice/turns.hpp"
 
 namespace sluice::features::seckill {
-
-// The key that signs a sale's orders: what follows "whsec_" in Base64, or else the text itself.
-std::optional<std::string> signing_key(std::string_view secret);
 
 // Tends the sales whose turn it is: expires their holds, and delivers their orders. Any gateway may tend any sale.
 class Courier {
@@ -41,11 +39,7 @@ class Courier {
   Task<> make_rounds();
   std::size_t room();
   Task<> tend(std::string sale, Visit& visit);
-  // Returns the arguments that report them to deliver.lua.
-  Task<RedisWords> deliver_all(const std::string& sale, RedisValue orders, RedisValue settings);
-  // Returns why it failed, or nothing.
-  Task<std::string> deliver(const std::string& sale, Order order, const HttpUrl& url, Dialer& dialer,
-                            const std::string& key);
+  void start_deliveries(DeliveryWindow& window, RedisValue orders, RedisValue settings);
 
   Loop& loop_;
   Books& books_;

@@ -16,7 +16,7 @@ class FlashSales final : public Feature, public AdminRoutes {
       registry.content_directive(name, 0, DirectiveRule::many);
     registry.directive({"seckill_check", any_http_level, 1, DirectiveRule::many});
     registry.setting("seckill_order_timeout");
-    registry.variable("seckill_quantity", {checked_quantity});
+    registry.variable("seckill_quantity", Variable::given_by(source::decision, checked_quantity));
   }
 
   void compile(RouteBuilder& route) override {
@@ -30,7 +30,8 @@ class FlashSales final : public Feature, public AdminRoutes {
     if (const Directive* directive = route.own("seckill_cancel"))
       route.set_content(make_settlement("cancel", *directive, shop_of(route), loader), *directive);
     const Duration order_timeout = route.duration("seckill_order_timeout", usual_order_timeout);
-    if (const Directive* directive = route.inherited("seckill_check"); directive && (*directive)[0] != "off")
+    if (const Directive* directive = route.inherited("seckill_check");
+        directive && (*directive)[0] != "off" && route.block().name != "http")
       route.guard(make_check(*directive, shop_of(route), order_timeout, loader), *directive);
   }
 
@@ -48,8 +49,8 @@ class FlashSales final : public Feature, public AdminRoutes {
   };
 
   PerWorker<Shop> shop_of(RouteBuilder& route) {
-    shops_.push_back(
-        {route.block().enclosing("server"), Shop::in(redis_for(route.loader(), route.block()), route.loader())});
+    shops_.push_back({route.block().enclosing("server"),
+                      Shop::in(redis_for(route.loader(), route.block(), Stored::sales), route.loader())});
     return shops_.back().shop;
   }
 

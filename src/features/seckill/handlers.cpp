@@ -48,14 +48,22 @@ class Claim final : public Handler {
     if (fault) return refuse(*fault, {}, format_, exchange);
 
     Shop& shop = exchange.local(shop_);
-    if (const Crowd::Closed* closed = shop.crowd.recall(sale); closed && !closed->winners->may_include(user)) {
+    if (const Crowd::Closed* closed = shop.crowd.recall(sale); closed && !may_have_won(*closed, user, exchange)) {
       shop.counters.refused_locally->add();
       return refuse(refusal_named(closed->standing.state), closed->standing, format_, exchange);
     }
-    return ask_and_reply(shop, sale, {"claim", std::string{user}, "", std::string{key}, quantity}, format_, exchange);
+    Wish wish{"claim", std::string{user}, "", std::string{key}, quantity, user_.is_decoded()};
+    return ask_and_reply(shop, sale, std::move(wish), format_, exchange);
   }
 
  private:
+  bool may_have_won(const Crowd::Closed& closed, std::string_view user, Exchange& exchange) const {
+    if (closed.winners->may_include(user)) return true;
+    if (!user_.is_decoded()) return false;
+    const std::string_view in_format_1 = user_.read_undecoded(exchange);
+    return in_format_1 != user && closed.winners->may_include(in_format_1);
+  }
+
   PerWorker<Shop> shop_;
   Parameter sale_;
   Parameter user_;
@@ -99,6 +107,7 @@ class Settlement final : public Handler {
     const std::string_view sale = sale_.read(exchange, fault);
     Wish wish{action_, std::string{user_.read(exchange, fault)}, std::string{token_.read(exchange, fault)}};
     if (fault) return exchange.fail(*fault);
+    wish.user_is_decoded = user_.is_decoded();
     return ask_and_reply(exchange.local(shop_), sale, std::move(wish), Format::usual, exchange);
   }
 

@@ -1,9 +1,10 @@
--- One sale's books (format 1), for the scripts beside this one. Changes wait in memory until commit().
+-- One sale's books (format 2), for the scripts beside this one. Changes wait in memory until commit().
 -- KEYS: the state hash, the holds, the orders and the winners. ARGV[1] and ARGV[2] announce a change to the gateways.
 -- Beside the ledger's own fields, the hash has:
 --   t:TOKEN   "STATE QUANTITY EXPIRY USE LAPSE u:USER", in milliseconds. States: (h)eld, in (u)se, (c)onfirmed,
 --             (e)xpired, and x for cancelled. USE names the request that is using it, until LAPSE.
 --   u:USER    "TAKEN t:TOKENt:TOKEN...", the newest of those that are held or confirmed first
+--   a:u:USER  the spellings under which format 1 knew the user, as the keys of a JSON object
 --   k:DIGEST  "REMAINING t:TOKEN", the first answer to an idempotency key
 -- A member of the holds is some tokens of one batch, scored by when they are next to be looked at.
 local call = redis.call
@@ -17,9 +18,9 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local sale, known, writes, holds, orders, swept = {}, {}, {}, {}, {}, 0
 local ledger = { now = now, sale = sale, known = known, TOKEN_SIZE = TOKEN_SIZE }
 
-local stored = call("HMGET", STATE, "told", unpack(NUMBERS))
-for i, name in ipairs(NUMBERS) do sale[name] = tonumber(stored[i + 1]) or 0 end
-ledger.exists, ledger.told = stored[2] and true, stored[1] or ""
+local stored = call("HMGET", STATE, "told", "has_aliases", unpack(NUMBERS))
+for i, name in ipairs(NUMBERS) do sale[name] = tonumber(stored[i + 2]) or 0 end
+ledger.exists, ledger.told, ledger.has_aliases = stored[3] and true, stored[1] or "", stored[2]
 
 function ledger.available() return sale.total - sale.held - sale.confirmed end
 
@@ -64,6 +65,17 @@ end
 function ledger.user(user)
   local taken, tokens = (get(user) or "0 "):match("^(%d+) (.*)$")
   return tonumber(taken), tokens
+end
+
+function ledger.decoded(text)
+  return (text:gsub("%+", " "):gsub("%%(%x%x)", function(digits) return string.char(tonumber(digits, 16)) end))
+end
+
+function ledger.aliases(user) return cjson.decode(ledger.has_aliases and get("a:" .. user) or "{}") end
+
+-- The wait for replicas covers what this connection wrote, so an answer that repeats an earlier write writes too.
+function ledger.repeat_promise()
+  if not known.repeated_at then set("repeated_at", now) end
 end
 
 function ledger.confirm(claim, uncertain)
@@ -121,7 +133,7 @@ function ledger.commit(is_news)
   local announces = ledger.told ~= "" and (is_news or ledger.told ~= ledger.outlook())
   if announces then set("told", "") end
   for i, name in ipairs(NUMBERS) do
-    if ledger.exists and sale[name] ~= tonumber(stored[i + 1]) then set(name, sale[name]) end
+    if ledger.exists and sale[name] ~= tonumber(stored[i + 2]) then set(name, sale[name]) end
   end
   for _, order in ipairs(orders) do call("XADD", ORDERS, "*", unpack(order)) end
   if swept > 0 then call("ZREMRANGEBYRANK", HOLDS, 0, swept - 1) end

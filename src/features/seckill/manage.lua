@@ -4,13 +4,26 @@ local ledger = ...
 local call, sale, action = redis.call, ledger.sale, ARGV[3]
 local STATE, HOLDS, ORDERS, WINNERS = unpack(KEYS)
 
-local function undelivered()
-  local group = call("EXISTS", ORDERS) == 1 and call("XINFO", "GROUPS", ORDERS)[1] or {}
-  local count = 0
-  for at = 1, #group, 2 do
-    if group[at] == "pending" or group[at] == "lag" then count = count + (group[at + 1] or 0) end
-  end
+local function count_up_to(last)
+  local count, from = 0, "-"
+  repeat
+    local page = call("XRANGE", ORDERS, from, last, "COUNT", 1000)
+    count, from = count + #page, #page > 0 and "(" .. page[#page][1]
+  until #page < 1000
   return count
+end
+
+-- Redis before 7.4 loses a group's lag when it loads a rewritten file, so "handed_out" counts what the group has read.
+local function undelivered()
+  if sale.notifies == 0 or call("EXISTS", ORDERS) == 0 then return 0 end
+  local group = { pending = 0, ["last-delivered-id"] = "0-0" }
+  for _, fields in ipairs(call("XINFO", "GROUPS", ORDERS)) do
+    for at = 1, fields[2] == "notify" and #fields or 0, 2 do group[fields[at]] = fields[at + 1] end
+  end
+  local last = group["last-delivered-id"]
+  if #call("XRANGE", ORDERS, "(" .. last, "+", "COUNT", 1) == 0 then return group.pending end
+  if call("HEXISTS", STATE, "handed_out") == 0 then call("HSET", STATE, "handed_out", count_up_to(last)) end
+  return group.pending + math.max(1, call("XLEN", ORDERS) - call("HGET", STATE, "handed_out"))
 end
 
 local function put()
@@ -25,6 +38,7 @@ local function put()
     call("UNLINK", HOLDS, WINNERS)
     redis.pcall("XGROUP", "CREATE", ORDERS, "notify", "0", "MKSTREAM")
     ledger.exists, sale.per_user, sale.hold_seconds = true, 1, 300
+    ledger.set("format", 2)
     ledger.set("epoch", ARGV[4])
     ledger.set("notify_secret", ARGV[5])
   end
@@ -33,6 +47,7 @@ local function put()
   end
 end
 
+if action == "put" and ledger.exists then ledger.repeat_promise() end
 local refusal = action == "put" and put() or not ledger.exists and "sale_not_found"
 local standing, waiting = ledger.commit(action ~= "read"), undelivered()
 if action == "delete" and sale.notifies == 1 and waiting > 0 then refusal = "orders_undelivered" end

@@ -25,7 +25,11 @@ std::string name_for_clients(std::string_view name, std::string written) {
 }  // namespace
 
 Parameter::Parameter(const Options& options, std::string_view name, std::size_t most_bytes, Loader& loader)
-    : text_(loader.compile(options.required(name))),
+    : text_(loader.compile_exact(options.required(name))),
+      undecoded_(loader.compile(options.required(name))),
+      is_decoded_(std::ranges::any_of(
+          text_.parts(),
+          [](const Template::Part& part) { return part.variable && part.variable->name.starts_with("arg_"); })),
       most_bytes_(most_bytes),
       name_(name_for_clients(name, options.required(name).shown())),
       is_from_json_(options.required(name).shown().find("json_") != std::string::npos) {}

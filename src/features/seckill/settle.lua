@@ -41,7 +41,8 @@ local function act(action, user, token, use, length)
   if not ledger.exists then return "sale_not_found" end
   if action == "status" then return "" end
   local claim = ledger.claim(token)
-  if not claim or claim.user ~= user then return "bad_token" end
+  if not claim or (claim.user ~= user and not ledger.aliases(user)[claim.user]) then return "bad_token" end
+  if action ~= "check" then ledger.repeat_promise() end
   return actions[action](claim, use, length) and ledger.describe("", claim) or REFUSALS[claim.state]
 end
 

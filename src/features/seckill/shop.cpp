@@ -51,6 +51,19 @@ Answer read_answer(RedisValue result, const Standing& standing) {
   return answer;
 }
 
+// Whether the client, or the backend, will act on this result.
+bool is_promise(const Wish& wish, RedisValue result) {
+  const bool has_token = result.type() == RedisValue::Type::integer || result.size() > 0;
+  return has_token && wish.action != "check";
+}
+
+std::optional<std::int64_t> replicas_wanted(const std::vector<Wish>& wishes, RedisValue reply) {
+  for (std::size_t i = 0; i < wishes.size(); ++i) {
+    if (is_promise(wishes[i], reply[1][i])) return Standing::of(reply[0]).min_replicas;
+  }
+  return std::nullopt;
+}
+
 Answer new_win(std::string_view token, std::int64_t quantity, std::int64_t remaining, const Standing& standing) {
   return {nullptr,         standing,
           token_in(token), standing.hold_seconds > 0 ? 'h' : 'c',
@@ -91,8 +104,14 @@ Task<std::vector<Answer>> Shop::send(const Group& group, const std::vector<Wish>
   const bool are_claims = group.second;
   const std::string tokens = are_claims ? to_hex(random_bytes(wishes.size() * sizeof(Token) / 2)) : "";
   const RedisWords arguments = are_claims ? claim_arguments(wishes, tokens) : settle_arguments(wishes);
+  if (std::ranges::any_of(wishes, &Wish::user_is_decoded) && !migrated_.find(sale)) {
+    const bool is_migrated = co_await migrate(sale);
+    if (!is_migrated) co_return std::vector<Answer>(wishes.size(), Answer{&errors::redis_unavailable});
+  }
+  Durability durability{.adds_data = are_claims};
+  durability.least_replicas = [&wishes](RedisValue reply) { return replicas_wanted(wishes, reply); };
   const RedisResult result =
-      co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale, arguments);
+      co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale, arguments, &durability);
   std::vector<Answer> answers;
   answers.reserve(wishes.size());
   if (!result.ok()) {
@@ -109,32 +128,23 @@ Task<std::vector<Answer>> Shop::send(const Group& group, const std::vector<Wish>
     answers.push_back(is_new_win ? new_win(std::string_view{tokens}.substr(i * sizeof(Token)), wishes[i].amount,
                                            given.integer(), standing)
                                  : read_answer(given, standing));
+    if (!durability.is_met && is_promise(wishes[i], given)) answers.back() = {&outcome_unknown};
     if (are_claims && (is_new_win || answers.back().refusal)) (is_new_win ? counters.won : counters.refused)->add();
   }
   crowd.notice(sale, standing);
-  if (standing.min_replicas > 0) co_await wait_for_replicas(sale, wishes, answers);
   if (standing.notifies && standing.new_orders > 0) courier.tend_now(sale);
   co_return answers;
 }
 
-Task<> Shop::wait_for_replicas(const std::string& sale, const std::vector<Wish>& wishes, std::vector<Answer>& answers) {
-  RedisWords arguments;
-  std::vector<Answer*> promises;
-  for (std::size_t i = 0; i < wishes.size(); ++i) {
-    const std::string_view action = wishes[i].action;
-    const std::string_view states = action == "claim"     ? "hucex"
-                                    : action == "use"     ? "uc"
-                                    : action == "confirm" ? "c"
-                                                          : "";
-    if (!answers[i].token || states.empty()) continue;
-    arguments.add("t:" + std::string{answers[i].token->data(), sizeof(Token)}).add(states);
-    promises.push_back(&answers[i]);
-  }
-  if (promises.empty()) co_return;
-  const RedisResult result = co_await books.vouch(sale, arguments, promises[0]->standing.min_replicas);
-  const std::string_view marks = result.ok() ? result.value().text() : "";
-  for (std::size_t i = 0; i < promises.size(); ++i) {
-    if (i >= marks.size() || marks[i] != '1') *promises[i] = {&outcome_unknown};
+Task<bool> Shop::migrate(const std::string& sale) {
+  RedisWords cursor{"0"};
+  while (true) {
+    const RedisResult result = co_await books.run(Books::Script::migrate, sale, cursor);
+    if (!result.ok()) co_return false;
+    cursor = {result.value()[1].text()};
+    if (cursor[0] != "0") continue;
+    if (Standing::of(result.value()[0]).exists()) migrated_.store(sale, true, 0);
+    co_return true;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "features/seckill/crowd.hpp"
 #include "sluice/error.hpp"
 #include "sluice/loader.hpp"
+#include "sluice/lru_cache.hpp"
 #include "sluice/turn_batcher.hpp"
 
 namespace sluice::features::seckill {
@@ -17,6 +18,7 @@ struct Wish {
   std::string token;
   std::string key;          // of a claim, its Idempotency-Key; otherwise the name of the use
   std::int64_t amount = 0;  // of a claim, its quantity; of a use, how many milliseconds it may take
+  bool user_is_decoded = false;
 };
 
 struct Answer {
@@ -55,12 +57,13 @@ class Shop {
   using Group = std::pair<std::string, bool>;  // a sale, and whether they are claims
 
   Task<std::vector<Answer>> send(const Group& group, const std::vector<Wish>& wishes);
-  Task<> wait_for_replicas(const std::string& sale, const std::vector<Wish>& wishes, std::vector<Answer>& answers);
+  Task<bool> migrate(const std::string& sale);
   Task<> keep_asking(std::string sale, Wish wish, Instant deadline);
 
   Loop& loop_;
   TurnBatcher<Group, Wish, Answer> batcher_;
   std::list<Task<>> insisting_;
+  LruCache<bool> migrated_{1024 * 1024};
 };
 
 }  // namespace sluice::features::seckill

@@ -118,7 +118,8 @@ Task<Verdict> change(const Site& site, AdminCall& call, std::optional<Json> give
     if (given) more_active += is_active();
     return given.has_value();
   };
-  const Store::Result result = co_await service.store.change(code, how);
+  Store::Result result = co_await service.store.change(code, how);
+  if (result == Store::Result::missing && !given) result = co_await service.store.free_code(code);
   if (result != Store::Result::done)
     co_return call.exchange.fail(result == Store::Result::missing ? link_not_found : errors::redis_unavailable);
   service.common->count_active(more_active);

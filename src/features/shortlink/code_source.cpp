@@ -1,6 +1,7 @@
 #include "features/shortlink/code_source.hpp"
 
 #include "sluice/crypto.hpp"
+#include "sluice/text.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -35,6 +36,15 @@ Task<std::optional<std::string>> CodeSource::next(bool scrambled, std::int64_t s
   const std::int64_t number = blocks_.front().next++;
   if (number == blocks_.front().last) blocks_.pop_front();
   co_return permutation_->code(number);
+}
+
+Task<std::optional<bool>> CodeSource::has_given(std::string_view code) {
+  const RedisWords command{"HMGET", keys_.codes(), "counter", "key"};
+  const RedisResult result = co_await redis_.call(command, command[1]);
+  if (!result.ok()) co_return std::nullopt;
+  const std::uint64_t last = parse_integer<std::uint64_t>(result.value()[0].text()).value_or(0);
+  const auto is_given = [last](std::optional<std::uint64_t> number) { return number && *number <= last; };
+  co_return is_given(sequential_number(code)) || is_given(Permutation{result.value()[1].text()}.number(code));
 }
 
 }  // namespace sluice::features::shortlink

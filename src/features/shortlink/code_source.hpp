@@ -16,6 +16,8 @@ class CodeSource {
 
   // Absent if Redis fails. `skip` numbers are passed over first.
   Task<std::optional<std::string>> next(bool scrambled, std::int64_t skip);
+  // Whether the counter has given this code, in either style. Absent if Redis failed.
+  Task<std::optional<bool>> has_given(std::string_view code);
 
  private:
   struct Block {

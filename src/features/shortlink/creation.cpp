@@ -13,6 +13,7 @@ using Result = Store::Result;
 
 constexpr int most_collisions = 16;
 constexpr int most_unreachable_codes = 256;
+constexpr std::int64_t most_twins_examined = 8;
 constexpr std::int64_t claim_seconds = 10;
 constexpr Error no_code{500, "no_code",
                         "no generated code is both free and routed to the redirect; see shortlink_base_url",
@@ -84,10 +85,19 @@ class Creation {
   }
 
   Task<std::optional<Created>> reuse(std::string_view code) {
-    const Found found = co_await service_.store.load(code);
+    const Found found = co_await service_.store.load_durably(code);
     if (!found.available) co_return Created{errors::redis_unavailable};
     if (!found.link || !can_stand_in(*found.link)) co_return std::nullopt;
     co_return Created{std::nullopt, *found.link, true};
+  }
+
+  // A code that someone chose is theirs, and may be meant to be secret.
+  Task<std::optional<Created>> reuse_generated(std::string_view code) {
+    const std::optional<bool> is_generated = co_await service_.codes.has_given(code);
+    if (!is_generated) co_return Created{errors::redis_unavailable};
+    std::optional<Created> twin;
+    if (*is_generated) twin = co_await reuse(code);
+    co_return twin;
   }
 
   // Absent if another link has the code.
@@ -117,15 +127,17 @@ class Creation {
           .add(service_.store.keys().targets(i))
           .add('(' + start + '\xFF')
           .add('[' + start);
-      commands[i].add("LIMIT").add(0).add(1);
+      commands[i].add("LIMIT").add(0).add(most_twins_examined);
       lookups[i] = service_.store.redis().call(commands[i], commands[i][1]);
     }
     for (const Task<RedisResult>& lookup : lookups) {
       const RedisResult found = co_await lookup;
       if (!found.ok()) co_return Created{errors::redis_unavailable};
-      if (found.value()[0].text().size() <= entry.size()) continue;
-      std::optional<Created> twin = co_await reuse(found.value()[0].text().substr(entry.size()));
-      if (twin) co_return twin;
+      for (std::size_t i = 0; i < found.value().size(); ++i) {
+        const std::string_view listed = found.value()[i].text();
+        std::optional<Created> twin = co_await reuse_generated(listed.substr(std::min(entry.size(), listed.size())));
+        if (twin) co_return twin;
+      }
     }
     co_return std::nullopt;
   }

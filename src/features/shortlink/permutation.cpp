@@ -32,7 +32,22 @@ std::string spelt(std::uint64_t number, std::size_t length) {
   return code;
 }
 
+std::optional<std::uint64_t> value_of(std::string_view code) {
+  if (code.size() < shortest || code.size() > longest) return std::nullopt;
+  std::uint64_t value = 0;
+  for (const char c : code) {
+    if (digits.find(c) == std::string_view::npos) return std::nullopt;
+    value = value * digits.size() + digits.find(c);
+  }
+  return value;
+}
+
 }  // namespace
+
+std::optional<std::uint64_t> sequential_number(std::string_view code) {
+  const std::optional<std::uint64_t> number = value_of(code);
+  return number && length_for(*number) == code.size() ? number : std::nullopt;
+}
 
 std::string sequential_code(std::uint64_t number) { return spelt(number, length_for(number)); }
 
@@ -64,6 +79,23 @@ std::string Permutation::code(std::uint64_t number) const {
     std::swap(left_range, right_range);
   }
   return spelt(left * right_range + right, length);
+}
+
+std::optional<std::uint64_t> Permutation::number(std::string_view code) const {
+  const std::optional<std::uint64_t> value = value_of(code);
+  if (!value) return std::nullopt;
+  const std::size_t length = code.size();
+  std::uint64_t left_range = codes_of_length(length / 2);
+  std::uint64_t right_range = codes_of_length(length - length / 2);
+  if (rounds % 2 == 1) std::swap(left_range, right_range);
+  std::uint64_t left = *value / right_range;
+  std::uint64_t right = *value % right_range;
+  for (int round = rounds - 1; round >= 0; --round) {
+    std::swap(left_range, right_range);
+    right = std::exchange(left, (right + left_range - mix(round, length, left) % left_range) % left_range);
+  }
+  const std::uint64_t number = left * right_range + right;
+  return length_for(number) == length ? std::optional{number} : std::nullopt;
 }
 
 }  // namespace sluice::features::shortlink

@@ -20,8 +20,6 @@ constexpr Metric created_metric{"sluice_shortlink_created_total", "created_short
 constexpr Metric active_metric{"sluice_shortlink_active", "active_shortcodes", "Links in Redis that have not expired.",
                                Metric::Kind::gauge};
 
-struct StillWanted {};
-
 const RedisScript& census_script() {
   static const RedisScript script{
 #include "features/shortlink/census.lua.inc"
@@ -89,22 +87,14 @@ Task<std::optional<std::int64_t>> Service::census(std::size_t partition) {
   keys.add(store.keys().index(partition)).add(store.keys().expiries(partition));
   RedisWords arguments;
   arguments.add(now).add(long_ago).add(removals_at_once);
-  const Store::Change remove = [long_ago](const Link& link) {
-    if (link.state(long_ago) != Link::State::expired) throw StillWanted{};
-    return false;
-  };
   while (true) {
     const RedisResult result = co_await store.redis().run(census_script(), keys, arguments);
     if (!result.ok()) co_return std::nullopt;
     const RedisValue overdue = result.value()[1];
     std::int64_t removed = 0;
     for (std::size_t i = 0; i < overdue.size(); ++i) {
-      try {
-        const Store::Result outcome = co_await store.change(overdue[i].text(), remove);
-        removed += outcome == Store::Result::done ? 1 : 0;
-      } catch (const StillWanted&) {
-        // It has just been given a later expiry.
-      }
+      const Store::Result outcome = co_await store.retire(overdue[i].text(), long_ago);
+      removed += outcome == Store::Result::done ? 1 : 0;
     }
     if (removed < removals_at_once) co_return result.value()[0].integer();
   }

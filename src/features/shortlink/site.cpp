@@ -42,7 +42,7 @@ SiteSettings::SiteSettings(RouteBuilder& route)
 
 Site::Site(RouteBuilder& route, SiteSettings given, const Entrances& entrances)
     : settings(std::move(given)), block_(route.block()), entrances_(entrances) {
-  const RedisHandle redis = redis_for(route.loader(), block_);
+  const RedisHandle redis = redis_for(route.loader(), block_, Stored::links);
   redis_name_ = redis.name;
   service_ = Service::in(redis, settings.keep_expired, route.loader());
 }

@@ -82,6 +82,8 @@ Task<Verdict> answer_statistics(std::string code, Reader reader, std::int64_t mo
 
   Json data{{"recent_logs", describe_visits(visits.value(), code)}};
   const Json described = describe(link, read_counts(counts.value(), data), site.base_url(exchange));
+  // A referrer can be a private host.
+  if (reader == Reader::anyone) data["referrers"] = Json::object();
   if (reader == Reader::admin) data.update(described);
   for (const char* name : {"short_code", "short_url", "long_url", "created_at", "clicks", "bot_clicks"})
     data[name] = described[name];

@@ -2,12 +2,14 @@
 
 #include "sluice/log.hpp"
 #include "sluice/text.hpp"
+#include "sluice/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
 
 constexpr std::size_t most_insertions_per_call = 128;
 constexpr int most_attempts_to_change = 16;
+constexpr std::string_view retired_mark = "retired";
 constexpr Duration link_lifetime{300'000};
 // Short enough that a new link need not be announced to other gateways.
 constexpr Duration absence_lifetime{700};
@@ -33,8 +35,28 @@ const RedisScript& visit_script() {
   return script;
 }
 
+const RedisScript& retire_script() {
+  static const RedisScript script{
+#include "features/shortlink/retire.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& rewrite_script() {
+  static const RedisScript script{
+#include "features/shortlink/rewrite.lua.inc"
+  };
+  return script;
+}
+
+// A link that is stored already expired keeps its statistics for the full time from now.
+std::int64_t place_among_expiries(const Link& link) {
+  return link.expires_at == 0 ? 0 : std::max(link.expires_at, unix_time());
+}
+
 Found found_in(const RedisResult& result, std::string_view code) {
   if (!result.ok() || result.value().type() == RedisValue::Type::nil) return {result.ok()};
+  if (result.value().text() == retired_mark) return {.available = true, .is_retired = true};
   std::optional<Link> link = Link::decode(code, result.value().text());
   if (!link) log(Level::error, "what Redis holds for the short code \"{}\" is not a link", code);
   return {link.has_value(), link ? std::make_shared<const Link>(std::move(*link)) : nullptr};
@@ -58,6 +80,22 @@ Task<RedisResult> Store::get(std::string_view code) {
 Task<Found> Store::load(std::string_view code) {
   if (!is_code(code)) co_return Found{true};
   const RedisResult result = co_await get(code);
+  co_return found_in(result, code);
+}
+
+Task<RedisResult> Store::write(const RedisScript& script, const RedisWords& keys, const RedisWords& arguments,
+                               bool adds_data) {
+  Durability durability{.adds_data = adds_data};
+  RedisResult result = co_await redis_->run_durably(script, keys, arguments, durability);
+  if (!durability.is_met) co_return RedisResult{RedisResult::Outcome::unknown, "the write may yet be lost"};
+  co_return result;
+}
+
+Task<Found> Store::load_durably(std::string_view code) {
+  if (!is_code(code)) co_return Found{true};
+  const RedisWords keys{keys_.link(code)};
+  const RedisWords none;
+  const RedisResult result = co_await write(rewrite_script(), keys, none, false);
   co_return found_in(result, code);
 }
 
@@ -114,13 +152,13 @@ Task<std::vector<Store::Result>> Store::insert_all(const std::vector<Insertion>&
     for (const std::size_t place : {index, index + 1, expiries, statistics})
       record += {static_cast<char>(place), static_cast<char>(place >> 8)};
     for (const std::string& text :
-         {std::to_string(link.expires_at), std::to_string(clicks), link.code, link.index_entry()})
+         {std::to_string(place_among_expiries(link)), std::to_string(clicks), link.code, link.index_entry()})
       record.append(text) += '\0';
     const std::string by_target = link.target_entry();
     (record += static_cast<char>(by_target.size())) += by_target;
     arguments.add(link.encode()).add(record);
   }
-  const RedisResult result = co_await redis_->run(insert_script(), keys, arguments);
+  const RedisResult result = co_await write(insert_script(), keys, arguments, true);
   const std::string_view stored = result.ok() ? result.value().text() : "";
   std::vector<Result> results(insertions.size(), Result::unavailable);
   for (std::size_t i = 0; i < std::min(stored.size(), results.size()); ++i) {
@@ -130,12 +168,39 @@ Task<std::vector<Store::Result>> Store::insert_all(const std::vector<Insertion>&
   co_return results;
 }
 
-Task<Store::Result> Store::change(std::string_view code, const Change& change) {
-  if (!is_code(code)) co_return Result::missing;
+RedisWords Store::keys_to_change(std::string_view code) const {
   const std::size_t partition = Keys::partition_of(code);
   RedisWords keys;
   keys.add(keys_.link(code)).add(keys_.statistics(code)).add(keys_.visits(code));
   keys.add(keys_.index(partition)).add(keys_.targets(partition)).add(keys_.expiries(partition));
+  return keys;
+}
+
+Task<Store::Result> Store::retire(std::string_view code, std::int64_t since) {
+  const RedisResult read = co_await get(code);
+  const Found found = found_in(read, code);
+  if (!found.link) co_return found.available ? Result::missing : Result::unavailable;
+  const RedisWords keys = keys_to_change(code);
+  RedisWords arguments{code, found.link->index_entry(), read.value().text(), found.link->target_entry()};
+  arguments.add(since).add(retired_mark);
+  const RedisResult result = co_await redis_->run(retire_script(), keys, arguments);
+  if (result.value().integer() == 0) co_return result.ok() ? Result::refused : Result::unavailable;
+  co_await cache_->invalidate(code);
+  co_return Result::done;
+}
+
+Task<Store::Result> Store::free_code(std::string_view code) {
+  const Found found = co_await load(code);
+  if (!found.is_retired) co_return found.available ? Result::missing : Result::unavailable;
+  const RedisWords keys = keys_to_change(code);
+  const RedisWords arguments{code, "", retired_mark, ""};
+  const RedisResult result = co_await write(change_script(), keys, arguments, false);
+  co_return !result.ok() ? Result::unavailable : result.value().integer() == 1 ? Result::done : Result::missing;
+}
+
+Task<Store::Result> Store::change(std::string_view code, const Change& change) {
+  if (!is_code(code)) co_return Result::missing;
+  const RedisWords keys = keys_to_change(code);
   for (int attempt = 0; attempt < most_attempts_to_change; ++attempt) {
     const RedisResult read = co_await get(code);
     const Found found = found_in(read, code);
@@ -146,8 +211,8 @@ Task<Store::Result> Store::change(std::string_view code, const Change& change) {
       Link link = *found.link;
       RedisWords arguments;
       arguments.add(code).add(link.index_entry()).add(read.value().text()).add(link.target_entry());
-      if (change(link)) arguments.add(link.encode()).add(link.target_entry()).add(link.expires_at);
-      const RedisResult written = co_await redis_->run(change_script(), keys, arguments);
+      if (change(link)) arguments.add(link.encode()).add(link.target_entry()).add(place_among_expiries(link));
+      const RedisResult written = co_await write(change_script(), keys, arguments, false);
       if (written.ok() && written.value().integer() == 0) continue;
       outcome = written.ok() ? Result::done : Result::unavailable;
     }
@@ -166,8 +231,12 @@ Task<Store::Result> Store::use_visit(std::shared_ptr<const Link> link, bool take
   keys.add(keys_.link(link->code)).add(keys_.statistics(link->code));
   RedisWords arguments;
   arguments.add(link->id).add(take ? 1 : 0);
-  const RedisResult result = co_await redis_->run(visit_script(), keys, arguments);
-  if (!result.ok()) co_return Result::unavailable;
+  Durability durability{.adds_data = false};
+  durability.least_replicas = [take](RedisValue reply) {
+    return take && reply.integer() > 0 ? std::optional<std::int64_t>{0} : std::nullopt;
+  };
+  const RedisResult result = co_await redis_->run_durably(visit_script(), keys, arguments, durability);
+  if (!result.ok() || !durability.is_met) co_return Result::unavailable;
   if (result.value().integer() != 0) co_return result.value().integer() > 0 ? Result::done : Result::missing;
   if (is_current) remember(ticket, link->code, {true, link, true}, link_lifetime);
   co_return Result::refused;

@@ -15,7 +15,8 @@ inline constexpr Error link_not_found{404, "link_not_found", "short code not fou
 struct Found {
   bool available = false;  // whether Redis answered
   std::shared_ptr<const Link> link;
-  bool used_up = false;  // if that is known
+  bool used_up = false;     // if that is known
+  bool is_retired = false;  // its link expired long ago, and only its code is kept
 };
 
 struct Usage {
@@ -46,11 +47,17 @@ class Store {
   Task<Found> fetch(std::string_view code);
   // From Redis alone.
   Task<Found> load(std::string_view code);
+  // The same, but it waits until the link is as safe as a new one.
+  Task<Found> load_durably(std::string_view code);
   Task<std::optional<Usage>> usage(std::string_view code);
 
   // Refused if the code is taken.
   Task<Result> insert(const Link& link, std::int64_t clicks);
   Task<Result> change(std::string_view code, const Change& change);
+  // Removes a link that has been expired since then, and keeps its code from being taken. Refused if it has not.
+  Task<Result> retire(std::string_view code, std::int64_t since);
+  // Frees the code of a link that has been retired.
+  Task<Result> free_code(std::string_view code);
   // Refused if the link has no visit left.
   Task<Result> use_visit(std::shared_ptr<const Link> link, bool take);
 
@@ -61,6 +68,10 @@ class Store {
   };
 
   Task<RedisResult> get(std::string_view code);
+  // Its outcome is unknown unless the write is safe.
+  Task<RedisResult> write(const RedisScript& script, const RedisWords& keys, const RedisWords& arguments,
+                          bool adds_data);
+  RedisWords keys_to_change(std::string_view code) const;
   Task<std::vector<Result>> insert_all(const std::vector<Insertion>& insertions);
   void remember(NearCache::Ticket ticket, std::string_view code, const Found& found, Duration lifetime);
 

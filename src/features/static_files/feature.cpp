@@ -16,6 +16,7 @@ class StaticFiles final : public Feature {
     registry.directive({"alias", {"location"}});
     registry.directive({"index", any_http_level, 1, DirectiveRule::many, true});
     registry.directive({"try_files", {"server", "location"}, 2, DirectiveRule::many});
+    registry.setting("log_not_found");
     registry.variable("document_root", {[this](Exchange& exchange) { return root_of(exchange).folder(exchange); }});
     registry.variable("request_filename", {[this](Exchange& exchange) {
                         return exchange.arena.keep(

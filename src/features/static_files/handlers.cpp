@@ -4,7 +4,11 @@ namespace sluice::features::static_files {
 namespace {
 
 Verdict refuse(const OpenFile& file, Exchange& exchange) {
-  if (file.error == 0 || file.is_missing()) return exchange.fail(errors::not_found);
+  if (file.error == 0 || file.is_missing()) {
+    const Argument* logs = exchange.block().inherited_value("log_not_found");
+    if (logs && equals_ignoring_case(logs->text(), "on")) exchange.log(Level::error, "the file was not found");
+    return exchange.fail(errors::not_found);
+  }
   const std::string cause = file.error == ELOOP ? R"(it is reached through a link; see "disable_symlinks")"
                                                 : std::generic_category().message(file.error);
   exchange.log(Level::error, "cannot open the file: " + cause);

@@ -1,8 +1,8 @@
-#include "features/mysql/placeholders.hpp"
-
 #include <random>
 
 #include <gtest/gtest.h>
+
+#include "features/mysql/sql.hpp"
 
 namespace sluice::features::mysql {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "sluice/loop.hpp"
 
-namespace sluice::redis {
+namespace sluice::features::cache {
 
 // Lets so many tasks through at a time, in the order of their coming.
 class Turnstile {
@@ -34,4 +34,4 @@ class Turnstile {
   std::list<Pass*> queue_;
 };
 
-}  // namespace sluice::redis
+}  // namespace sluice::features::cache

@@ -1,6 +1,6 @@
-#include "redis/turnstile.hpp"
+#include "features/cache/turnstile.hpp"
 
-namespace sluice::redis {
+namespace sluice::features::cache {
 
 Turnstile::Pass::Pass(Turnstile& turnstile, Duration timeout)
     : turnstile_(turnstile),
@@ -29,4 +29,4 @@ Turnstile::Pass::~Pass() {
   }
 }
 
-}  // namespace sluice::redis
+}  // namespace sluice::features::cache

@@ -1,0 +1,41 @@
+#include "features/cache/keys.hpp"
+
+#include "sluice/credentials.hpp"
+#include "sluice/crypto.hpp"
+#include "sluice/text.hpp"
+
+namespace sluice::features::cache {
+namespace {
+
+constexpr std::size_t partitions_on_cluster = 16;
+
+}  // namespace
+
+std::string digest_name(std::string_view key) { return std::string{digest_mark} + to_hex(sha256(key)); }
+
+bool needs_digest(std::string_view key) { return key.starts_with(digest_mark) || query_has_credential(key); }
+
+Keys::Keys(const Redis& redis)
+    : prefix_(redis.prefix() + "cache:2:"),
+      partitions_(redis.shard_of("a") == redis.shard_of("b") ? 1 : partitions_on_cluster) {}
+
+std::size_t Keys::partition_of(std::string_view name) const { return partitions_ == 1 ? 0 : crc32(name) % partitions_; }
+
+std::string Keys::start_of(std::size_t partition) const {
+  return prefix_ + "{pages-" + std::to_string(partition) + "}:";
+}
+
+std::string Keys::start_of_entries(std::size_t partition, std::string_view start) const {
+  return start_of(partition).append("e:").append(start);
+}
+
+std::string Keys::entry(std::string_view name) const { return start_of_entries(partition_of(name), name); }
+
+RedisWords Keys::for_script(std::string_view name) const { return for_script(partition_of(name), entry(name)); }
+
+RedisWords Keys::for_script(std::size_t partition, std::string_view entry) const {
+  const std::string start = start_of(partition);
+  return {entry, start + "used", start + "sizes"};
+}
+
+}  // namespace sluice::features::cache

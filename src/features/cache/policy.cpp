@@ -1,0 +1,117 @@
+#include "features/cache/policy.hpp"
+
+#include "sluice/exchange.hpp"
+
+namespace sluice::features::cache {
+namespace {
+
+constexpr Duration usual_local_ttl{10'000};
+
+Lifetimes read_lifetimes(const Options& options) {
+  const auto time = [&options](std::string_view name, Duration otherwise) {
+    return options.has(name) ? options.find(name)->duration() : otherwise;
+  };
+  const Argument& ttl = options.required("ttl");
+  if (ttl.duration() == Duration{0}) ttl.fail_expecting("a time of at least 1ms");
+  return {ttl.duration(), time("negative_ttl", {}), time("stale", {}), time("local_ttl", usual_local_ttl)};
+}
+
+// All those of the nearest block that has any.
+Directives inherited_list(std::string_view name, RouteBuilder& route) {
+  const Directive* nearest = route.block().inherited(name);
+  if (!nearest) return {};
+  route.uses_all(*nearest->parent, name);
+  return nearest->parent->all(name);
+}
+
+std::vector<Template> read_conditions(std::string_view name, Sources missing, RouteBuilder& route) {
+  std::vector<Template> conditions;
+  for (const Directive* directive : inherited_list(name, route)) {
+    route.uses(*directive);
+    for (const Argument& word : directive->args) {
+      route.loader().require_values(conditions.emplace_back(route.loader().compile(word)), missing, *directive);
+    }
+  }
+  return conditions;
+}
+
+}  // namespace
+
+Policy::Policy(const Directive& directive, RouteBuilder& route)
+    : Policy(
+          directive,
+          Options{directive,
+                  0,
+                  {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=", "authorized"}},
+          route) {}
+
+Policy::Policy(const Directive& directive, const Options& options, RouteBuilder& route)
+    : key_(route.loader().compile_exact(options.required("key"))),
+      key_is_secret_((key_.sources() & source::credential) || !options.required("key").expansions().empty()),
+      lifetimes_(read_lifetimes(options)),
+      audience_(key_, options, *route.loader().compile(Argument{directive, {}, "$host"}).sole_variable()),
+      is_inherited_(directive.parent != &route.block()),
+      bypass_(read_conditions("proxy_cache_bypass", source::reply, route)),
+      no_cache_(read_conditions("proxy_no_cache", 0, route)),
+      added_to_reply_(read_fields("add_header", route)) {
+  if (const Argument* name = options.find("redis")) redis_name_ = *name;
+  std::erase_if(added_to_reply_, [](const SetField& field) {
+    return !equals_ignoring_case(field.name, "Cache-Control") && !equals_ignoring_case(field.name, "Vary");
+  });
+  if (!route.block().find("proxy_pass")) return;
+  for (const Directive* ignored : inherited_list("proxy_ignore_headers", route)) {
+    for (const Argument& name : ignored->args) ignored_fields_.push_back(name.text());
+  }
+  set_in_request_ = read_fields("proxy_set_header", route);
+  // Such as $proxy_host, which has no value before the request is forwarded.
+  std::erase_if(set_in_request_, [](const SetField& field) { return (field.value.sources() & source::reply) != 0; });
+}
+
+std::vector<Policy::SetField> Policy::read_fields(std::string_view directive_name, RouteBuilder& route) {
+  std::vector<SetField> fields;
+  for (const Directive* directive : inherited_list(directive_name, route)) {
+    fields.push_back({(*directive)[0].text(), route.loader().compile((*directive)[1])});
+  }
+  return fields;
+}
+
+bool Policy::any_is_set(const std::vector<Template>& conditions, Exchange& exchange) {
+  return std::ranges::any_of(conditions, [&exchange](const Template& condition) {
+    const std::string_view value = condition.render(exchange);
+    return !value.empty() && value != "0";
+  });
+}
+
+std::optional<Terms> Policy::terms_for(int status, const Headers& own, const Headers& earlier,
+                                       Exchange& exchange) const {
+  Headers heeded = own;
+  for (const Field& field : exchange.hidden_fields) heeded.add(field.name, field.value);
+  for (const std::string& name : ignored_fields_) heeded.remove(name);
+  // What the gateway itself tells the client can keep a reply out, or split it, but never prolong or share it.
+  Headers added = earlier;
+  for (const SetField& field : added_to_reply_) added.add(field.name, field.value.render(exchange));
+  if (is_private(added)) return std::nullopt;
+  for_each_item(added, "Vary", [&heeded](std::string_view name) { heeded.add("Vary", name); });
+  return cache::terms_for(status, heeded, lifetimes_);
+}
+
+std::string Policy::variant_of(std::string_view vary, Exchange& exchange) const {
+  if (vary.empty()) return {};
+  if (set_in_request_.empty()) return cache::variant_of(exchange.request.headers, vary);
+  Headers sent = exchange.request.headers;
+  for (const SetField& field : set_in_request_) sent.remove(field.name);
+  for (const SetField& field : set_in_request_) sent.add(field.name, field.value.render(exchange));
+  return cache::variant_of(sent, vary);
+}
+
+std::string Policy::public_start(Exchange& exchange) const {
+  std::string start;
+  if (key_is_secret_ && !(key_.sources() & source::credential)) return start;
+  for (const Template::Part& part : key_.parts()) {
+    if (part.variable && (part.variable->sources & source::credential)) break;
+    start += part.variable ? part.variable->read(exchange).value_or("") : part.literal;
+  }
+  return start.substr(0, start.find_first_of("?="));
+}
+
+}  // namespace sluice::features::cache

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "sluice/redis.hpp"
+
+namespace sluice::features::cache {
+
+const RedisScript& lock_script();
+const RedisScript& store_script();
+const RedisScript& drop_script();
+
+}  // namespace sluice::features::cache

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "sluice/arena.hpp"
+#include "sluice/message.hpp"
+#include "sluice/template.hpp"
+
+namespace sluice {
+
+// Parts of a request as a backend reads them. Backends disagree on which of two values counts, so each of these throws
+// BadInput for a name that is repeated with another value.
+
+// Of a query or a form, decoded.
+std::optional<std::string> sole_argument(std::string_view query, std::string_view name);
+Value sole_cookie(const Headers& headers, std::string_view name);
+// `name` is spelled as in $http_NAME. The values of a field that is defined as a list are joined.
+Value sole_field(const Headers& headers, std::string_view name, Arena& arena);
+
+[[noreturn]] void refuse_repeat(std::string_view kind, std::string_view name);
+
+}  // namespace sluice

@@ -1,0 +1,26 @@
+#include "redis/deployment.hpp"
+
+namespace sluice::redis {
+namespace {
+
+constexpr Metric calls_metric{"sluice_redis_calls_total", "redis_calls", "Commands and scripts asked of Redis."};
+constexpr Metric failures_metric{"sluice_redis_failures_total", "redis_failures",
+                                 "Calls to Redis that got an error or no reply."};
+constexpr Metric times_metric{"sluice_redis_duration_seconds", "", "Time that calls which were sent to Redis took."};
+
+}  // namespace
+
+Deployment::Deployment(Settings given, Metrics& metrics, std::shared_ptr<DiskSync> sync)
+    : settings(std::move(given)),
+      disk(std::move(sync)),
+      calls(metrics.series(calls_metric, {{"redis", settings.name}})),
+      failures(metrics.series(failures_metric, {{"redis", settings.name}})),
+      times(metrics.histogram(times_metric, {{"redis", settings.name}})) {}
+
+void Deployment::note_full() const { alerts.raise(Level::error, "is full, and refuses to store more"); }
+
+void Deployment::note_failing_disk() const {
+  alerts.raise(Level::error, "cannot write to its disk, and refuses to store more");
+}
+
+}  // namespace sluice::redis
