@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from . import BenchError, report
+from . import BenchError, instructions, report
 from .machine import LAYOUTS
 from .rounds import MAX_SECONDS, compare, hold
 from .scenarios import SCENARIOS
@@ -22,6 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--layout", choices=LAYOUTS, help="Redis on the gateway's core, or on the other (default: both)")
     add("--json", type=Path, metavar="FILE", help="also write every round's figures to FILE")
     add("--hold", type=int, metavar="SECONDS", help="print Sluice's pid and keep it under one scenario's load")
+    add("--instructions", action="store_true", help="count the instructions of Sluice and Redis, with no peer")
     add("--sluice", type=Path, metavar="FILE", default=Path(__file__).parent.parent / "build" / "sluice",
         help="measure this binary in place of the one built here")
     options = parser.parse_intermixed_args()
@@ -49,6 +50,12 @@ def run(options: argparse.Namespace) -> int:
         hold(scenarios[0], layouts[0], sluice, options.hold)
         return 0
 
+    if options.instructions:
+        print("| Scenario | Sluice | Redis |\n| --- | --- | --- |")
+        for scenario in scenarios:
+            gateway, redis = instructions.count(scenario, layouts[-1], sluice, options.seconds)
+            print(f"| {scenario.name} | {gateway:,.0f} | {redis:,.0f} |", flush=True)
+        return 0
     results, status = [], 0
     for scenario in scenarios:
         for layout in layouts if scenario.uses_redis else layouts[:1]:

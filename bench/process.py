@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import BenchError
 
-START_SECONDS = 10
+START_SECONDS = 30
 STOP_SECONDS = 5
 
 
@@ -79,6 +79,7 @@ class Process:
         members = []
         for entry in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                if os.getpgid(int(entry.name)) == self.pid:
+                # By session, since Sluice gives its private Redis a process group of its own.
+                if os.getsid(int(entry.name)) == self.pid:
                     members.append(entry)
         return members

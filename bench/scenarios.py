@@ -34,6 +34,7 @@ class Scenario:
     links: str = ""  # what Redis must count: "clicks" or "created"
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
+    store: str = ""  # "replica" gives Redis one, and "private" has Sluice use its own server
     runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
     for_peer: "Scenario | None" = None  # where the peer does a smaller job
 
@@ -73,6 +74,11 @@ SCENARIOS = {scenario.name: scenario for scenario in (
 
 for name in ("limit", "redirect", "create", "claim", "cached"):
     SCENARIOS[f"peer-{name}"] = replace(SCENARIOS[name], name=f"peer-{name}", target=1.0, runs_peer_lua=True)
+
+# What safety costs. The peer does not wait for its writes, so these have no target.
+for store in ("replica", "private"):
+    SCENARIOS[f"claim-{store}"] = replace(SCENARIOS["claim"], name=f"claim-{store}", target=0.0, store=store,
+                                          for_peer=SCENARIOS["claim"])
 
 # References: a loop that does nothing, and a limit that no other gateway shares.
 for name in ("limit", "redirect", "cached"):

@@ -25,12 +25,12 @@ class Servers:
     redis: Process
     port: int
     tls_port: int
-    redis_port: int
+    redis_address: tuple[str, str]  # as redis-cli takes it
     folder: Path
     runs_peer_lua: bool
 
     def ask_redis(self, *words: str) -> list[str]:
-        command = ["redis-cli", "-p", str(self.redis_port), "--raw", *words]
+        command = ["redis-cli", *self.redis_address, "--raw", *words]
         return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.split()
 
 
@@ -49,12 +49,16 @@ def _make_certificate(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def start(side: str, sluice: Path, cores: Cores, scenario: Scenario) -> Iterator[Servers]:
+def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
+          wrapper: tuple[str, ...] = ()) -> Iterator[Servers]:
+    """`wrapper` is a command, such as a profiler, under which the gateway and Redis run."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
-        port, tls_port, redis_port, backend_port = free_ports(4)
+        port, tls_port, redis_port, backend_port, replica_port = free_ports(5)
+        is_private = scenario.store == "private"
         _write_configs(folder, DIR=folder, PORT=port, TLS=tls_port, REDIS=redis_port, BACKEND=backend_port,
-                       TOKEN=ADMIN_TOKEN, USER="user root;" if os.geteuid() == 0 else "")
+                       TOKEN=ADMIN_TOKEN, STORE="private" if is_private else "main",
+                       USER="user root;" if os.geteuid() == 0 else "")
         _make_certificate(folder)
 
         def serve(name: str, command: list[str], core: int, on_port: int) -> Process:
@@ -71,7 +75,12 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario) -> Iterator
             "bare loop": [str(BARE_LOOP), str(port)],
             "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
         }
-        redis = serve("Redis", ["redis-server", "./redis.conf"], cores.redis, redis_port)
+        redis = serve("Redis", [*wrapper, "redis-server", "./redis.conf"], cores.redis, redis_port)
+        if scenario.store == "replica":
+            serve("replica", ["redis-server", "./redis.conf", "--port", str(replica_port),
+                              "--replicaof", "127.0.0.1", str(redis_port)], cores.load, replica_port)
+            subprocess.run(["redis-cli", "-p", str(redis_port), "WAIT", "1", "20000"], check=True, capture_output=True)
         serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
-        yield Servers(serve(side, gateways[side], cores.gateway, port), redis, port, tls_port, redis_port, folder,
-                      side == "OpenResty" or scenario.runs_peer_lua)
+        gateway = serve(side, [*wrapper, *gateways[side]], cores.gateway, port)
+        address = ("-s", str(folder / "data" / "redis.sock")) if is_private else ("-p", str(redis_port))
+        yield Servers(gateway, redis, port, tls_port, address, folder, side == "OpenResty" or scenario.runs_peer_lua)

@@ -13,7 +13,7 @@ install(
   include(\"${CMAKE_CURRENT_SOURCE_DIR}/install.cmake\")")
 install(TARGETS sluice)
 install(FILES sluice.sysusers DESTINATION lib/sysusers.d RENAME sluice.conf)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/config/examples TYPE DOC)
 
 set(CPACK_GENERATOR DEB)

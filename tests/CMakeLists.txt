@@ -19,7 +19,9 @@ target_link_libraries(unit_tests PRIVATE sanitized)
 
 file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp support/*.cpp)
 add_test_binary(integration_tests ${integration_sources})
-add_dependencies(integration_tests sluice)
+add_library(faulty_disk MODULE preload/faulty_disk.cpp)
+add_dependencies(integration_tests sluice faulty_disk)
 target_link_libraries(integration_tests PRIVATE OpenSSL::SSL)
 target_compile_definitions(integration_tests PRIVATE SLUICE_BINARY="${PROJECT_BINARY_DIR}/sluice"
-                                                     SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}")
+                                                     SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}"
+                                                     FAULTY_DISK_LIBRARY="$<TARGET_FILE:faulty_disk>")

@@ -33,6 +33,9 @@ class Loader {
   virtual std::size_t workers() const = 0;
   virtual void warn(const Directive& directive, std::string_view message) = 0;
 
+  // Of all the variables in its `name=value` words.
+  Sources sources_in(const Directive& directive);
+
   std::filesystem::path path(const Argument& argument) const { return prefix() / argument.text(); }
   // A file to be read, such as a certificate: in the prefix, or else beside the main file, where nginx looks.
   virtual std::filesystem::path input_path(const Argument& argument) const = 0;

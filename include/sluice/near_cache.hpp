@@ -25,6 +25,8 @@ class NearCache {
   virtual const std::any* find_last_known(std::string_view key) = 0;
   // The same, for what every worker of the process must know when Redis has failed. It takes a lock.
   virtual void keep_for_outage(std::string_view key, std::any value, std::size_t bytes) = 0;
+  // For what this process has just invalidated, so that the announcement does not undo it when it comes back.
+  virtual void keep_change_for_outage(std::string_view key, std::any value, std::size_t bytes) = 0;
   virtual std::any find_for_outage(std::string_view key) = 0;
 
   virtual Ticket ticket() const = 0;

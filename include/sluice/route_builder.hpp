@@ -23,6 +23,11 @@ enum class AccessStage {
   after_scripts,
 };
 
+// For a check that reads these sources, and otherwise belongs after authentication.
+constexpr AccessStage stage_for(Sources sources) {
+  return sources & source::script ? AccessStage::after_scripts : AccessStage::identified;
+}
+
 // A feature with this base authenticates requests.
 class Authenticator {
  public:

@@ -27,6 +27,14 @@ std::optional<Regex> Loader::marked_regex(const Argument& word) {
   return regex(word.slice(ignores_case ? 2 : 1), ignores_case);
 }
 
+Sources Loader::sources_in(const Directive& directive) {
+  Sources all = 0;
+  for (const Argument& word : directive.args) {
+    if (word.text().find('=') != std::string::npos) all |= compile(word).sources();
+  }
+  return all;
+}
+
 std::string Loader::read_file(const Argument& argument, std::size_t most_bytes) const {
   try {
     return read_text_file(input_path(argument), most_bytes);

@@ -22,7 +22,7 @@ ClusterClient::Node::Node(ClusterClient& client, const Address& address)
           client.loop(), client.deployment(),
           [this, &settings = client.settings()] { return open_connection(dialer, settings, settings.login); },
           "node " + address.shown + " of " + client.deployment().subject(),
-          [&client] { return client.ask_standing(); }) {}
+          [&client](std::int64_t /*live_replicas*/) { return client.ask_standing(); }) {}
 
 ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment)
     : Client(loop, deployment), owners_(slot_count) {

@@ -23,4 +23,8 @@ void Deployment::note_failing_disk() const {
   alerts.raise(Level::error, "cannot write to its disk, and refuses to store more");
 }
 
+void Deployment::note_too_few_replicas() const {
+  alerts.raise(Level::error, "has too few replicas that answer, so wins and links are not acknowledged");
+}
+
 }  // namespace sluice::redis

@@ -18,6 +18,7 @@ struct Deployment {
   std::string subject() const { return "redis \"" + settings.name + '"'; }
   void note_full() const;
   void note_failing_disk() const;
+  void note_too_few_replicas() const;
 
   const Settings settings;
   const std::shared_ptr<DiskSync> disk;  // only for the private server

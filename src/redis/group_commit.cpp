@@ -65,13 +65,11 @@ Task<> GroupCommit::await_replicas(std::vector<Waiter> group) {
     const bool is_safe = applies && reached >= replicas_for(waiter);
     const Duration patience =
         reached < waiter.least_replicas ? settings.timeout : settings.replica_timeout + time_to_notice;
-    if (applies && !is_safe && Clock::now() - waiter.since < patience) {
+    if (applies && !is_safe && monitor_.is_trusted() && Clock::now() - waiter.since < patience) {
       waiting_.push_back(std::move(waiter));
       continue;
     }
-    if (!is_safe && answer.outcome() == RedisResult::Outcome::replied) {
-      deployment_.alerts.raise(Level::error, "has too few replicas that answer, so writes are not acknowledged");
-    }
+    if (!is_safe && answer.outcome() == RedisResult::Outcome::replied) deployment_.note_too_few_replicas();
     waiter.completion.complete(is_safe);
   }
 }

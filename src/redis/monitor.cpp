@@ -77,15 +77,19 @@ Task<> Monitor::count_replicas() {
     replicas_ = info_.replicas;
     last_saw_them_all_ = Clock::now();
   }
-  const bool is_overdue = info_.replicas < replicas_ && Clock::now() - last_saw_them_all_ >= timeout;
+  const auto absence = Clock::now() - last_saw_them_all_;
+  const bool is_overdue = info_.replicas < replicas_ && absence >= timeout;
+  is_short_ = is_short_ && is_overdue;
   if (is_trusted_ && !is_overdue) co_return;
   Standing standing = Standing::confirmed;
-  if (ask_standing_ && timeout > Duration{0}) standing = co_await ask_standing_();
+  if (ask_standing_ && timeout > Duration{0}) standing = co_await ask_standing_(info_.replicas);
   is_trusted_ = is_trusted_ || standing != Standing::denied;
-  if (!is_overdue || standing != Standing::confirmed) co_return;
-  if (deployment_.holds_records)
-    deployment_.alerts.raise(Level::warn, "has lost a replica, which is no longer awaited");
-  replicas_ = info_.replicas;
+  if (!is_overdue) co_return;
+  is_short_ = standing != Standing::confirmed && (standing != Standing::has_stray_replica || absence < 10 * timeout);
+  if (!is_short_) replicas_ = info_.replicas;
+  if (!deployment_.holds_records) co_return;
+  if (is_short_) deployment_.note_too_few_replicas();
+  if (!is_short_) deployment_.alerts.raise(Level::warn, "has lost a replica, which is no longer awaited");
 }
 
 void Monitor::raise_alerts() const {

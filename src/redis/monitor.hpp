@@ -10,13 +10,19 @@
 namespace sluice::redis {
 
 // What others say of a server's being the primary.
-enum class Standing { confirmed, unconfirmed, denied };
-using AskStanding = std::function<Task<Standing>()>;
+enum class Standing {
+  confirmed,
+  has_stray_replica,  // confirmed, but a replica that it no longer feeds is running and could be promoted
+  unconfirmed,
+  denied,
+};
+using AskStanding = std::function<Task<Standing>(std::int64_t live_replicas)>;
 
 // Asks one server about itself every second, raises alerts, and says how many replicas a write must reach.
 //
 // A replica that has gone may have been promoted. So the number falls only after `replica_timeout`, and only when the
-// sentinels, or the rest of the cluster, confirm that this server is still the primary.
+// sentinels, or the rest of the cluster, confirm that this server is still the primary. It takes ten times as long
+// if they could still promote that replica.
 class Monitor {
  public:
   Monitor(Loop& loop, const Deployment& deployment, Link& link, Open open, AskStanding ask_standing);
@@ -28,8 +34,8 @@ class Monitor {
 
   const ServerInfo& info() const { return info_; }
   std::int64_t replicas_to_await() const { return replicas_; }
-  // False if a failover was under way when the server was first seen, and is not known to be over.
-  bool is_trusted() const { return is_trusted_; }
+  // False while a write could not be made safe soon: a failover is under way, or a replica is overdue.
+  bool is_trusted() const { return is_trusted_ && !is_short_; }
   // Changes when another server, or the same one in another role, answers.
   std::uint64_t epoch() const { return epoch_; }
 
@@ -52,6 +58,7 @@ class Monitor {
   std::int64_t replicas_ = 0;
   Instant last_saw_them_all_;
   bool is_trusted_ = false;
+  bool is_short_ = false;
   std::vector<Completion<bool>> waiters_;
   Deferred wake_waiters_;
   Timer next_probe_;

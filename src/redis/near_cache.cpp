@@ -43,7 +43,7 @@ struct Channel {
     const auto [first, last] = caches.equal_range(take_until(message, ' '));
     for (auto cache = first; cache != last; ++cache) {
       carry_out(message, *cache->second.entries);
-      cache->second.group->forget_for_outage(message);
+      cache->second.group->forget_for_outage(message, Clock::now());
     }
   }
 
@@ -83,7 +83,12 @@ class SubscribedCache final : public NearCache {
   }
 
   void keep_for_outage(std::string_view key, std::any value, std::size_t bytes) override {
-    group_->keep_for_outage(key, std::move(value), bytes);
+    group_->keep_for_outage(key, {std::move(value)}, bytes);
+  }
+
+  void keep_change_for_outage(std::string_view key, std::any value, std::size_t bytes) override {
+    constexpr Duration time_to_come_back{1000};
+    group_->keep_for_outage(key, {std::move(value), Clock::now() + time_to_come_back}, bytes);
   }
 
   std::any find_for_outage(std::string_view key) override { return group_->find_for_outage(key); }

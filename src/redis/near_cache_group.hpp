@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "sluice/loop.hpp"
 #include "sluice/lru_cache.hpp"
 
 namespace sluice::redis {
@@ -20,22 +21,27 @@ class NearCacheGroup {
     std::vector<std::string> mail;
   };
 
+  struct Kept {
+    std::any value;
+    Instant ignores_announcements_until;
+  };
+
   void join(Inbox& inbox);
   void leave(Inbox& inbox);
   // Carries an invalidation to every worker, without waiting for them or for Redis.
   void post(const std::string& invalidation);
   std::vector<std::string> collect(Inbox& inbox);
 
-  void keep_for_outage(std::string_view key, std::any value, std::size_t bytes);
+  void keep_for_outage(std::string_view key, Kept kept, std::size_t bytes);
   std::any find_for_outage(std::string_view key);
-  void forget_for_outage(std::string_view invalidation);
+  void forget_for_outage(std::string_view invalidation, Instant announced);
 
  private:
-  static constexpr std::size_t most_bytes_for_outage = 16 * 1024 * 1024;
+  static constexpr std::size_t most_bytes_for_outage = 3 * 1024 * 1024;
 
   std::mutex mutex_;
   std::set<Inbox*> inboxes_;
-  LruCache<std::any> for_outage_{most_bytes_for_outage};
+  LruCache<Kept> for_outage_{most_bytes_for_outage};
 };
 
 }  // namespace sluice::redis

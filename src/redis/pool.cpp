@@ -35,13 +35,16 @@ Task<RedisResult> Pool::call(const RedisWords& command, Durability* durability, 
 Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& durability, bool asking) {
   using Outcome = RedisResult::Outcome;
   const Settings& settings = deployment_.settings;
-  if (!monitor_.is_current() || !monitor_.is_trusted()) co_await monitor_.refresh();
+  if (!monitor_.is_current()) co_await monitor_.refresh();
   if (!monitor_.is_current()) co_return RedisResult{Outcome::not_sent, "it has not said what replicas it has"};
-  if (!monitor_.is_trusted()) co_return RedisResult{Outcome::not_sent, "a failover is under way"};
+  if (!monitor_.is_trusted())
+    co_return RedisResult{Outcome::not_sent, "a failover is under way, or a replica is missing"};
   if (durability.adds_data && monitor_.info().may_evict_anything() && !settings.allows_eviction) {
     co_return RedisResult{Outcome::not_sent, std::string{may_evict_failure}};
   }
-  if (!deployment_.disk && monitor_.replicas_to_await() == 0) {
+  const bool must_wait = deployment_.disk || monitor_.replicas_to_await() > 0;
+  // Where there have been replicas, a sale may ask for one that is about to come back.
+  if (!must_wait && !durable_) {
     RedisResult result = co_await call(command, nullptr, asking);
     durability.is_met = !result.ok() || durability.least_replicas(result.value()).value_or(0) == 0;
     co_return result;
@@ -51,7 +54,7 @@ Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& dura
   if (std::exchange(durable_->epoch, epoch) != epoch) durable_->link.reconnect();
   RedisResult result = co_await durable_->link.call(command, asking);
   const std::optional<std::int64_t> least = result.ok() ? durability.least_replicas(result.value()) : std::nullopt;
-  if (least) durability.is_met = co_await durable_->commit.wait(epoch, *least);
+  if (least && (must_wait || *least > 0)) durability.is_met = co_await durable_->commit.wait(epoch, *least);
   co_return result;
 }
 

@@ -1,6 +1,7 @@
 #include "redis/sentinels.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "sluice/text.hpp"
 
@@ -15,12 +16,31 @@ std::optional<HostPort> address_in(const RedisResult& answer) {
   return HostPort{std::string{answer.value()[0].text()}, *port};
 }
 
-// A failover goes on until every replica follows the new primary, which can be used from its promotion on.
-bool is_failing_over(RedisValue fields) {
+std::string_view field_of(RedisValue fields, std::string_view name) {
   for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
-    if (fields[i].text() == "failover-state") return fields[i + 1].text() != "reconf_slaves";
+    if (fields[i].text() == name) return fields[i + 1].text();
   }
-  return false;
+  return "";
+}
+
+// A failover goes on until every replica follows the new primary, which can be used from its promotion on.
+bool is_failing_over(RedisValue primary) {
+  const std::string_view state = field_of(primary, "failover-state");
+  return !state.empty() && state != "reconf_slaves";
+}
+
+// By the tests with which a sentinel picks the next primary.
+std::int64_t count_promotable(RedisValue replicas) {
+  constexpr std::int64_t longest_silence_ms = 5000;
+  std::int64_t count = 0;
+  for (std::size_t i = 0; i < replicas.size(); ++i) {
+    const auto number = [&](std::string_view name) { return parse_integer(field_of(replicas[i], name)).value_or(0); };
+    const bool is_running =
+        field_of(replicas[i], "flags") == "slave" && number("last-ok-ping-reply") <= longest_silence_ms;
+    const bool is_recent = number("master-link-down-time") <= 10 * number("down-after-milliseconds");
+    if (is_running && is_recent && number("slave-priority") != 0) ++count;
+  }
+  return count;
 }
 
 }  // namespace
@@ -76,24 +96,32 @@ Task<Opened> Sentinels::open_primary() {
   co_return Opened{.failure = std::move(failure)};
 }
 
-Task<Standing> Sentinels::ask_standing() {
+Task<Standing> Sentinels::ask_standing(std::int64_t live_replicas) {
   const RedisWords about_primary{"SENTINEL", "master", settings_.master};
-  std::vector<std::pair<Task<RedisResult>, Task<RedisResult>>> calls;
+  const RedisWords about_replicas{"SENTINEL", "replicas", settings_.master};
+  std::vector<std::array<Task<RedisResult>, 3>> calls;
   calls.reserve(sentinels_.size());
-  for (Sentinel& sentinel : sentinels_)
-    calls.emplace_back(sentinel.link.call(question_), sentinel.link.call(about_primary));
+  for (Sentinel& sentinel : sentinels_) {
+    calls.push_back(
+        {sentinel.link.call(question_), sentinel.link.call(about_primary), sentinel.link.call(about_replicas)});
+  }
   std::size_t agreeing = 0;
-  for (const auto& both : calls) {
-    const RedisResult address = co_await both.first;
-    const RedisResult about = co_await both.second;
+  std::int64_t promotable = 0;
+  for (const auto& to_one : calls) {
+    const RedisResult address = co_await to_one[0];
+    const RedisResult primary = co_await to_one[1];
+    const RedisResult replicas = co_await to_one[2];
     const std::optional<HostPort> named = address_in(address);
     if (!named) continue;
-    if (is_failing_over(about.value())) co_return Standing::denied;
+    if (is_failing_over(primary.value())) co_return Standing::denied;
     // Just after a move, some still name the primary that has been left.
     if (named != primary_ && named != former_primary_) co_return Standing::denied;
-    if (named == primary_) ++agreeing;
+    if (named != primary_) continue;
+    ++agreeing;
+    promotable = std::max(promotable, count_promotable(replicas.value()));
   }
-  co_return 2 * agreeing > sentinels_.size() ? Standing::confirmed : Standing::unconfirmed;
+  if (2 * agreeing <= sentinels_.size()) co_return Standing::unconfirmed;
+  co_return promotable > live_replicas ? Standing::has_stray_replica : Standing::confirmed;
 }
 
 Task<> Sentinels::watch() {

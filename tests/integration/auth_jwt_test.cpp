@@ -25,7 +25,7 @@ TEST(Jwt, EachAlgorithmIsVerifiedWithItsOwnKey) {
   const std::vector<Signer> signers{Signer{"HS256", "h"}, Signer{"RS256", "r"}, Signer{"ES256"}};
   Gateway gateway{from_file, guarded,
                   with_keys(fmt::format("\xEF\xBB\xBF{{\"keys\":[\r\n{},{},{},{}]}}\r\n",
-                                        R"({"kty":"OKP","crv":"Ed25519","x":"AA"})", signers[0].jwk(), signers[1].jwk(),
+                                        R"({"kty":"OKP","crv":"X25519","x":"AA"})", signers[0].jwk(), signers[1].jwk(),
                                         signers[2].jwk()))};
   for (const Signer& signer : signers) {
     const std::string token = signer.sign(claims());
@@ -103,7 +103,7 @@ TEST(Jwt, TimesIssuerAndAudienceMustHold) {
       {"/lenient", claims(soon), "ann"},
       {"/picky", claims(R"(,"iss":"https://id","aud":"app")"), "ann"},
       {"/picky", claims(R"(,"iss":"https://id","aud":["mail","shop"])"), "ann"},
-      {"/", claims(R"(,"iss":"https://id","aud":"mail,shop")"), "ann"},
+      {"/", claims(R"(,"iss":"https://id","aud":"mail,shop")"), "auth_jwt_audience"},
       {"/picky", claims(R"(,"iss":"https://id","aud":"mail,shop")"), "another audience"},
       {"/picky", claims(R"(,"iss":"https://id")"), "another audience"},
       {"/picky", claims(R"(,"iss":"https://id2","aud":"shop")"), "another issuer"}};
@@ -216,7 +216,7 @@ TEST(JwtKeyUrl, TheLastGoodKeysOutliveAFailureAndAWithdrawnOneDoesNot) {
   keys.publish(200, "<html>maintenance</html>");
   ASSERT_TRUE(keys.backend.receives(keys.backend.requests().size() + 3));
   EXPECT_EQ(present(gateway, token).status, 200);
-  keys.publish(200, R"({"keys":[]})");
+  keys.publish(200, Signer{"ES256", "2"}.jwks());
   EXPECT_TRUE(eventually([&] { return present(gateway, token).status == 401; }));
   EXPECT_EQ(occurrences(gateway.error_log(), "cannot get the keys"), 2U);
 }

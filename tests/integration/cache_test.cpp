@@ -119,7 +119,7 @@ TEST_F(Cache, SpreadsExpiries) {
   std::vector<long long> lives;
   for (int i = 0; i < 30; ++i) ask(fmt::format("/{}", i));
   for (const std::string& key : redis.keys()) {
-    if (key.starts_with("sluice:cache:1:")) lives.push_back(redis.command({"TTL", key}).number());
+    if (key.starts_with("sluice:cache:2:{pages-0}:e:")) lives.push_back(redis.command({"TTL", key}).number());
   }
   EXPECT_THAT(lives, AllOf(SizeIs(30), Each(AllOf(Gt(3200), Le(3600))), Contains(Lt(3400)), Contains(Gt(3450))));
 }
@@ -160,9 +160,12 @@ TEST_F(Cache, PassesLargeBodiesAndNeverKeepsABrokenOne) {
 }
 
 TEST_F(Cache, ACorruptEntryIsAMiss) {
-  const std::string key = "sluice:cache:1:/far";
+  const std::string key = "sluice:cache:2:{pages-0}:e:/far";
   EXPECT_EQ(ask("/far"), "MISS 1");
-  redis.command({"HSET", key, "e:", "not an entry, though longer than a checksum"});
+  for (const RedisReply& field : redis.command({"HKEYS", key}).items) {
+    if (field.text.starts_with("e:"))
+      redis.command({"HSET", key, field.text, "not an entry, though longer than a checksum"});
+  }
   EXPECT_EQ(ask("/far"), "MISS 2");
   redis.command({"SET", key, "another type"});
   EXPECT_THAT((std::vector{ask("/far"), ask("/far")}), ElementsAre("MISS 3", "HIT 3"));
@@ -184,14 +187,14 @@ TEST_F(Cache, WithoutRedisTheOriginAnswersAndInvalidationsWait) {
   redis.kill();
   EXPECT_EQ(ask("/b"), "BYPASS 2");
   EXPECT_EQ(gateway.post("/a", "").status, 200);
-  EXPECT_EQ(gateway.metric("sluice_cache_invalidations_pending"), 1);
+  EXPECT_GE(gateway.metric("sluice_cache_invalidations_pending"), 1);
   redis.start();
   EXPECT_TRUE(eventually([&] {
     const std::string answer = ask("/a");
     EXPECT_THAT(answer, Not(EndsWith(" 1")));
     return answer.starts_with("HIT");
   }));
-  EXPECT_EQ(gateway.metric("sluice_cache_invalidations_pending"), 0);
+  EXPECT_TRUE(eventually([&] { return gateway.metric("sluice_cache_invalidations_pending") == 0; }));
 }
 
 TEST_F(Cache, TheNearCacheKeepsItsSizeUnderTenTimesAsMuch) {

@@ -118,7 +118,8 @@ TEST(Examples, AUserFromTheCacheOrMysql) {
   EXPECT_EQ(gateway.get("/api/user/1").json("/data/name"), "Ann");
   EXPECT_EQ(gateway.post("/api/user/1/name", R"({"name":"Åsa"})").status, 200);
   EXPECT_TRUE(eventually([&] { return gateway.get("/api/user/1").json("/data/name") == "Åsa"; }));
-  const Outcome life = run({"redis-cli", "-s", gateway.path("data/redis.sock"), "TTL", "sluice:cache:1:user:1:info"});
+  const Outcome life =
+      run({"redis-cli", "-s", gateway.path("data/cache.sock"), "TTL", "sluice:cache:2:{pages-0}:e:user:1:info"});
   EXPECT_THAT(std::stoi(life.out), AllOf(Gt(500), Le(600)));
   EXPECT_TRUE(is_error(gateway.get("/api/user/2"), 404));
   EXPECT_EQ(gateway.get("/api/user/2").header("X-Cache"), "HIT");

@@ -90,7 +90,9 @@ TEST(Metrics, TheJsonFormGivesTotals) {
 TEST(Health, ReportsRedisAndUpstreamsAndStays200WhenTheyFail) {
   RedisServer redis;
   Backend backend;
-  Gateway gateway{redis.block() + backend.upstream() + "rate_limit_zone z key=a rate=100000/1h;", all_routes};
+  Gateway gateway{redis.block() + backend.upstream() +
+                      "rate_limit_zone z key=a rate=100000/1h; admin_token the-token-of-this-test;",
+                  all_routes + std::string{"location /admin/ { admin; }"}};
   const auto says = [&](const char* pointer, const char* status) {
     return eventually([&] {
       gateway.get("/api");
@@ -99,7 +101,8 @@ TEST(Health, ReportsRedisAndUpstreamsAndStays200WhenTheyFail) {
   };
   EXPECT_TRUE(says("/data/redis/main/status", "up"));
   EXPECT_TRUE(says("/data/upstreams/backend/status", "up"));
-  EXPECT_THAT(gateway.get("/health").json("/data/upstreams/backend/servers"), HasSubstr(backend.address()));
+  const Headers as_admin{{"Authorization", "Bearer the-token-of-this-test"}};
+  EXPECT_THAT(gateway.get("/health", as_admin).json("/data/upstreams/backend/servers"), HasSubstr(backend.address()));
 
   redis.kill();
   backend.stop();

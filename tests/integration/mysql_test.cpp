@@ -132,8 +132,8 @@ TEST(Mysql, NoWriteJoinsATransactionThatWasLeftOpen) {
       location /add     { mysql_query db "INSERT INTO rows_kept VALUES (1)"; })sql",
                         {.main = "worker_processes 1;"}};
   for (const char* target : {"/fails", "/forgets"}) {
-    EXPECT_TRUE(is_error(gateway.get(target), 502));
-    EXPECT_EQ(gateway.get("/add").status, 200);
+    EXPECT_TRUE(is_error(gateway.post(target, ""), 502));
+    EXPECT_EQ(gateway.post("/add", "").status, 200);
   }
   EXPECT_EQ(database.execute("SELECT n FROM rows_kept"), "1\n1\n");
 }

@@ -73,8 +73,8 @@ TEST_F(Order, ParallelUsesReachTheBackendOnce) {
 }
 
 TEST_F(Order, ARefusedOrUnsentOrderCanBeTriedAgain) {
-  script = replies({.status = 500});
-  EXPECT_THAT((std::vector{order().status, order().status}), Each(500));
+  script = replies({.status = 402});
+  EXPECT_THAT((std::vector{order().status, order().status}), Each(402));
   backend.stop();
   EXPECT_EQ(order().status, 502);
   EXPECT_EQ(order("sorry").body, "sorry");
@@ -227,7 +227,7 @@ TEST(SaleInAFleet, AHundredThousandBuyersGetExactlyTheThousandUnits) {
 class SaleFailover : public TestWithParam<std::tuple<int, bool>> {};
 INSTANTIATE_TEST_SUITE_P(Sentinel, SaleFailover, Combine(Values(0, 1), Bool()));
 
-TEST_P(SaleFailover, LosesOnlyWinsThatNoReplicaWasAskedToHold) {
+TEST_P(SaleFailover, LosesNoAcknowledgedWin) {
   const auto [min_replicas, is_cut_off] = GetParam();
   RedisSentinels redis;
   const Gateway gateway{redis.block("timeout 1s;") + "access_log off;", sale_routes};
@@ -264,14 +264,12 @@ TEST_P(SaleFailover, LosesOnlyWinsThatNoReplicaWasAskedToHold) {
       eventually([&] { return gateway.admin("PUT", "sales/drop", R"({"min_replicas":0})").status == 200; }, 60s));
   const auto lost = std::ranges::count_if(
       wins, [&](const auto& one) { return use(gateway, "confirm", one.first, one.second) != "200"; });
-  std::cout << fmt::format("min_replicas {}, replica {}: {} of {} acknowledged wins lost\n", min_replicas,
-                           is_cut_off ? "cut off" : "in step", lost, wins.size());
   EXPECT_THAT(wins, SizeIs(Ge(400)));
-  EXPECT_TRUE(min_replicas == 0 || lost == 0);
-  EXPECT_TRUE(!is_cut_off || (min_replicas > 0 ? unknown > 0 : lost > 0));
+  EXPECT_EQ(lost, 0);
+  EXPECT_TRUE(!is_cut_off || unknown > 0);
 }
 
-TEST(ReplicatedSale, ClaimsQueueWhileAllTheWaitingConnectionsAreInUse) {
+TEST(ReplicatedSale, ClaimsShareTheirWaitForAReplica) {
   RedisSentinels redis;
   const Gateway gateway{redis.block("timeout 10s;") + "access_log off;", sale_routes};
   constexpr int buyers = 100;
@@ -279,12 +277,12 @@ TEST(ReplicatedSale, ClaimsQueueWhileAllTheWaitingConnectionsAreInUse) {
   redis.synchronise();
   redis.replica.freeze();
   std::deque<HttpClient> clients;
-  for (int i = 1; i <= buyers; ++i) {
-    clients.emplace_back(gateway.port()).start(claim_request(std::to_string(i)));
-    ASSERT_TRUE(ledger_becomes(gateway, fmt::format("{} {} 0", buyers - i, i)));
-  }
+  for (int i = 1; i <= buyers; ++i) clients.emplace_back(gateway.port()).start(claim_request(std::to_string(i)));
+  ASSERT_TRUE(ledger_becomes(gateway, "0 100 0"));
+  EXPECT_FALSE(clients.front().readable());
   redis.replica.thaw();
   for (HttpClient& client : clients) EXPECT_EQ(verdict(client.read_response()), "200");
+  EXPECT_LT(redis.primary.calls("wait"), buyers / 2);
 }
 
 TEST_F(Order, IsSettledByTheBackendThatAnErrorPageLeadsTo) {

@@ -35,7 +35,8 @@ TEST_P(Clicks, AreBrokenDownAndVisitorsAreShownOnlyToThoseAllowed) {
   const Response anyone = gateway.get("/api/stats?code=" + code);
   EXPECT_EQ(anyone.json("/data/long_url"), "http://a.test");
   EXPECT_EQ(anyone.json("/data/regions"), R"({"JP":1,"SE":2})");
-  EXPECT_EQ(anyone.json("/data/referrers"), R"({"news.test":4})");
+  EXPECT_EQ(anyone.json("/data/referrers"), "{}");
+  EXPECT_EQ(gateway.get("/api/open?code=" + code).json("/data/referrers"), R"({"news.test":4})");
   EXPECT_EQ(anyone.json("/data/recent_logs"), "[]");
   const Response open = gateway.get("/api/open?code=" + code);
   EXPECT_EQ(open.json("/data/recent_logs/0/ip"), "198.51.100.1");

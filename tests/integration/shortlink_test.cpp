@@ -201,13 +201,13 @@ TEST_P(Links, HotAndUnknownCodesStopReachingRedis) {
   EXPECT_LT(calls("get") - before, 40);
 }
 
-TEST_P(Links, AnExpiredLinkGoesWithAllThatItHad) {
+TEST_P(Links, AnExpiredLinkLeavesOnlyItsCode) {
   ASSERT_EQ(gateway.reload(block() + "shortlink_ttl 1s; shortlink_keep_expired 2s;", link_routes).status, 0);
   const std::string code = shorten(gateway, "url=http://a.test");
   EXPECT_EQ(visit(gateway, code).status, 302);
   EXPECT_TRUE(eventually([&] { return visit(gateway, code, as_bot).status == 410; }));
   EXPECT_TRUE(eventually([&] { return visit(gateway, code).status == 404; }));
-  EXPECT_THAT(keys(), Each(AnyOf(HasSubstr(":writer:"), EndsWith(":codes"))));
+  EXPECT_THAT(keys(), Each(AnyOf(HasSubstr(":writer:"), EndsWith(":codes"), EndsWith(":l:" + code))));
 }
 
 TEST_P(Links, AQrCodeDecodesToItsShortUrl) {

@@ -10,14 +10,18 @@ namespace sluice::test {
 class RedisSentinels {
  public:
   /// With a password for the sentinels only.
-  explicit RedisSentinels(const std::string& password = "");
+  explicit RedisSentinels(const std::string& password = "", int replicas = 1);
 
   std::string block(std::string_view settings = "timeout 2s;") const;
   /// Waits until the replica holds all that the primary does.
   void synchronise() const;
 
+  /// Asks for a planned failover, and waits until every sentinel names the new primary.
+  void fail_over() const;
+
   RedisServer primary;
   RedisServer replica;
+  std::deque<RedisServer> more_replicas;
   std::deque<RedisServer> sentinels;
 
  private:

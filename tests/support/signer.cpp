@@ -8,6 +8,7 @@
 #include <openssl/hmac.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
+#include <openssl/rsa.h>
 
 namespace sluice::test {
 namespace {
@@ -51,8 +52,10 @@ Signer::Signer(std::string algorithm, std::string id, unsigned rsa_bits)
       id_member_{id.empty() ? "" : R"(,"kid":")" + std::move(id) + '"'},
       secret_(32, '\0') {
   RAND_bytes(space_in(secret_), 32);
-  if (algorithm_ == "RS256") key_ = {EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{rsa_bits}), EVP_PKEY_free};
-  if (algorithm_ == "ES256") key_ = {EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free};
+  if (algorithm_.starts_with("RS") || algorithm_.starts_with("PS"))
+    key_ = {EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{rsa_bits}), EVP_PKEY_free};
+  if (algorithm_.starts_with("ES")) key_ = {EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", curve().c_str()), EVP_PKEY_free};
+  if (algorithm_ == "EdDSA") key_ = {EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"), EVP_PKEY_free};
 }
 
 std::string Signer::number(const char* name, int size) const {
@@ -65,10 +68,16 @@ std::string Signer::number(const char* name, int size) const {
 
 std::string Signer::jwk() const {
   if (!key_) return fmt::format(R"({{"kty":"oct","k":"{}"{}}})", base64url(secret_), id_member_);
-  if (algorithm_ == "RS256")
+  if (algorithm_ == "EdDSA") {
+    std::string point(32, '\0');
+    std::size_t size = point.size();
+    EVP_PKEY_get_raw_public_key(key_.get(), space_in(point), &size);
+    return fmt::format(R"({{"kty":"OKP","crv":"Ed25519","x":"{}"{}}})", base64url(point), id_member_);
+  }
+  if (!algorithm_.starts_with("ES"))
     return fmt::format(R"({{"kty":"RSA","n":"{}","e":"{}"{}}})", number("n"), number("e"), id_member_);
-  return fmt::format(R"({{"kty":"EC","crv":"P-256","x":"{}","y":"{}"{}}})", number("qx", 32), number("qy", 32),
-                     id_member_);
+  return fmt::format(R"({{"kty":"EC","crv":"{}","x":"{}","y":"{}"{}}})", curve(), number("qx", coordinate_size()),
+                     number("qy", coordinate_size()), id_member_);
 }
 
 std::string Signer::public_pem() const {
@@ -86,13 +95,19 @@ std::string Signer::sign(std::string_view claims, std::string_view more_header) 
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context{EVP_MD_CTX_new(), EVP_MD_CTX_free};
   std::string signature(1024, '\0');
   std::size_t size = signature.size();
-  EVP_DigestSignInit(context.get(), nullptr, EVP_sha256(), nullptr, key_.get());
+  const EVP_MD* digest = algorithm_ == "EdDSA" ? nullptr : EVP_get_digestbyname(("SHA" + algorithm_.substr(2)).c_str());
+  EVP_PKEY_CTX* settings = nullptr;
+  EVP_DigestSignInit(context.get(), &settings, digest, nullptr, key_.get());
+  if (algorithm_.starts_with("PS")) {
+    EVP_PKEY_CTX_set_rsa_padding(settings, RSA_PKCS1_PSS_PADDING);
+    EVP_PKEY_CTX_set_rsa_pss_saltlen(settings, RSA_PSS_SALTLEN_DIGEST);
+  }
   EVP_DigestSign(context.get(), space_in(signature), &size, bytes_in(signed_part), signed_part.size());
   signature.resize(size);
-  if (algorithm_ == "ES256") {
+  if (algorithm_.starts_with("ES")) {
     const unsigned char* der = bytes_in(signature);
     ECDSA_SIG* parts = d2i_ECDSA_SIG(nullptr, &der, static_cast<long>(size));
-    signature = padded(ECDSA_SIG_get0_r(parts), 32) + padded(ECDSA_SIG_get0_s(parts), 32);
+    signature = padded(ECDSA_SIG_get0_r(parts), coordinate_size()) + padded(ECDSA_SIG_get0_s(parts), coordinate_size());
     ECDSA_SIG_free(parts);
   }
   return signed_part + '.' + base64url(signature);

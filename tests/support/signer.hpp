@@ -16,7 +16,7 @@ std::string hmac_token(std::string_view header, std::string_view claims, std::st
 /// Makes tokens with a new key, through OpenSSL alone, so that it shares no code with what verifies them.
 class Signer {
  public:
-  /// HS256, RS256 or ES256.
+  /// HS256, EdDSA, or RS, PS or ES with 256, 384 or 512.
   explicit Signer(std::string algorithm, std::string id = "", unsigned rsa_bits = 2048);
 
   std::string jwk() const;
@@ -27,6 +27,9 @@ class Signer {
 
  private:
   std::string number(const char* name, int size = 0) const;
+
+  int coordinate_size() const { return algorithm_ == "ES256" ? 32 : algorithm_ == "ES384" ? 48 : 66; }
+  std::string curve() const { return algorithm_ == "ES512" ? "P-521" : "P-" + algorithm_.substr(2); }
 
   std::string algorithm_;
   std::string id_member_;

@@ -9,7 +9,7 @@
 
 namespace sluice::features::mysql {
 
-RowWriter::Kind RowWriter::kind_of(const MYSQL_FIELD& field) {
+RowWriter::Kind RowWriter::kind_of(const MYSQL_FIELD& field, bool is_mariadb) {
   constexpr unsigned binary_charset = 63;
   switch (field.type) {
     case MYSQL_TYPE_TINY:
@@ -21,7 +21,7 @@ RowWriter::Kind RowWriter::kind_of(const MYSQL_FIELD& field) {
     case MYSQL_TYPE_FLOAT: return Kind::single;
     case MYSQL_TYPE_DOUBLE: return Kind::real;
     // A column comes as its bytes, but MariaDB sends an expression of this type in digits, and marks it as binary.
-    case MYSQL_TYPE_BIT: return (field.flags & BINARY_FLAG) && field.org_name_length == 0 ? Kind::digits : Kind::bits;
+    case MYSQL_TYPE_BIT: return (field.flags & BINARY_FLAG) && is_mariadb ? Kind::digits : Kind::bits;
     // These have the binary character set too.
     case MYSQL_TYPE_NEWDECIMAL:
     case MYSQL_TYPE_DATE:
@@ -42,7 +42,7 @@ RowWriter::RowWriter(MYSQL_STMT* statement)
     if (!names.insert(fields[i].name).second) repeated_name_ = fields[i].name;
     append_json_escaped(column.label = i == 0 ? "{\"" : ",\"", fields[i].name);
     column.label += "\":";
-    column.kind = kind_of(fields[i]);
+    column.kind = kind_of(fields[i], mariadb_connection(statement->mysql));
     // Text gets no room here: fetching the row gives its length, and fetch_text() the rest.
     constexpr enum_field_types types[] = {MYSQL_TYPE_LONGLONG, MYSQL_TYPE_FLOAT, MYSQL_TYPE_DOUBLE};
     binds_[i].buffer_type = column.kind <= Kind::real ? types[static_cast<int>(column.kind)] : MYSQL_TYPE_STRING;

@@ -31,7 +31,7 @@ class RowWriter {
     my_bool is_null = 0;
   };
 
-  static Kind kind_of(const MYSQL_FIELD& field);
+  static Kind kind_of(const MYSQL_FIELD& field, bool is_mariadb);
   std::string_view fetch_text(unsigned place);
   void append_value(unsigned place, std::string& out);
 

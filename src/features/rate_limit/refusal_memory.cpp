@@ -31,14 +31,14 @@ bool RefusalMemory::recall(Claim& claim) { return apply(std::any_cast<Refusal>(c
 
 bool RefusalMemory::recall_in_outage(Claim& claim) {
   const std::any known = cache_->find_for_outage(claim.key);
-  const auto* refusal = std::any_cast<Refusal>(&known);
+  const auto* refusal = std::any_cast<Refusal>(known.has_value() ? &known : cache_->find_last_known(claim.key));
   return refusal && Clock::now() < refusal->answered + Duration{refusal->reading.retry} && apply(refusal, claim);
 }
 
 void RefusalMemory::remember_block(const Claim& claim) {
   Reading reading = claim.reading;
   reading.retry = reading.receipt;
-  cache_->keep_for_outage(claim.key, Refusal{claim.policy, 1, reading, Clock::now()}, sizeof(Refusal));
+  cache_->keep_change_for_outage(claim.key, Refusal{claim.policy, 1, reading, Clock::now()}, sizeof(Refusal));
 }
 
 void RefusalMemory::remember(const Ticket& ticket, const Claim& claim, Duration at_most) {

@@ -33,7 +33,9 @@ class RedisCalls final : public Feature {
       return scripts;
     });
     if (!guards) return;
-    for (const auto& guard : *guards) route.guard(make_script_call(guard, route), guard->source);
+    for (const auto& guard : *guards) {
+      route.guard(make_script_call(guard, route), guard->source, stage_for(loader.sources_in(guard->source)));
+    }
   }
 
  private:

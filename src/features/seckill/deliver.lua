@@ -4,7 +4,7 @@
 -- An order is due once it has been idle for DUE in the group, so setting its idle time sets when that will be.
 local ledger = ...
 local call, STATE, ORDERS = redis.call, KEYS[1], KEYS[3]
-local DUE, LEASE, MOST_PENDING = 600000, 8000, 1000
+local DUE, LEASE, MOST_PENDING, LATELY = 600000, 8000, 1000, 10000
 local standing = ledger.commit()
 if ledger.sale.notifies == 0 then return { standing } end
 redis.pcall("XGROUP", "CREATE", ORDERS, "notify", "0", "MKSTREAM")
@@ -30,7 +30,10 @@ for _, due in ipairs(call("XPENDING", ORDERS, "notify", "IDLE", DUE, "-", "+", m
 end
 -- A receiver that fails everything is not sent the whole backlog, but each visit tries one new order on it.
 local room = wanted - #taken
-if not has_succeeded then room = math.min(room, math.max(MOST_PENDING - pending, #ARGV < 5 and 1 or 0)) end
+if has_succeeded then call("HSET", STATE, "delivered_at", ledger.now) end
+if ledger.now - (call("HGET", STATE, "delivered_at") or 0) > LATELY then
+  room = math.min(room, math.max(MOST_PENDING - pending, #ARGV < 5 and 1 or 0))
+end
 local fresh = room > 0 and call("XREADGROUP", "GROUP", "notify", "gateways", "COUNT", room, "STREAMS", ORDERS, ">")
 if fresh and call("HEXISTS", STATE, "handed_out") == 1 then call("HINCRBY", STATE, "handed_out", #fresh[1][2]) end
 for _, order in ipairs(fresh and fresh[1][2] or {}) do

@@ -32,7 +32,8 @@ class FlashSales final : public Feature, public AdminRoutes {
     const Duration order_timeout = route.duration("seckill_order_timeout", usual_order_timeout);
     if (const Directive* directive = route.inherited("seckill_check");
         directive && (*directive)[0] != "off" && route.block().name != "http")
-      route.guard(make_check(*directive, shop_of(route), order_timeout, loader), *directive);
+      route.guard(make_check(*directive, shop_of(route), order_timeout, loader), *directive,
+                  stage_for(loader.sources_in(*directive)));
   }
 
   std::vector<AdminRoute> admin_routes() const override {

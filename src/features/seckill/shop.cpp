@@ -51,10 +51,12 @@ Answer read_answer(RedisValue result, const Standing& standing) {
   return answer;
 }
 
+bool is_a_read(const Wish& wish) { return wish.action == "status" || wish.action == "check"; }
+
 // Whether the client, or the backend, will act on this result.
 bool is_promise(const Wish& wish, RedisValue result) {
   const bool has_token = result.type() == RedisValue::Type::integer || result.size() > 0;
-  return has_token && wish.action != "check";
+  return has_token && !is_a_read(wish);
 }
 
 std::optional<std::int64_t> replicas_wanted(const std::vector<Wish>& wishes, RedisValue reply) {
@@ -108,15 +110,16 @@ Task<std::vector<Answer>> Shop::send(const Group& group, const std::vector<Wish>
     const bool is_migrated = co_await migrate(sale);
     if (!is_migrated) co_return std::vector<Answer>(wishes.size(), Answer{&errors::redis_unavailable});
   }
+  const bool only_reads = std::ranges::all_of(wishes, is_a_read);
   Durability durability{.adds_data = are_claims};
   durability.least_replicas = [&wishes](RedisValue reply) { return replicas_wanted(wishes, reply); };
-  const RedisResult result =
-      co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale, arguments, &durability);
+  const RedisResult result = co_await books.run(are_claims ? Books::Script::claim : Books::Script::settle, sale,
+                                                arguments, only_reads ? nullptr : &durability);
   std::vector<Answer> answers;
   answers.reserve(wishes.size());
   if (!result.ok()) {
     for (const Wish& wish : wishes) {
-      const bool changed_nothing = result.nothing_ran() || wish.action == "status" || wish.action == "check";
+      const bool changed_nothing = result.nothing_ran() || is_a_read(wish);
       answers.push_back({changed_nothing ? &errors::redis_unavailable : &outcome_unknown});
     }
     co_return answers;

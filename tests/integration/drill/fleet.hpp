@@ -49,7 +49,7 @@ class Fleet {
 
   std::mt19937 random_;
   int reloads_ = 0;
-  // No node is away for long enough to be replaced, since a failover is allowed to lose writes.
+  // No node is away for long enough to be replaced, since that may lose counts and clicks, which are checked exactly.
   RedisCluster redis_{{"--appendonly", "yes", "--cluster-node-timeout", "20000"}};
   Database database_;
   Authority authority_;

@@ -21,8 +21,8 @@ function healthTable(title, rows, whenEmpty) {
 }
 
 function health({redis, upstreams}) {
-  const databases = Object.entries(redis).map(([name, {status, topology, cause}]) =>
-    ({name, status, detail: cause || topology}));
+  const databases = Object.entries(redis).map(([name, {status, topology, cause, warnings}]) =>
+    ({name, status, detail: cause || [topology, ...warnings || []].join('; ')}));
   const servers = Object.entries(upstreams).flatMap(([name, upstream]) =>
     upstream.servers.map(({address, status, active}) => ({name, status, detail: `${address} · ${active} in flight`})));
   return [

@@ -1,0 +1,67 @@
+// A directive that loads does what it says.
+#include <sys/resource.h>
+
+#include "support/certificates.hpp"
+#include "support/config_check.hpp"
+#include "support/harness.hpp"
+
+namespace sluice::test {
+namespace {
+
+TEST(ObeyedDirectives, ThoseOfTheProcessApply) {
+  Gateway gateway{
+      "",
+      R"(location / { content_by_lua_block { ngx.print(os.getenv("GREETING"), os.getenv("PATH") and "" or "?") } })",
+      {.main = "env GREETING=hello; env PATH; worker_priority 19; worker_rlimit_core 0;"}};
+  EXPECT_EQ(gateway.get("/").body, "hello");
+  EXPECT_EQ(::getpriority(PRIO_PROCESS, gateway.process().pid()), 19);
+  rlimit core{};
+  ASSERT_EQ(::prlimit(gateway.process().pid(), RLIMIT_CORE, nullptr, &core), 0);
+  EXPECT_EQ(core.rlim_max, 0U);
+}
+
+TEST(ObeyedDirectives, AListenerKeepsItsConnectionsAlive) {
+  const int port = free_port();
+  const Gateway gateway{"",
+                        fmt::format("listen 127.0.0.1:{} so_keepalive=30m::3; location / {{ respond 200; }}", port)};
+  HttpClient client{port};
+  ASSERT_EQ(client.get("/").status, 200);
+  // The kernel shows an established socket's keep-alive timer as number 2.
+  const auto has_timer = [port] {
+    return Value(lines(read_file("/proc/net/tcp")),
+                 Contains(ContainsRegex(fmt::format(":{:04X} [0-9A-F:]+ 01 [0-9A-F:]+ 02:", port))));
+  };
+  EXPECT_TRUE(eventually(has_timer));
+}
+
+TEST(ObeyedDirectives, AMissingFileIsLoggedOnRequest) {
+  const Gateway gateway{"", "root .; location /loud { log_not_found on; }"};
+  gateway.get("/quiet");
+  gateway.get("/loud");
+  EXPECT_TRUE(gateway.logs_error("was not found"));
+  EXPECT_THAT(gateway.error_log(), Not(HasSubstr("quiet")));
+}
+
+TEST(ObeyedDirectives, AVolatileMapIsWorkedOutAtEveryReading) {
+  const Gateway gateway{"map $n $m { volatile; 1 one; 2 two; }",
+                        "location / { set $n 1; set $a $m; set $n 2; return 200 $a$m; }"};
+  EXPECT_EQ(gateway.get("/").body, "onetwo");
+}
+
+TEST(ObeyedDirectives, ThoseThatWouldNotBeObeyedAreRefusedByName) {
+  const TempDir folder;
+  const auto certificate = [&folder](const std::string& name, const std::string& extension) {
+    const Certificate made{folder.path(name), folder.path(name + ".key")};
+    run({"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=a.test", "-addext", extension, "-out",
+         made.file, "-keyout", made.key});
+    return "listen 127.0.0.1:2 ssl; ssl_stapling on;" + made.directives();
+  };
+  EXPECT_THAT(refusal_of("", certificate("with", "authorityInfoAccess=OCSP;URI:http://127.0.0.1/")),
+              HasSubstr("ssl_stapling on"));
+  EXPECT_EQ(refusal_of("", certificate("without", "subjectAltName=DNS:a.test")), "(accepted)");
+  EXPECT_THAT(refusal_of("rewrite_by_lua_no_postpone on;", ""), HasSubstr("rewrite_by_lua_no_postpone on"));
+  EXPECT_THAT(refusal_of("", "redis_guard off; redis_guard keys;"), HasSubstr("redis_guard off"));
+}
+
+}  // namespace
+}  // namespace sluice::test
