@@ -224,6 +224,7 @@ class Exchange {
     std::string_view named_location;
     bool restarts = false;
     bool in_error_page = false;
+    bool subrequest_wrote = false;           // one that was not a GET or HEAD reached a backend
     std::optional<Outcome> earlier_outcome;  // before an error page or an X-Accel-Redirect took over
     bool is_probe = false;                   // so it has no access phase, and stops short of the content
     int status = 0;                          // replaces that of the error page's own reply

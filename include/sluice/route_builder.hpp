@@ -36,6 +36,9 @@ class Authenticator {
   virtual Sources checks_in(const Directive& block) const = 0;
 };
 
+// Of every such feature together.
+Sources checks_in(const Directive& block, const Loader& loader);
+
 // The route of one block, while features add to it. Within a phase, handlers run in the order of the feature table.
 class RouteBuilder {
  public:
@@ -54,8 +57,6 @@ class RouteBuilder {
   virtual RouteProbe probe() const = 0;
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
-
-  Sources authentication();
 
   const Directive* own(std::string_view name) { return used(block().find(name)); }
   const Directive* inherited(std::string_view name) { return used(block().inherited(name)); }

@@ -157,10 +157,10 @@ class Completion {
   }
 
   // The same, but the waiting task gets the exception.
-  void fail(std::exception_ptr exception) {
+  void fail(const std::exception_ptr& exception) {
     Pending<T>* pending = unlink();
     if (!pending) return;
-    pending->exception_ = std::move(exception);
+    pending->exception_ = exception;
     if (pending->waiter_) pending->waiter_.resume();
   }
 

@@ -27,6 +27,7 @@ inline constexpr Sources decision = 1 << 4;  // of a rate limit or a sale
 inline constexpr Sources reply = 1 << 5;
 inline constexpr Sources credential = 1 << 6;  // a secret that the client sent
 inline constexpr Sources query = 1 << 7;       // the whole query, which may hold a credential
+inline constexpr Sources json = 1 << 8;        // the body, read as JSON
 // Those that change while a request is served.
 inline constexpr Sources late = authentication | script | decision | reply;
 }  // namespace source

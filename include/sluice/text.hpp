@@ -89,6 +89,11 @@ std::optional<char> percent_escape_at(std::string_view text);
 std::string percent_decoded(std::string_view text, char plus = '+');
 // The same for a form's name or value.
 std::string form_decoded(std::string_view text);
+// Whether decoding would leave it as it is.
+inline bool is_plain_form_text(std::string_view text) {
+  return text.find('%') == std::string_view::npos && text.find('+') == std::string_view::npos;
+}
+
 std::string to_hex(std::string_view bytes);
 
 struct StringHash {

@@ -31,7 +31,7 @@ Variable json_field(std::string_view name) {
   return {
       .read = [path](Exchange& x) { return scalar_text(find_json_member(body_of(x), path), x.arena); },
       .needs_body = true,
-      .sources = sources_of_part(name),
+      .sources = source::json | sources_of_part(name),
       .read_exact = [sole_member](Exchange& x) { return scalar_text(sole_member(x), x.arena); },
       .read_json =
           [sole_member](Exchange& x) {
@@ -54,8 +54,7 @@ Variable form_field(std::string_view wanted) {
   const auto sole = [name](Exchange& exchange) -> Value {
     // A backend would not find the field in the text of a part.
     if (starts_with_ignoring_case(exchange.request.headers.find("Content-Type").value_or(""), "multipart/")) return {};
-    const std::optional<std::string> value = sole_argument(body_of(exchange), name);
-    return value ? Value{exchange.arena.keep(*value)} : std::nullopt;
+    return sole_argument(body_of(exchange), name, exchange.arena);
   };
   return {.read = first, .needs_body = true, .sources = sources_of_part(name), .read_exact = sole};
 }

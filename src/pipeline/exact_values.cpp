@@ -35,17 +35,16 @@ void refuse_repeat(std::string_view kind, std::string_view name) {
   throw BadInput{fmt::format("the {} \"{}\" is given twice, with different values", kind, name), "ambiguous_request"};
 }
 
-std::optional<std::string> sole_argument(std::string_view query, std::string_view name) {
-  static constexpr ByteSet encoded = ByteSet{}.with("%+");
-  const auto is_plain = [](std::string_view text) { return encoded.find_in(text) == text.size(); };
-  std::optional<std::string> found;
+Value sole_argument(std::string_view query, std::string_view name, Arena& arena) {
+  const bool is_plain = is_plain_form_text(query);
+  Value found;
   while (!query.empty()) {
     std::string_view pair = take_until(query, '&');
     const std::string_view given = take_until(pair, '=');
-    if (is_plain(given) ? given != name : form_decoded(given) != name) continue;
-    std::string value = is_plain(pair) ? std::string{pair} : form_decoded(pair);
+    if (is_plain ? given != name : form_decoded(given) != name) continue;
+    const std::string_view value = is_plain ? pair : arena.keep(form_decoded(pair));
     if (found && *found != value) refuse_repeat("parameter", name);
-    found = std::move(value);
+    found = value;
   }
   return found;
 }

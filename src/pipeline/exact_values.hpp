@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
 #include <string_view>
 
 #include "sluice/arena.hpp"
@@ -14,7 +12,7 @@ namespace sluice {
 // BadInput for a name that is repeated with another value.
 
 // Of a query or a form, decoded.
-std::optional<std::string> sole_argument(std::string_view query, std::string_view name);
+Value sole_argument(std::string_view query, std::string_view name, Arena& arena);
 Value sole_cookie(const Headers& headers, std::string_view name);
 // `name` is spelled as in $http_NAME. The values of a field that is defined as a list are joined.
 Value sole_field(const Headers& headers, std::string_view name, Arena& arena);

@@ -160,7 +160,11 @@ bool Exchange::has_error_page(int status) const {
 
 bool Exchange::may_be_replayed() const { return route->error_pages && route->error_pages->may_replay(); }
 
-std::optional<std::string> Exchange::query(std::string_view name) const { return sole_argument(request.args, name); }
+std::optional<std::string> Exchange::query(std::string_view name) const {
+  Arena scratch;
+  const Value value = sole_argument(request.args, name, scratch);
+  return value ? std::optional<std::string>{*value} : std::nullopt;
+}
 
 const Directive& Exchange::block() const { return *route->block; }
 

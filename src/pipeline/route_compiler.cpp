@@ -127,9 +127,9 @@ void RouteBuilder::require_named_location(const Argument& name) const {
   name.fail("unknown location \"" + name.shown() + '"' + suggestion(name.text(), names));
 }
 
-Sources RouteBuilder::authentication() {
+Sources checks_in(const Directive& block, const Loader& loader) {
   Sources all = 0;
-  for (const Authenticator* feature : loader().providers<Authenticator>()) all |= feature->checks_in(block());
+  for (const Authenticator* feature : loader.providers<Authenticator>()) all |= feature->checks_in(block);
   return all;
 }
 

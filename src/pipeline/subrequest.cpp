@@ -66,8 +66,11 @@ Task<std::optional<Captured>> Exchange::capture(std::string_view uri, std::funct
   if (!beget(inner, uri)) co_return std::nullopt;
   inner.is_captured = true;
   prepare(inner);
+  const bool may_write = !inner.request.is_get_or_head();
   const Verdict verdict = co_await run_phases(inner);
   if (verdict == Verdict::respond && !inner.head_sent()) co_await inner.stream(inner.response.body, true);
+  const bool was_sent = inner.was_forwarded || inner.detours.earlier_outcome;
+  if (inner.detours.subrequest_wrote || (may_write && was_sent)) was_forwarded = detours.subrequest_wrote = true;
   Captured captured{inner.response.status, {}, std::move(subrequest.body), !subrequest.is_whole};
   for (const Field& field : inner.response.headers) captured.fields.emplace_back(field.name, field.value);
   co_return captured;

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "sluice/exchange.hpp"
+#include "sluice/fields.hpp"
 
 namespace sluice {
 
@@ -37,7 +40,12 @@ Sources Template::sources() const {
 
 std::string_view Template::render_for_storage(Exchange& exchange) const {
   const auto reads_json = [](const Part& part) { return part.variable && part.variable->read_json; };
-  if (std::ranges::none_of(parts_, reads_json)) return render(exchange);
+  if ((sources() & source::json) == 0) return render(exchange);
+  // The member may have come through `set`, which makes a malformed body's look empty.
+  const std::optional<std::string_view> body = exchange.whole_body();
+  const bool is_checked = std::ranges::any_of(parts_, reads_json);
+  if (!is_checked && body && !body->empty() && !nlohmann::json::accept(*body))
+    throw BadInput{"the body must be a JSON object", "bad_json"};
   std::string text;
   for (const Part& part : parts_) {
     if (!reads_json(part)) {

@@ -119,8 +119,8 @@ Template VariableTable::made_exact(const Template& text) {
 }
 
 bool VariableTable::add_sources(const Variable& variable, Sources sources, Sources empty_without) {
-  Variable* const changed = find(variable.name);
-  if (!changed || ((sources & ~changed->sources) == 0 && (empty_without & ~changed->empty_without) == 0)) return false;
+  auto* const changed = const_cast<Variable*>(&variable);  // it is one of this table's own
+  if (((sources & ~changed->sources) == 0 && (empty_without & ~changed->empty_without) == 0)) return false;
   changed->sources |= sources;
   changed->empty_without |= empty_without;
   const auto [first, last] = derived_.equal_range(changed);

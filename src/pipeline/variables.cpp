@@ -91,11 +91,7 @@ void declare_request(Registry& registry) {
     const std::string name{wanted};
     return Variable{.read = [name](Exchange& x) { return find_argument(x.request.args, name); },
                     .sources = sources_of_part(name),
-                    .read_exact =
-                        [name](Exchange& x) {
-                          const std::optional<std::string> value = sole_argument(x.request.args, name);
-                          return value ? Value{x.arena.keep(*value)} : std::nullopt;
-                        }};
+                    .read_exact = [name](Exchange& x) { return sole_argument(x.request.args, name, x.arena); }};
   });
   registry.variable_family("cookie_", [](std::string_view wanted) {
     const std::string name{wanted};

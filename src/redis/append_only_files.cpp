@@ -50,14 +50,48 @@ bool mentions(const fs::path& path, std::string_view text) {
   return false;
 }
 
+fs::path stop_record(const fs::path& data) { return append_only_folder(data) / "clean-stop"; }
+
+std::optional<std::string> advice_on_lost_end(const fs::path& data) {
+  std::string name;
+  std::uintmax_t size = 0;
+  std::ifstream{stop_record(data)} >> name >> size;
+  std::error_code it_has_been_replaced;
+  const fs::path file = append_only_folder(data) / name;
+  if (size == 0 || fs::file_size(file, it_has_been_replaced) >= size) return std::nullopt;
+  return fmt::format(
+      R"("{}" is shorter than the {} bytes that it had when Redis stopped. Restore it from a backup, or )"
+      R"(delete "{}" to go on without its end)",
+      file.string(), size, stop_record(data).string());
+}
+
 }  // namespace
+
+void record_clean_stop(const fs::path& data) {
+  const std::set<Part> parts = parts_in(data);
+  if (parts.empty()) return;
+  const std::string& newest = parts.rbegin()->name;
+  std::error_code unreadable;
+  const std::uintmax_t size = fs::file_size(append_only_folder(data) / newest, unreadable);
+  if (!unreadable) std::ofstream{stop_record(data)} << newest << ' ' << size << '\n';
+}
+
+bool stopped_cleanly(const fs::path& data) {
+  std::error_code unreadable;
+  return fs::exists(stop_record(data), unreadable);
+}
+
+void forget_clean_stop(const fs::path& data) {
+  std::error_code there_was_none;
+  fs::remove(stop_record(data), there_was_none);
+}
 
 fs::path append_only_folder(const fs::path& data) { return data / "appendonlydir"; }
 
-std::optional<std::string> advice_on_lost_manifest(const fs::path& data) {
+std::optional<std::string> advice_on_loss(const fs::path& data) {
   const fs::path manifest = append_only_folder(data) / manifest_name;
   std::error_code unreadable;
-  if (fs::exists(manifest, unreadable)) return std::nullopt;
+  if (fs::exists(manifest, unreadable)) return advice_on_lost_end(data);
   std::string lines;
   for (const Part& part : parts_in(data)) {
     lines += fmt::format(R"({}"file {} seq {} type {}")", lines.empty() ? "" : ", ", part.name, part.sequence,

@@ -22,7 +22,7 @@ ClusterClient::Node::Node(ClusterClient& client, const Address& address)
           client.loop(), client.deployment(),
           [this, &settings = client.settings()] { return open_connection(dialer, settings, settings.login); },
           "node " + address.shown + " of " + client.deployment().subject(),
-          [&client](std::int64_t /*live_replicas*/) { return client.ask_standing(); }) {}
+          [&client] { return client.ask_standing(); }) {}
 
 ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment)
     : Client(loop, deployment), owners_(slot_count) {
@@ -58,7 +58,7 @@ Task<Standing> ClusterClient::ask_standing() const {
   for (const auto& [address, node] : nodes_) {
     if (node->slots > 0) lead += node->pool.available() ? 1 : -1;
   }
-  co_return lead > 0 ? Standing::confirmed : Standing::unconfirmed;
+  co_return Standing{lead > 0 ? Standing::Verdict::confirmed : Standing::Verdict::unconfirmed};
 }
 
 int ClusterClient::slots_served() const {

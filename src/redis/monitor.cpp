@@ -81,11 +81,14 @@ Task<> Monitor::count_replicas() {
   const bool is_overdue = info_.replicas < replicas_ && absence >= timeout;
   is_short_ = is_short_ && is_overdue;
   if (is_trusted_ && !is_overdue) co_return;
-  Standing standing = Standing::confirmed;
-  if (ask_standing_ && timeout > Duration{0}) standing = co_await ask_standing_(info_.replicas);
-  is_trusted_ = is_trusted_ || standing != Standing::denied;
+  Standing standing;
+  if (ask_standing_ && timeout > Duration{0}) standing = co_await ask_standing_();
+  // A replica may have lost its link before this process first looked.
+  if (!is_trusted_) replicas_ = std::max(replicas_, standing.promotable_replicas);
+  is_trusted_ = is_trusted_ || standing.verdict != Standing::Verdict::denied;
   if (!is_overdue) co_return;
-  is_short_ = standing != Standing::confirmed && (standing != Standing::has_stray_replica || absence < 10 * timeout);
+  is_short_ = standing.verdict != Standing::Verdict::confirmed ||
+              (standing.promotable_replicas > info_.replicas && absence < 10 * timeout);
   if (!is_short_) replicas_ = info_.replicas;
   if (!deployment_.holds_records) co_return;
   if (is_short_) deployment_.note_too_few_replicas();

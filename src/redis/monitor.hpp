@@ -10,13 +10,13 @@
 namespace sluice::redis {
 
 // What others say of a server's being the primary.
-enum class Standing {
-  confirmed,
-  has_stray_replica,  // confirmed, but a replica that it no longer feeds is running and could be promoted
-  unconfirmed,
-  denied,
+struct Standing {
+  enum class Verdict { confirmed, unconfirmed, denied };
+
+  Verdict verdict = Verdict::confirmed;
+  std::int64_t promotable_replicas = 0;  // which it may have stopped feeding
 };
-using AskStanding = std::function<Task<Standing>(std::int64_t live_replicas)>;
+using AskStanding = std::function<Task<Standing>()>;
 
 // Asks one server about itself every second, raises alerts, and says how many replicas a write must reach.
 //

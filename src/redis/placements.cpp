@@ -27,12 +27,18 @@ Kind kind_of(Stored what) {
   return what == Stored::sales ? Kind{"sales", "sluice:sale:1:"} : Kind{"keys", ""};
 }
 
-// So that a block can be renamed.
+std::string digest_of(std::string_view text) { return to_hex(sha256(text)).substr(0, 16); }
+
+// Where the data is: which part of a server, and then which server. A block may change its name or its address.
 std::string digest_of_place(const Settings& redis) {
-  std::string place = fmt::format("{} {} {}", redis.master, redis.login.database, redis.prefix);
-  for (const Address& address : redis.addresses) place += ' ' + address.shown;
-  return to_hex(sha256(place)).substr(0, 16);
+  std::string server = redis.master;
+  for (const Address& address : redis.addresses) server += ' ' + address.shown;
+  const bool is_built_in = redis.identity == private_name;
+  return (is_built_in ? "built-in" : digest_of(fmt::format("{} {}", redis.login.database, redis.prefix))) + ' ' +
+         digest_of(server);
 }
+
+std::string_view key_space_in(std::string_view place) { return take_until(place, ' '); }
 
 }  // namespace
 
@@ -53,19 +59,29 @@ const Placements::Record& Placements::saved() {
 void Placements::place(Stored what, const Settings& redis, const Directive& block) {
   const Kind kind = kind_of(what);
   const std::string digest = digest_of_place(redis);
+  // Where any block uses the default, that is the one to record.
+  if (checked_.contains(kind.name)) return;
+  if (!block.inherited("redis_use")) wanted_[kind.name].clear();
   wanted_[kind.name][redis.name] = digest;
-  if (block.inherited("redis_use") || !checked_.insert(kind.name).second) return;
+  if (block.inherited("redis_use")) return;
+  checked_.insert(kind.name);
 
   // A folder from before there was a record can hold only the private server's data.
   std::map<std::string, std::string> before;
-  if (!kind.key_start.empty()) before.emplace(private_name, "");
+  if (!kind.key_start.empty()) before.emplace(private_name, "built-in");
   if (const auto known = saved().find(kind.name); known != saved().end()) before = known->second;
-  if (std::ranges::any_of(before, [&](const auto& one) { return one.first == redis.name || one.second == digest; })) {
-    return;
-  }
+  const auto is_same = [&](const auto& one) {
+    return one.second == digest || (one.first == redis.name && key_space_in(one.second) == key_space_in(digest));
+  };
+  if (std::ranges::any_of(before, is_same)) return;
   for (const auto& [name, place] : before) {
-    if (name == private_name && !kind.key_start.empty() && !append_only_files_mention(folder_, kind.key_start))
-      continue;
+    const bool is_built_in = key_space_in(place) == "built-in";
+    if (is_built_in && !kind.key_start.empty() && !append_only_files_mention(folder_, kind.key_start)) continue;
+    if (name == redis.name) {
+      block.fail(fmt::format(R"(the {0} are in another database, prefix or server than redis "{1}" now names. )"
+                             R"(Say "redis_use {1};" to leave them behind)",
+                             kind.name, name));
+    }
     block.fail(fmt::format(R"(the {0} are in redis "{1}", and this block would now look for them in redis "{2}". )"
                            R"(Say "redis_use {1};" to keep them, or "redis_use {2};" to leave them behind)",
                            kind.name, name, redis.name));

@@ -16,7 +16,7 @@ PrimaryClient::PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>
       sentinels_(make_sentinels()),
       pool_(
           loop, *deployment, [this] { return PrimaryClient::open_apart(); }, deployment->subject(),
-          [this](std::int64_t replicas) { return ask_standing(replicas); }) {}
+          [this] { return ask_standing(); }) {}
 
 std::unique_ptr<Sentinels> PrimaryClient::make_sentinels() {
   if (settings().topology != Settings::Topology::sentinel) return nullptr;
@@ -28,9 +28,9 @@ void PrimaryClient::move() {
   pool_.reconnect();
 }
 
-Task<Standing> PrimaryClient::ask_standing(std::int64_t live_replicas) {
-  Standing standing = Standing::confirmed;
-  if (sentinels_) standing = co_await sentinels_->ask_standing(live_replicas);
+Task<Standing> PrimaryClient::ask_standing() {
+  Standing standing;
+  if (sentinels_) standing = co_await sentinels_->ask_standing();
   co_return standing;
 }
 

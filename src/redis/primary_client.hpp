@@ -21,7 +21,7 @@ class PrimaryClient final : public Client {
 
  private:
   Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) override;
-  Task<Standing> ask_standing(std::int64_t live_replicas);
+  Task<Standing> ask_standing();
   void move();
   std::unique_ptr<Sentinels> make_sentinels();
 

@@ -172,6 +172,7 @@ void PrivateServer::launch() {
                                      "noeviction",
                                      "--loglevel",
                                      "warning"};
+  arguments.insert(arguments.end(), {"--aof-load-truncated", stopped_cleanly(folder_) ? "no" : "yes"});
   const std::vector<std::string> changing = settings();
   for (std::size_t i = 0; i < changing.size(); ++i) arguments.push_back((i % 2 == 0 ? "--" : "") + changing[i]);
   const pid_t child = spawn_redis(arguments, folder_ / (name_ + ".log"), lock_, lifeline_given_);
@@ -185,9 +186,9 @@ void PrivateServer::launch() {
   }
 }
 
-// Redis would take a folder without its manifest for an empty one, and write over the files.
+// Redis would not notice a lost end, and would take a folder without its manifest for an empty one.
 bool PrivateServer::may_launch() {
-  const std::optional<std::string> advice = kind_ == Kind::data ? advice_on_lost_manifest(folder_) : std::nullopt;
+  const std::optional<std::string> advice = kind_ == Kind::data ? advice_on_loss(folder_) : std::nullopt;
   if (advice && std::exchange(last_complaint_, *advice) != *advice) {
     log(Level::crit, "the private redis-server is not started, so routes that need it fail: {}", *advice);
   }
@@ -203,7 +204,10 @@ void PrivateServer::explain_failure(const std::string& end) {
 // Routes that need no Redis are served whatever becomes of it.
 void PrivateServer::wait_until_it_answers() {
   for (const Instant deadline = Clock::now() + longest_load; Clock::now() < deadline;) {
-    if (accepts(socket_path(), "PING\r\n")) return last_complaint_.clear();
+    if (accepts(socket_path(), "PING\r\n")) {
+      if (kind_ == Kind::data) forget_clean_stop(folder_);
+      return last_complaint_.clear();
+    }
     if (const std::optional<std::string> end = wait_for_exit(2)) return explain_failure(*end);
     if (becomes_readable(stop_, 0)) return;
   }
@@ -246,7 +250,8 @@ void PrivateServer::terminate() {
   for (const int signal : {SIGTERM, SIGKILL}) {
     if (!process_) return;
     signal_process(process_, signal);
-    wait_for_exit(longest_shutdown_ms);
+    const bool is_clean = wait_for_exit(longest_shutdown_ms) == "ended with status 0";
+    if (is_clean && kind_ == Kind::data) record_clean_stop(folder_);
   }
 }
 

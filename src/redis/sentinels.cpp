@@ -30,7 +30,7 @@ bool is_failing_over(RedisValue primary) {
 }
 
 // By the tests with which a sentinel picks the next primary.
-std::int64_t count_promotable(RedisValue replicas) {
+std::int64_t count_promotable(RedisValue replicas, const HostPort& primary) {
   constexpr std::int64_t longest_silence_ms = 5000;
   std::int64_t count = 0;
   for (std::size_t i = 0; i < replicas.size(); ++i) {
@@ -38,7 +38,9 @@ std::int64_t count_promotable(RedisValue replicas) {
     const bool is_running =
         field_of(replicas[i], "flags") == "slave" && number("last-ok-ping-reply") <= longest_silence_ms;
     const bool is_recent = number("master-link-down-time") <= 10 * number("down-after-milliseconds");
-    if (is_running && is_recent && number("slave-priority") != 0) ++count;
+    // Just after a failover, the old primary is listed too, though it follows no one yet.
+    const bool follows = field_of(replicas[i], "role-reported") == "slave" && number("master-port") == primary.port;
+    if (is_running && is_recent && follows && number("slave-priority") != 0) ++count;
   }
   return count;
 }
@@ -96,7 +98,7 @@ Task<Opened> Sentinels::open_primary() {
   co_return Opened{.failure = std::move(failure)};
 }
 
-Task<Standing> Sentinels::ask_standing(std::int64_t live_replicas) {
+Task<Standing> Sentinels::ask_standing() {
   const RedisWords about_primary{"SENTINEL", "master", settings_.master};
   const RedisWords about_replicas{"SENTINEL", "replicas", settings_.master};
   std::vector<std::array<Task<RedisResult>, 3>> calls;
@@ -113,15 +115,15 @@ Task<Standing> Sentinels::ask_standing(std::int64_t live_replicas) {
     const RedisResult replicas = co_await to_one[2];
     const std::optional<HostPort> named = address_in(address);
     if (!named) continue;
-    if (is_failing_over(primary.value())) co_return Standing::denied;
+    if (is_failing_over(primary.value())) co_return Standing{Standing::Verdict::denied};
     // Just after a move, some still name the primary that has been left.
-    if (named != primary_ && named != former_primary_) co_return Standing::denied;
+    if (named != primary_ && named != former_primary_) co_return Standing{Standing::Verdict::denied};
     if (named != primary_) continue;
     ++agreeing;
-    promotable = std::max(promotable, count_promotable(replicas.value()));
+    promotable = std::max(promotable, count_promotable(replicas.value(), *named));
   }
-  if (2 * agreeing <= sentinels_.size()) co_return Standing::unconfirmed;
-  co_return promotable > live_replicas ? Standing::has_stray_replica : Standing::confirmed;
+  const bool most_agree = 2 * agreeing > sentinels_.size();
+  co_return Standing{most_agree ? Standing::Verdict::confirmed : Standing::Verdict::unconfirmed, promotable};
 }
 
 Task<> Sentinels::watch() {

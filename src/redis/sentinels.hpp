@@ -18,7 +18,7 @@ class Sentinels {
   // Asks each in turn, and believes an answer only if that server says that it is a primary.
   Task<Opened> open_primary();
   // Of the primary that was last opened. Any sentinel can deny it, and it takes most of them to confirm it.
-  Task<Standing> ask_standing(std::int64_t live_replicas);
+  Task<Standing> ask_standing();
 
  private:
   struct Sentinel {

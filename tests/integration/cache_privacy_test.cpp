@@ -221,17 +221,21 @@ TEST(CachePrivacy, AVariantIsNamedByWhatTheOriginWasSent) {
 TEST(CachePrivacy, AReplyThatEndedWithItsTlsConnectionUnannouncedIsNotStored) {
   Authority authority;
   const Backend backend{sends_and_closes("HTTP/1.1 200 OK\r\n\r\nhalf of a pa"), {.tls = authority.issue("a.test")}};
-  const Gateway gateway{backend.upstream(), cache_all + "location / { proxy_pass https://backend; }"};
-  for (int i = 0; i < 2; ++i) EXPECT_EQ(gateway.get("/").header("X-Cache"), "MISS");
+  const Gateway gateway{backend.upstream(),
+                        cache_all + "location / { proxy_ssl_verify off; proxy_pass https://backend; }"};
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(seen(gateway.get("/")), "MISS half of a pa");
 }
 
 TEST(CachePrivacy, ACachedErrorKeepsItsFieldsWhenItLeadsToACachedPage) {
   const std::string value = repeat("0123456789", 50);
-  const Gateway gateway{"", R"(cache key=$uri ttl=1m negative_ttl=1m local_ttl=0; error_page 404 /sorry;
+  const Gateway gateway{"",
+                        R"(cache key=$uri ttl=1m negative_ttl=1m local_ttl=0; error_page 404 /sorry;
       location /gone { content_by_lua_block { ngx.header["X-Own"] = (")" +
-                                value + R"("); ngx.exit(404) } }
+                            value + R"("); ngx.exit(404) } }
       location /sorry { respond 200 ")" +
-                                repeat("sorry ", 90) + R"("; })"};
+                            repeat("sorry ", 90) + R"("; })",
+                        // The C library then overwrites what is freed.
+                        {.process = {.env = {"MALLOC_PERTURB_=33", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0"}}}};
   for (int i = 0; i < 4; ++i) {
     const Response response = gateway.get("/gone");
     EXPECT_EQ(response.header("X-Own"), value);
@@ -264,6 +268,57 @@ TEST(CachePrivacy, RedisHoldsOnlyADigestOfASecretInAKey) {
   EXPECT_EQ(status_of(with_token), "MISS");
   EXPECT_EQ(gateway.admin("DELETE", "cache?key=a:Bearer+hunter2").json("/data/purged"), "1");
   EXPECT_EQ(status_of("/a"), "MISS");
+}
+
+TEST(CachePrivacy, NamesThatOnlyLookImpersonalOrPersonalAreNotTrusted) {
+  const Backend backend{greet};
+  const Gateway gateway{backend.upstream(), cache_all + proxy_all + R"(
+      location /sorted { cache key=$uri:$arg_key:$arg_page_token ttl=1m; auth_request /ask; proxy_pass http://backend; }
+      location = /ask { return 200; })"};
+  gateway.get("/");
+  for (const Headers& sign : {Headers{{"Cookie", "_gateway_session=ann"}}, Headers{{"Cookie", "mp_session=ann"}},
+                              Headers{{"X-Forwarded-User", "ann"}}, Headers{{"X-Forwarded-Client-Cert", "ann"}},
+                              Headers{{"Sec-Token", "ann"}}}) {
+    EXPECT_EQ(gateway.get("/", sign).header("X-Cache"), "MISS") << sign[0].first;
+  }
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(gateway.get("/sorted?key=name&page_token=2").header("X-Cache"), "MISS");
+}
+
+TEST(CachePrivacy, ServersAndRewrittenQueriesKeepRepliesApart) {
+  const int staff_port = free_port();
+  const Backend backend;
+  const Gateway gateway{
+      backend.upstream() + cache_all +
+          fmt::format("server {{ listen 127.0.0.1:{}; location / {{ respond 200 staff; }} }}", staff_port),
+      "location / { respond 200 public; } location /page { rewrite ^ /page?lang=$http_x_lang break; proxy_pass "
+      "http://backend; }"};
+  const Headers host{{"Host", "a.test"}};
+  EXPECT_EQ(HttpClient{staff_port}.get("/", host).body, "staff");
+  EXPECT_EQ(gateway.get("/", host).body, "public");
+  EXPECT_EQ(gateway.get("/", {{"Host", "a.test:81"}}).header("X-Cache"), "MISS");
+  EXPECT_EQ(gateway.get("/", {{"Host", "a.test"}, {"Forwarded", "for=x;proto=https"}}).header("X-Cache"), "MISS");
+  for (const std::string language : {"fr", "en"})
+    EXPECT_EQ(gateway.get("/page", {{"X-Lang", language}}).body, "/page?lang=" + language);
+}
+
+TEST(CachePrivacy, AHeaderFilterCanMarkAReplyPrivate) {
+  const Backend backend;
+  const Gateway gateway{
+      backend.upstream(),
+      cache_all + proxy_all +
+          R"(header_filter_by_lua_block { if ngx.var.uri == "/own" then ngx.header["Cache-Control"] = "private" end })"};
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(seen(gateway.get("/own")), "MISS /own");
+  EXPECT_EQ(seen(gateway.get("/shared")), "MISS /shared");
+  EXPECT_EQ(seen(gateway.get("/shared")), "HIT /shared");
+}
+
+TEST(CachePrivacy, AnInvalidationReachesAKeyThatHoldsTheParameterAsItWasSent) {
+  const Gateway gateway{"",
+                        "location /item { " + cache_all +
+                            " respond 200; } location /edit { cache_invalidate $host/item?id=$arg_id; respond 200; }"};
+  gateway.get("/item?id=a%40b.c");
+  gateway.post("/edit?id=a%40b.c", "");
+  EXPECT_EQ(gateway.get("/item?id=a%40b.c").header("X-Cache"), "MISS");
 }
 
 }  // namespace

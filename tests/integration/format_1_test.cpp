@@ -55,11 +55,14 @@ TEST_P(Format1, CountsAndOverridesFollowTheirKeysToTheirNewNames) {
   write_count("user", "a%252Bb", 3);
   write_count("user", "blocked%2521", 0, 0);
   write_count("token", "Bearer%20hunter2", 4);
+  write_count("both", "a%2540b:k+y", 5);
   write_count("address", "127.0.0.1", 2);
   Gateway gateway{
       block() + R"(rate_limit_zone user key=$arg_user rate=5/h; rate_limit_zone token key=$http_authorization rate=5/h;
+                               rate_limit_zone both key=$arg_u:$http_x_api_key rate=5/h;
                                rate_limit_zone address key=$remote_addr rate=5/h;)",
       R"(location /user { rate_limit user; respond 200; } location /token { rate_limit token; respond 200; }
+                     location /both { rate_limit both; respond 200; }
                      location /address { rate_limit address; respond 200; })"};
   const auto left = [&](const std::string& target, Headers headers = {}) {
     return gateway.get(target, std::move(headers)).header("X-RateLimit-Remaining");
@@ -67,6 +70,7 @@ TEST_P(Format1, CountsAndOverridesFollowTheirKeysToTheirNewNames) {
   EXPECT_EQ(left("/user?user=ann%40a.test"), "1");
   EXPECT_EQ(left("/token", {{"Authorization", "Bearer hunter2"}}), "0");
   EXPECT_EQ(left("/address"), "2");
+  EXPECT_EQ(gateway.get("/both?u=a%40b", {{"X-API-Key", "k+y"}}).status, 429);
   EXPECT_EQ(gateway.get("/user?user=blocked%21").status, 429);
   EXPECT_THAT(std::stoi(gateway.get("/token", {{"Authorization", "Bearer hunter2"}}).header("Retry-After")),
               AllOf(Gt(2900), Le(3000)));
@@ -110,6 +114,18 @@ TEST_P(Format1, ACachedPageIsNeverServed) {
          "t:", fmt::format("{0} {1} {1} 0", now_, now_ + 600'000)});
   const Gateway gateway{block(), "location / { cache key=$uri ttl=10m; respond 200 fresh; }"};
   EXPECT_EQ(gateway.get("/").body, "fresh");
+}
+
+TEST_P(Format1, ARetryAndANameInAnotherCharacterSetStillFindTheirTokens) {
+  const std::string token(32, 'a');
+  write_sale(3);
+  write_win("a%40b", token);
+  write({"HSET", state_, "k:" + sha256_hex("1\na%40b").substr(0, 32), "2 t:" + token});
+  write_win("%D5%C5", std::string(32, 'b'));
+  const Gateway gateway{block(), sale_routes + "location = /buy { seckill_token sale=drop user=$arg_user; }"};
+  EXPECT_EQ(gateway.post("/buy?user=a%40b", "", {{"Idempotency-Key", "1"}}).json("/data/token"), token);
+  EXPECT_EQ(verdict(gateway.post("/buy?user=%d5%c5", "")), "409 already_claimed");
+  EXPECT_EQ(use(gateway, "confirm", "%D5%C5", std::string(32, 'b')), "200");
 }
 
 }  // namespace

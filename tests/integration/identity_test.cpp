@@ -241,5 +241,54 @@ TEST_F(Identity, AStrangerLearnsNoReferrerAddressOrChosenCode) {
   EXPECT_THAT(health.body, Not(HasSubstr("127.0.0.1")));
 }
 
+TEST_F(Identity, OnlyWhatMustWaitForAnIdentityDoes) {
+  const Gateway gateway = with_tokens("", R"(
+      location /a { set $u $jwt_claim_sub; set $t one; if ($request_method = OPTIONS) { return 204; }
+                    rewrite_by_lua_block { ngx.header["X-T"] = ngx.var.t } respond 200 $u; }
+      location /b { auth_jwt api token=$u; set $u $cookie_t; if ($u = "") { set $u $arg_t; } respond 200; }
+      location /c { if ($jwt_claim_plan = free) { return 403; } return 200; })");
+  const Headers ann = bearing(signer_, R"(,"sub":"ann","plan":"free")");
+  EXPECT_THAT(gateway.get("/a", ann), FieldsAre(200, Contains(Pair("X-T", "one")), "ann", _));
+  EXPECT_EQ(gateway.request({"OPTIONS", "/a"}).status, 204);
+  EXPECT_EQ(gateway.get("/b?t=" + ann[0].second.substr(7)).status, 200);
+  EXPECT_EQ(gateway.get("/c", ann).status, 403);
+  EXPECT_THAT(
+      refusal_of("", "location / { auth_key keys; rewrite_by_lua_block { local name = ngx.var.api_key_name } }"),
+      HasSubstr("too early"));
+}
+
+TEST_F(Identity, ALimitWhoseKeyIsReadyRunsBeforeAScriptThatAnswers) {
+  const Gateway gateway{
+      "rate_limit_zone set key=$k rate=1/h empty=skip; rate_limit_zone lua key=$l rate=1/h empty=skip;", R"(
+      access_by_lua_block { ngx.exit(401) }
+      location /set { set $k ""; if ($arg_a) { set $k $remote_addr; } rate_limit set; }
+      location /lua { set $l ""; rewrite_by_lua_block { ngx.var.l = "ann" } rate_limit lua; })"};
+  for (const char* target : {"/set?a=1", "/lua"})
+    EXPECT_THAT(gateway.statuses(target, 2), ElementsAre(401, 429)) << target;
+}
+
+TEST_F(Identity, AZoneCountsByNameWhereALaterLocationAuthenticates) {
+  const Gateway gateway{
+      "rate_limit_zone user key=$api_key_name rate=2/h;",
+      "rate_limit user; location / { try_files $uri @app; } location @app { auth_key keys; respond 200; }",
+      {.files = {{"keys", "ann " + sha256_hex("ann") + "\nbob " + sha256_hex("bob")}}}};
+  std::vector<int> statuses;
+  for (const char* key : {"ann", "ann", "ann", "bob"})
+    statuses.push_back(gateway.get("/x", {{"X-API-Key", key}}).status);
+  EXPECT_THAT(statuses, ElementsAre(200, 200, 429, 200));
+}
+
+TEST_F(Identity, ASecretThatTakesADetourIntoAKeyIsStoredAsADigest) {
+  const RedisServer redis;
+  const Gateway gateway = with_tokens(
+      redis.block() + R"conf(map $arg_t $known { "~^(?<start>.{20})" 1; }
+      rate_limit_zone group key=$1 rate=9/h; rate_limit_zone named key=$known$start rate=9/h; rate_limit_zone lua key=$filled rate=9/h;)conf",
+      R"conf(location / { auth_jwt api token=$arg_t; set $filled ""; rewrite_by_lua_block { ngx.var.filled = ngx.var.arg_t }
+          if ($arg_t ~ "(.+)") { } rate_limit group lua named; cache key=$jwt_claim_sub$request_uri ttl=1m; respond 200; })conf");
+  const std::string token = signer_.sign(R"({"exp":4e9,"sub":"a"})");
+  ASSERT_EQ(gateway.get("/?t=" + token).header("X-Cache"), "MISS");
+  EXPECT_THAT(redis.keys(), AllOf(Contains(HasSubstr(":lua:")), Each(Not(HasSubstr(token.substr(0, 20))))));
+}
+
 }  // namespace
 }  // namespace sluice::test

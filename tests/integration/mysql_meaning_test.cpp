@@ -8,15 +8,16 @@ namespace {
 TEST(MysqlMeaning, ASafeMethodCannotWrite) {
   const Database database;
   database.execute(
-      "CREATE TABLE t (name TEXT); INSERT INTO t VALUES ('ann');"
+      "CREATE SEQUENCE s NOCACHE; CREATE TABLE t (name TEXT); INSERT INTO t VALUES ('ann');"
       "CREATE PROCEDURE wipe() DELETE FROM t; CREATE PROCEDURE look() SELECT name FROM t");
   const Gateway gateway{database.block("timeout 10s; connections 1;"), R"conf(
       location /set  { mysql_query db "/* a note */ UPDATE t SET name = ?" $arg_name; }
       location /any  { mysql_query db "UPDATE t SET name = ?" $arg_name any_method; }
+      location /bump { mysql_query db "SELECT NEXTVAL(s)"; }
       location /wipe { mysql_query db "CALL wipe()"; }
       location /look { mysql_query db "CALL look()" single; })conf"};
   for (const char* method : {"GET", "OPTIONS"}) {
-    for (const char* path : {"/set", "/wipe"})
+    for (const char* path : {"/set", "/wipe", "/bump"})
       EXPECT_TRUE(is_error(gateway.request({method, path}), 405)) << method << path;
   }
   EXPECT_EQ(gateway.get("/look").json("/data/name"), "ann");
@@ -31,10 +32,12 @@ TEST(MysqlMeaning, JsonArrivesAsItWasMeantOrNotAtAll) {
   database.execute("CREATE TABLE t (name TEXT, active BOOL); INSERT INTO t VALUES ('ann', 1), ('bob', 0)");
   const Gateway gateway{database.block(), R"conf(
       location /set   { mysql_query db "UPDATE t SET name = ? WHERE active" $json_name; }
+      location /copy  { set $name $json_name; mysql_query db "UPDATE t SET name = ?" $name; }
       location /where { mysql_query db "SELECT name FROM t WHERE active = ?" $json_active single; }
       location /named { mysql_query db "SELECT name FROM t WHERE name = ?" $json_name single; })conf"};
   for (const char* body : {R"({"name":)", "", "[1]", "name=x"})
     EXPECT_TRUE(is_error(gateway.post("/set", body), 400)) << body;
+  EXPECT_TRUE(is_error(gateway.post("/copy", R"({"name":)"), 400));
   EXPECT_EQ(gateway.post("/where", R"({"active":true})").json("/data/name"), "ann");
   EXPECT_EQ(gateway.post("/where", R"({"active":false})").json("/data/name"), "bob");
   EXPECT_EQ(gateway.post("/named", R"({"name":false})").status, 404);

@@ -142,5 +142,26 @@ TEST(OrderDelivery, OrdersThatHangOrAreRefusedDoNotHoldUpTheRest) {
   receiver.release();
 }
 
+TEST(OrderOutcome, TheGatewaysOwnRedirectConfirmsNothingAndAScriptsWriteIsNotForgotten) {
+  const Backend backend{[](Call& call) {
+    if (!contains(call.request.target, "accel")) return answer_as_asked(call);
+    call.reply({409, {{"X-Accel-Redirect", "/page"}}});
+  }};
+  const std::string place = R"(ngx.location.capture("/backend?status=200", {method = ngx.HTTP_POST}))";
+  const Gateway gateway{backend.upstream(), sale_routes + fmt::format(R"(
+      location = /away   {{ {0}; proxy_intercept_errors on; error_page 409 500 =303 http://a.test/; proxy_pass http://backend; }}
+      location = /login  {{ {0}; access_by_lua_block {{ ngx.redirect("/login", 303) }} }}
+      location = /accel  {{ {0}; proxy_pass http://backend; }}
+      location = /fails  {{ {0}; access_by_lua_block {{ {1} ngx.exit(502) }} }}
+      location = /moves  {{ {0}; content_by_lua_block {{ {1} ngx.exec("/missing") }} }}
+      location = /backend {{ proxy_pass http://backend; }}
+      location = /page   {{ respond 200; }})",
+                                                                      check, place)};
+  EXPECT_EQ(after_order(gateway, "away", "&status=409"), "held");
+  EXPECT_EQ(after_order(gateway, "away", "&status=500"), "uncertain");
+  for (const char* route : {"login", "accel"}) EXPECT_EQ(after_order(gateway, route), "held") << route;
+  for (const char* route : {"fails", "moves"}) EXPECT_EQ(after_order(gateway, route), "uncertain") << route;
+}
+
 }  // namespace
 }  // namespace sluice::test

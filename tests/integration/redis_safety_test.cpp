@@ -223,5 +223,26 @@ TEST(ExpiredLinks, OnlyAnOperatorFreesACodeThatWasUsed) {
   EXPECT_EQ(create(gateway, "url=http://stranger.test/&custom_code=mine").status, 200);
 }
 
+TEST_F(DamagedFiles, AFileThatHasLostItsEndIsNotLoadedUnasked) {
+  const std::string whole = read_file(file_);
+  write_file(file_, whole.substr(0, whole.size() / 2));
+  expect_only_plain_routes_serve("is shorter than");
+  write_file(file_, whole);
+  EXPECT_TRUE(recovers());
+}
+
+TEST(RedisPlacement, AnotherDatabaseOrABlockThatTakesThePrivateNameIsAMoveToo) {
+  const RedisServer first;
+  const RedisServer second;
+  const std::string also_second = buyer_routes + "location /other { redis_use b; shortlink_create; }";
+  const Gateway gateway{first.block("", "a") + second.block("", "b"), also_second};
+  EXPECT_NE(gateway.reload(second.block("", "b") + first.block("", "a"), also_second).status, 0);
+  EXPECT_THAT(gateway.reload(first.block("database 1;", "a"), buyer_routes).err, HasSubstr("another database"));
+
+  const Gateway alone{"", buyer_routes};
+  shorten(alone, "url=http://a.test/");
+  EXPECT_NE(alone.reload(first.block("", "private"), buyer_routes).status, 0);
+}
+
 }  // namespace
 }  // namespace sluice::test

@@ -1,6 +1,7 @@
 #include "features/auth/jwt.hpp"
 
 #include "features/auth/claims.hpp"
+#include "sluice/credentials.hpp"
 #include "sluice/exchange.hpp"
 #include "sluice/lru_cache.hpp"
 #include "sluice/text.hpp"
@@ -165,7 +166,14 @@ void JwtDirectives::record_sources(Loader& loader) {
     const Options options{*directive, 1, {"token="}};
     if (!options.has("token")) continue;
     const Template token = loader.compile(options.required("token"));
-    if (const Variable* variable = token.sole_variable()) loader.add_sources(*variable, source::credential);
+    const Variable* variable = token.sole_variable();
+    if (!variable) continue;
+    loader.add_sources(*variable, source::credential);
+    // A query is otherwise searched only for the usual names.
+    if (!variable->name.starts_with("arg_") || names_a_credential(variable->name)) continue;
+    const Template whole =
+        loader.compile(Argument{*directive, directive->position, "$args$query_string$request_uri$request"});
+    for (const Template::Part& part : whole.parts()) loader.add_sources(*part.variable, source::credential);
   }
 }
 

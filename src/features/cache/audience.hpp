@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ struct Audience {
 // Works out a request's audience from its signs of a person, and from what the key already says of them.
 class AudienceRules {
  public:
-  AudienceRules(const Template& key, const Options& options, const Variable& host);
+  AudienceRules(const Template& key, const Options& options, const Directive& block);
 
   Audience of(Exchange& exchange) const;
 
@@ -31,11 +32,12 @@ class AudienceRules {
   bool key_names_person(Exchange& exchange) const;
   bool key_has_token_subject(Exchange& exchange) const;
 
-  const Variable* host_;
+  std::array<std::string, 2> scope_starts_;  // without TLS, and with it
   bool trusts_key_;
   bool key_has_query_;
-  std::vector<const Variable*> personal_;     // those of the key's variables that no two people share
-  std::vector<std::string> fields_in_key_;    // as $http_NAME spells them
+  std::vector<const Variable*> personal_;   // those of the key's variables that no two people share
+  std::vector<std::string> fields_in_key_;  // as $http_NAME spells them
+  std::vector<std::string> parameters_in_key_;
   std::vector<std::string> ignored_cookies_;  // one that ends with "*" is a prefix
 };
 

@@ -70,7 +70,11 @@ class Cache final : public Feature, public AdminRoutes {
     }
     for (const Directive* directive : route.block().all("cache_invalidate")) {
       route.uses(*directive);
-      for (const Argument& key : directive->args) dropped.push_back(loader.compile_exact(key));
+      for (const Argument& key : directive->args) {
+        dropped.push_back(loader.compile_exact(key));
+        // A key that was made from $request_uri holds a parameter as it was sent.
+        if (key.text().find("arg_") != std::string::npos) dropped.push_back(loader.compile(key));
+      }
       // It may be for what other gateways have stored.
       if (loader.everywhere("cache").empty() || (!caches && route.block().inherited("redis_use"))) {
         shelf_in(redis_for(loader, route.block(), Stored::pages), loader);

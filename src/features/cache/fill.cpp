@@ -153,7 +153,7 @@ class Capture final : public ReplyTap {
 }  // namespace
 
 Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
-                  const Found& found) {
+                  const Found& found, const Approval& approves) {
   using enum Capture::State;
   const bool client_waits = !exchange.head_sent();
   std::optional<Capture> capture{std::in_place, exchange, policy, query, found, client_waits};
@@ -166,7 +166,7 @@ Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& poli
   if (state == whole || state == holding) capture->forget_reply();
   capture.reset();
 
-  if (state == whole && terms) {
+  if (state == whole && terms && (!approves || approves(filled.copy))) {
     co_await found.lock->store(filled.copy, *terms, policy.variant_of(terms->vary, exchange));
   } else if (state == whole || state == unanswered) {
     found.lock->refuse();

@@ -12,7 +12,10 @@ struct Filled {
   Verdict verdict = Verdict::respond;
   Copy copy;
 };
+// Has the last word on whether a whole reply is stored.
+using Approval = std::function<bool(const Copy&)>;
+
 Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
-                  const Found& found);
+                  const Found& found, const Approval& approves);
 
 }  // namespace sluice::features::cache

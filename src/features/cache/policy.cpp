@@ -6,6 +6,8 @@ namespace sluice::features::cache {
 namespace {
 
 constexpr Duration usual_local_ttl{10'000};
+constexpr std::string_view header_scripts[] = {"header_filter_by_lua", "header_filter_by_lua_block",
+                                               "header_filter_by_lua_file"};
 
 Lifetimes read_lifetimes(const Options& options) {
   const auto time = [&options](std::string_view name, Duration otherwise) {
@@ -38,19 +40,22 @@ std::vector<Template> read_conditions(std::string_view name, Sources missing, Ro
 }  // namespace
 
 Policy::Policy(const Directive& directive, RouteBuilder& route)
-    : Policy(
-          directive,
-          Options{directive,
-                  0,
-                  {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=", "authorized"}},
-          route) {}
+    : Policy(directive,
+             Options{directive,
+                     0,
+                     {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=",
+                      "authorized", "secret"}},
+             route) {}
 
 Policy::Policy(const Directive& directive, const Options& options, RouteBuilder& route)
     : key_(route.loader().compile_exact(options.required("key"))),
-      key_is_secret_((key_.sources() & source::credential) || !options.required("key").expansions().empty()),
+      key_is_secret_(options.has("secret") || (key_.sources() & source::credential) ||
+                     !options.required("key").expansions().empty()),
       lifetimes_(read_lifetimes(options)),
-      audience_(key_, options, *route.loader().compile(Argument{directive, {}, "$host"}).sole_variable()),
+      audience_(key_, options, route.block()),
       is_inherited_(directive.parent != &route.block()),
+      has_header_script_(std::ranges::any_of(
+          header_scripts, [&route](std::string_view name) { return route.block().inherited(name); })),
       bypass_(read_conditions("proxy_cache_bypass", source::reply, route)),
       no_cache_(read_conditions("proxy_no_cache", 0, route)),
       added_to_reply_(read_fields("add_header", route)) {

@@ -26,6 +26,7 @@ class Policy {
   const AudienceRules& audience() const { return audience_; }
   const std::optional<Argument>& redis_name() const { return redis_name_; }
   bool is_inherited() const { return is_inherited_; }
+  bool has_header_script() const { return has_header_script_; }
 
  private:
   struct SetField {
@@ -43,6 +44,7 @@ class Policy {
   AudienceRules audience_;
   std::optional<Argument> redis_name_;
   bool is_inherited_;
+  bool has_header_script_;
   std::vector<Template> bypass_;
   std::vector<Template> no_cache_;
   std::vector<std::string> ignored_fields_;

@@ -118,7 +118,19 @@ class Reader final : public Handler {
     // An error page could not replace a reply that has gone out already.
     if (!found.copy.entry || Clock::now() >= found.copy.stale_until || found.copy.entry->reply().is_stock) {
       const Status status = exchange.state<Consulted>().status = query.replaces ? Status::bypass : Status::miss;
-      const Filled filled = co_await fill(exchange, *content_, policy_, query, found);
+      // A script may yet mark the reply private, so the head goes through it before the reply is stored.
+      Task<bool> sending;
+      const Approval script_approves = [&](const Copy& copy) {
+        if (!policy_.has_header_script() || copy.entry->reply().is_stock) return true;
+        answer(copy, status, Clock::now(), exchange);
+        sending = exchange.stream(exchange.response.body, true);
+        return !is_private(exchange.response.headers);
+      };
+      const Filled filled = co_await fill(exchange, *content_, policy_, query, found, script_approves);
+      if (sending) {
+        co_await sending;
+        co_return Verdict::respond;
+      }
       co_return filled.copy.entry ? answer(filled.copy, status, Clock::now(), exchange) : filled.verdict;
     }
     answer(found.copy, Status::stale, Clock::now(), exchange);
@@ -126,7 +138,8 @@ class Reader final : public Handler {
     exchange.request.keep_alive = false;
     co_await exchange.stream(exchange.response.body, true);
     Response sent = std::exchange(exchange.response, {});
-    co_await fill(exchange, *content_, policy_, query, found);
+    const Approval was_not_private = [&sent](const Copy&) { return !is_private(sent.headers); };
+    co_await fill(exchange, *content_, policy_, query, found, was_not_private);
     exchange.response = std::move(sent);
     exchange.error.reset();
     exchange.answered_by = "cache";

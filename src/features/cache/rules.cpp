@@ -47,13 +47,14 @@ Duration configured_lifetime(int status, const Lifetimes& lifetimes) {
 }
 
 // A field that Connection names is not passed on, so the origin would answer another request than this one.
-bool hides_fields(const Headers& request) {
-  bool hides = false;
-  for_each_item(request, "Connection", [&hides](std::string_view name) {
-    constexpr std::string_view usual[] = {"keep-alive", "close", "te", "upgrade", "http2-settings", ""};
-    hides |= std::ranges::none_of(usual, [name](std::string_view known) { return equals_ignoring_case(name, known); });
-  });
-  return hides;
+bool hides_fields(std::string_view connection) {
+  constexpr std::string_view usual[] = {"keep-alive", "close", "te", "upgrade", "http2-settings", ""};
+  while (!connection.empty()) {
+    const std::string_view name = trim(take_until(connection, ','));
+    if (std::ranges::none_of(usual, [name](std::string_view known) { return equals_ignoring_case(name, known); }))
+      return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -61,9 +62,12 @@ bool hides_fields(const Headers& request) {
 bool is_private(const Headers& fields) { return control(fields, "private") || control(fields, "no-store"); }
 
 bool needs_origin(const Request& request) {
-  const auto has = [&request](std::string_view name) { return request.headers.find(name).has_value(); };
-  return request.has_body() || has("Range") || has("Upgrade") || has("If-Match") || has("If-Unmodified-Since") ||
-         control(request.headers, "no-store") || hides_fields(request.headers);
+  return request.has_body() || std::ranges::any_of(request.headers, [&request](const Field& field) {
+           const auto is = [&field](std::string_view name) { return equals_ignoring_case(field.name, name); };
+           return is("Range") || is("Upgrade") || is("If-Match") || is("If-Unmodified-Since") ||
+                  (is("Cache-Control") && control(request.headers, "no-store")) ||
+                  (is("Connection") && hides_fields(field.value));
+         });
 }
 
 std::optional<Terms> terms_for(int status, const Headers& fields, const Lifetimes& lifetimes) {

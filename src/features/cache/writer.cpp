@@ -17,7 +17,10 @@ class Write final : public ReplyTap {
     }
   }
 
-  void add(Purger& purger, std::string name) { keys_.emplace_back(&purger, std::move(name)); }
+  void add(Purger& purger, std::string name) {
+    std::pair<Purger*, std::string> key{&purger, std::move(name)};
+    if (std::ranges::count(keys_, key) == 0) keys_.push_back(std::move(key));
+  }
 
   Task<bool> write(std::string_view piece, bool last) override {
     std::vector<Task<Purger::Count>> purges;

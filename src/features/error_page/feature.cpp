@@ -15,6 +15,13 @@ int code_of(const Exchange& exchange) {
   return label == errors::plain_http.label ? 497 : exchange.response.status;
 }
 
+// The page's status will say nothing of what a backend did with the request.
+void take_over(Exchange& exchange) {
+  if (!exchange.detours.earlier_outcome) exchange.detours.earlier_outcome = exchange.outcome();
+  exchange.was_forwarded = false;
+  exchange.detours.in_error_page = true;
+}
+
 class Pages final : public ErrorPages {
  public:
   Pages(Directives directives, RouteBuilder& route) {
@@ -43,6 +50,7 @@ class Pages final : public ErrorPages {
     const std::string_view target = page->second.target.render(exchange);
     const int status = page->second.status.value_or(exchange.response.status);
     if (!target.starts_with('/') && !target.starts_with('@')) {
+      take_over(exchange);
       exchange.redirect(is_redirect(status) ? status : 302, target);
       return Verdict::next;
     }
@@ -55,10 +63,8 @@ class Pages final : public ErrorPages {
       return Verdict::next;
     }
     exchange.response.headers.remove("Content-Type");
-    if (!exchange.detours.earlier_outcome) exchange.detours.earlier_outcome = exchange.outcome();
-    exchange.was_forwarded = false;
+    take_over(exchange);
     exchange.response.status = 0;
-    exchange.detours.in_error_page = true;
     exchange.detours.status = status;
     return exchange.redirect_internally(target);
   }

@@ -55,6 +55,20 @@ const Directive* script_in(const Directive& block, Phase phase) {
   return found;
 }
 
+// A script of the rewrite phase runs before its location's authentication. Only inline code can be searched.
+void refuse_early_identity(const Directive& script, RouteBuilder& route) {
+  const Sources checks = checks_in(route.block(), route.loader());
+  for (const auto& [name, kind] :
+       {std::pair{"jwt_claim_", source::token}, std::pair{"api_key_name", source::api_key}}) {
+    const auto reads_it = [sought = std::string{"ngx.var."} + name](const Argument& word) {
+      return word.text().find(sought) != std::string::npos;
+    };
+    if ((checks & kind) == 0 || std::ranges::none_of(script.args, reads_it)) continue;
+    script.fail(fmt::format(R"("{}" reads "${}" too early: it runs before authentication; use "access_by_lua")",
+                            script.name, name));
+  }
+}
+
 // The states that start() has made, until the workers take them.
 struct Stock {
   std::mutex mutex;
@@ -163,7 +177,11 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
       return;
     }
     sites_.of(route, false);
-    if (const auto placement = place(Phase::rewrite, route)) route.on_rewrite(make_handler(*placement));
+    if (const auto placement = place(Phase::rewrite, route)) {
+      if (route.block().name == "location")
+        refuse_early_identity(*nearest_script(route.block(), Phase::rewrite), route);
+      route.on_rewrite(make_handler(*placement));
+    }
     if (const auto placement = place(Phase::access, route)) {
       route.guard(make_handler(*placement), *nearest_script(route.block(), Phase::access));
     }
@@ -178,6 +196,7 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     if (!directive.name.starts_with("set_by_lua")) return nullptr;
     std::vector<Template> arguments;
     for (const Argument& word : std::span{directive.args}.subspan(2)) arguments.push_back(route.loader().compile(word));
+    refuse_early_identity(directive, route);
     return make_assignment(place(directive, route), route.loader().define_variable(directive[0]), std::move(arguments));
   }
 

@@ -71,7 +71,11 @@ Step conclude(Run& run, Exchange& exchange) {
   if (const std::optional<Error> error = error_of(run)) {
     return run.reply.has_ended() ? run.reply.conclude() : exchange.fail(*error);
   }
-  if (run.ending == Run::Ending::rerouted) return Verdict::reroute;
+  if (run.ending == Run::Ending::rerouted) {
+    // What the next location answers says nothing of a write that the script has made.
+    if (exchange.detours.subrequest_wrote) exchange.detours.earlier_outcome = {200};
+    return Verdict::reroute;
+  }
   if (run.ending == Run::Ending::exited) return conclude_exit(run, exchange);
   return run.phase == Phase::content || run.reply.has_begun() ? run.reply.conclude() : Verdict::next;
 }

@@ -25,6 +25,12 @@ struct Definition {
   // A secret reaches the result only through a variable, such as a pattern's group.
   void record_sources(Loader& loader) const {
     loader.derive(*variable, source, source::late);
+    for (const Directive* entry : block->all("entry")) {
+      const std::optional<Regex> pattern = block->name == "map" ? loader.marked_regex((*entry)[0]) : std::nullopt;
+      if (!pattern) continue;
+      for (const Variable* group : pattern->variables())
+        loader.derive(*group, source, source::credential | source::query);
+    }
     for (const Template* result : table->results()) {
       loader.derive(*variable, *result, ~Sources{});
       const auto is_group = [](const Template::Part& part) {

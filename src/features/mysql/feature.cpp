@@ -23,7 +23,7 @@ struct Database {
 Value value_of(const Template& value, Exchange& exchange) {
   const Variable* variable = value.sole_variable();
   if (!variable) return value.render_for_storage(exchange);
-  if (!variable->read_json) return variable->read(exchange);
+  if (!variable->read_json) return variable->read(exchange) ? Value{value.render_for_storage(exchange)} : std::nullopt;
   const JsonMember member = variable->read_json(exchange);
   // As text, since MySQL finds the number 0 equal to every string that does not start with a digit.
   if (member.type == JsonMember::Type::boolean) return member.text == "true" ? "1" : "0";
@@ -57,7 +57,7 @@ class Statement final : public Handler {
     const bool is_safe = request.is_get_or_head() || request.method == "OPTIONS" || request.method == "TRACE";
     const bool must_not_write = is_safe && !takes_any_method_ && !exchange.parent;
     if (must_not_write && effect_ == Effect::writes) return exchange.refuse_method(unsafe_methods);
-    return ask(must_not_write && effect_ == Effect::unknown, exchange);
+    return ask(must_not_write && effect_ != Effect::reads, exchange);
   }
 
  private:
@@ -72,6 +72,8 @@ class Statement final : public Handler {
     for (const Template& value : values_) query.values.push_back(value_of(value, exchange));
     const Result result = co_await exchange.local(database_.pool).run(query);
     database_.times->add(Clock::now() - started);
+    // A procedure that gives no row may have written all the same.
+    if (!result.failure && effect_ == Effect::unknown && !is_read_only) exchange.detours.earlier_outcome = {200};
     if (!result.failure)
       co_return result.json.empty() ? exchange.fail(errors::not_found) : exchange.respond_data_text(result.json);
     if (result.failure->error.status == errors::method_not_allowed.status)

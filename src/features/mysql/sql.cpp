@@ -47,7 +47,10 @@ std::string verb_of(const std::vector<std::string>& tokens) {
 std::size_t count_placeholders(std::string_view sql) { return std::ranges::count(tokens_of(sql), "?"); }
 
 Effect effect_of(std::string_view sql) {
-  const std::string verb = verb_of(tokens_of(sql));
+  const std::vector<std::string> tokens = tokens_of(sql);
+  const std::string verb = verb_of(tokens);
+  // A stored function can write.
+  if (verb == "select" && std::ranges::count(tokens, "(") > 0) return Effect::calls_functions;
   if (is_one_of(verb, {"select", "show", "describe", "desc", "explain", "table", "values"})) return Effect::reads;
   const bool writes = is_one_of(
       verb, {"insert", "update", "delete", "replace", "truncate", "create", "alter", "drop", "rename", "load"});

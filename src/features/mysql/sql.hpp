@@ -9,7 +9,7 @@ namespace sluice::features::mysql {
 
 std::size_t count_placeholders(std::string_view sql);
 
-enum class Effect { reads, writes, unknown };
+enum class Effect { reads, calls_functions, writes, unknown };
 Effect effect_of(std::string_view sql);
 
 // Whether a change to a table can change its columns, as with SELECT *.

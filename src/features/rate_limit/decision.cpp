@@ -127,6 +127,17 @@ void Decision::refund_locally(Charge& charge) {
   if (charge.claim.cost > 0) charge.ledger->local->apply(Action::refund, charge.claim, unix_time<Duration>());
 }
 
+void Decision::take_back(Charge& charge) {
+  // A slot is given back when the request ends.
+  if (charge.is_slot()) return;
+  refund_locally(charge);
+  if (charge.source == Source::redis && charge.claim.reading.taken && charge.claim.cost > 0) {
+    charge.claim.detail = charge.claim.reading.receipt;
+    charge.shared->store.apply_unseen(Action::refund, charge.claim);
+  }
+  charge.source = Source::none;
+}
+
 // It waits for Redis, so that the client's next request finds the refund made.
 Task<> Decision::refund_all() {
   std::vector<Task<RedisStore::Result>> calls;
@@ -182,11 +193,16 @@ std::span<const Charge> Decisions::charges_of(const Route* route) const {
   return (later_.empty() ? first_ : later_.front()).charges();
 }
 
-bool Decisions::include(const Zone& zone) const {
-  const auto has_it = [&zone](const Decision& decision) {
-    return std::ranges::any_of(decision.charges(), [&zone](const Charge& charge) { return &charge.zone() == &zone; });
+Charge* Decisions::find(const Zone& zone) {
+  const auto find_in = [&zone](const Decision& decision) -> Charge* {
+    const auto found =
+        std::ranges::find(decision.charges(), &zone, [](const Charge& charge) { return &charge.zone(); });
+    return found == decision.charges().end() ? nullptr : &*found;
   };
-  return has_it(first_) || std::ranges::any_of(later_, has_it);
+  for (const Decision& decision : later_) {
+    if (Charge* found = find_in(decision)) return found;
+  }
+  return find_in(first_);
 }
 
 }  // namespace sluice::features::rate_limit

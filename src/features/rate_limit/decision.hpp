@@ -39,8 +39,11 @@ class Decision {
   bool decide_at_once(std::span<Charge> charges, Exchange& exchange);
   Task<> ask_redis();
 
+  // Refunds one charge, and waits for nothing.
+  static void take_back(Charge& charge);
+
   Outcome outcome() const { return outcome_; }
-  std::span<const Charge> charges() const { return charges_; }
+  std::span<Charge> charges() const { return charges_; }
   // The zone that refused, or else the one with the least left. Null if none has a reading.
   const Charge* tightest(bool with_shadows) const;
 
@@ -48,7 +51,7 @@ class Decision {
   bool refused() const;
   void take_locally(bool for_failed_redis);
   Task<> ask_shard_of(const Charge& first);
-  void refund_locally(Charge& charge);
+  static void refund_locally(Charge& charge);
   Task<> refund_all();
   void count() const;
 
@@ -67,7 +70,8 @@ class Decisions {
   Decision& for_route(const Route* route);
   // Those of an earlier stage of this route.
   std::span<const Charge> charges_of(const Route* route) const;
-  bool include(const Zone& zone) const;
+  // The zone's latest charge; null if it has none.
+  Charge* find(const Zone& zone);
 
  private:
   Decision first_;

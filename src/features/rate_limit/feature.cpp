@@ -42,13 +42,20 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     const std::size_t families = headers ? (*headers)[0].one_of({"off", "ietf", "legacy", "both"}) : 3;
     if (!list || list->zones.empty() || route.block().name == "http") return;
 
+    const Sources checks = checks_in(route.block(), route.loader());
     std::map<AccessStage, std::vector<const Ledger*>> stages;
     std::set<std::pair<AccessStage, std::string>> steps;
     for (const Zone* zone : list->zones) {
       route.uses(*zone->source);
       const Ledger& ledger = ledger_for(*zone, route);
-      const AccessStage stage = stage_in(route, *zone);
+      // Zones that nothing comes between are decided together, in one call to Redis.
+      const bool waits = zone->needs_identity() && (checks & source::authentication);
+      const AccessStage stage = waits ? AccessStage::identified : AccessStage::anonymous;
       stages[stage].push_back(&ledger);
+      if (zone->sources() & checks & source::script) {
+        stages[AccessStage::after_scripts].push_back(&ledger);
+        steps.emplace(AccessStage::after_scripts, ledger.redis_name);
+      }
       if (ledger.shared || stage != AccessStage::anonymous) steps.emplace(stage, ledger.redis_name);
     }
     for (const Zone* zone : list->zones) {
@@ -56,7 +63,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
       ledgers_.at(zone).decided_in_steps |= steps.size() > 1;
     }
     for (auto& [stage, ledgers] : stages) {
-      route.guard(std::make_shared<LimitHandler>(std::move(ledgers), refusal), *list->source, stage);
+      const bool script_follows = stage != AccessStage::after_scripts && stages.contains(AccessStage::after_scripts);
+      route.guard(std::make_shared<LimitHandler>(std::move(ledgers), refusal, script_follows), *list->source, stage);
     }
     if (families != 0) route.on_reply_head(std::make_shared<LimitHeaders>((families & 1) != 0, (families & 2) != 0));
   }
@@ -87,14 +95,6 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
       }
     }
     return list;
-  }
-
-  // Zones that nothing comes between are decided together, in one call to Redis.
-  static AccessStage stage_in(RouteBuilder& route, const Zone& zone) {
-    const Sources checks = route.authentication();
-    if (zone.stage() == AccessStage::after_scripts && (checks & source::script)) return AccessStage::after_scripts;
-    const bool waits = zone.stage() != AccessStage::anonymous && (checks & source::authentication);
-    return waits ? AccessStage::identified : AccessStage::anonymous;
   }
 
   void note_users(const Directive& block) {

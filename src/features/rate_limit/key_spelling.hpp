@@ -23,7 +23,7 @@ struct KeySpelling {
   bool is_secret = false;
   bool has_query = false;
   bool has_parameter = false;  // an $arg_NAME, which is decoded
-  bool has_one_part = false;
+  std::string separators;      // the first character of each of its literal parts
 };
 
 }  // namespace sluice::features::rate_limit

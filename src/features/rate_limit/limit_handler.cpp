@@ -74,7 +74,7 @@ Task<Verdict> LimitHandler::decide_after_migrations(Exchange& exchange) const {
 }
 
 Step LimitHandler::decide(Exchange& exchange) const {
-  const Decisions* earlier = exchange.find<Decisions>();
+  Decisions* const earlier = exchange.find<Decisions>();
   // A refused request is here only for its error page.
   if (earlier && Decisions::of(exchange)->outcome() != Decision::Outcome::passed) return Verdict::next;
 
@@ -86,10 +86,14 @@ Step LimitHandler::decide(Exchange& exchange) const {
   std::size_t size = paid.size();
   for (const Ledger* ledger : ledgers_) {
     const Zone& zone = ledger->zone;
-    if (earlier && earlier->include(zone)) continue;
+    Charge* const before = earlier ? earlier->find(zone) : nullptr;
+    if ((before && !before->subject.is_address) || (script_follows_ && zone.awaits_script(exchange))) continue;
     const auto given = key_and_cost(zone, exchange);
     if (!given) continue;
     const auto& [key, cost] = *given;
+    // An earlier location had no authentication, and charged the address in the key's place.
+    if (before && key.empty()) continue;
+    if (before) Decision::take_back(*before);
     const Subject subject = subject_for(key, zone, exchange);
     if (subject.text.empty()) {
       if (zone.on_empty == Zone::OnEmpty::skip || zone.shadow) continue;

@@ -12,8 +12,8 @@ namespace sluice::features::rate_limit {
 // The zones of a location's `rate_limit` that are decided in one stage of the access phase.
 class LimitHandler final : public Handler {
  public:
-  LimitHandler(std::vector<const Ledger*> ledgers, std::optional<FixedReply> refusal)
-      : ledgers_(std::move(ledgers)), refusal_(std::move(refusal)) {}
+  LimitHandler(std::vector<const Ledger*> ledgers, std::optional<FixedReply> refusal, bool script_follows)
+      : ledgers_(std::move(ledgers)), refusal_(std::move(refusal)), script_follows_(script_follows) {}
 
   Step run(Exchange& exchange) const override;
 
@@ -25,6 +25,7 @@ class LimitHandler final : public Handler {
 
   std::vector<const Ledger*> ledgers_;
   std::optional<FixedReply> refusal_;
+  bool script_follows_;  // so a zone whose key it is to fill is decided afterwards
 };
 
 // One zone, for another feature. Its decisions stand apart from those of `rate_limit`, so they excuse it from none.

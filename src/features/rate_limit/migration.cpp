@@ -15,11 +15,24 @@ constexpr Duration longest_wait{3000};
 constexpr Duration pause_for_another_gateway{20};
 constexpr Duration pause_after_failure{1000};
 
-// Format 1 joined a key's parts without a mark, so one of several parts may or may not be the parameter.
+// Format 1 joined a key's parts with no mark, and a script may give a parameter undecoded. So the text may mean itself,
+// or any run of its pieces may be a parameter. Counts go to each meaning, and those that nobody has simply expire.
 std::set<std::string> meanings_of(const std::string& old_text, const KeySpelling& spelling) {
-  if (!spelling.has_parameter) return {old_text};
-  if (spelling.has_one_part) return {form_decoded(old_text)};
-  return {old_text, form_decoded(old_text)};
+  constexpr std::size_t most_cuts = 8;
+  std::set<std::string> meanings{old_text};
+  if (!spelling.has_parameter || is_plain_form_text(old_text)) return meanings;
+  std::vector<std::size_t> cuts{0};
+  for (std::size_t at = 1; at < old_text.size() && cuts.size() < most_cuts; ++at) {
+    if (spelling.separators.find(old_text[at]) != std::string::npos) cuts.push_back(at);
+  }
+  cuts.push_back(old_text.size());
+  for (auto from = cuts.begin(); from != cuts.end(); ++from) {
+    for (auto to = from + 1; to != cuts.end(); ++to) {
+      meanings.insert(old_text.substr(0, *from) + form_decoded(old_text.substr(*from, *to - *from)) +
+                      old_text.substr(*to));
+    }
+  }
+  return meanings;
 }
 
 }  // namespace
@@ -29,7 +42,7 @@ std::optional<PerWorker<Migration>> Migration::of(const Plan& plan, const RedisH
   if (!spelling.is_secret && !spelling.has_query && !spelling.has_parameter) return std::nullopt;
   const std::string identity =
       fmt::format("{} {} {} {} {} {} {} {}", redis.identity, plan.key_start, plan.policy.limit, plan.policy.window,
-                  spelling.is_secret, spelling.has_query, spelling.has_parameter, spelling.has_one_part);
+                  spelling.is_secret, spelling.has_query, spelling.has_parameter, spelling.separators);
   const auto progress = loader.shared<Progress>(identity, [] { return std::make_shared<Progress>(); });
   const PerWorker<SharedLimits> limits = SharedLimits::in(redis, loader);
   return loader.per_worker<Migration>(identity, [limits, plan, progress](Worker& worker) {

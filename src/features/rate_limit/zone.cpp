@@ -74,6 +74,8 @@ bool may_hold_a_secret(const Argument& key) {
 }
 
 KeySpelling spelling_of(const Template& key, const Options& options) {
+  std::string separators;
+  for (const Template::Part& part : key.parts()) separators += part.literal.substr(0, 1);
   const auto is_parameter = [](const Template::Part& part) {
     return part.variable && part.variable->name.starts_with("arg_");
   };
@@ -81,7 +83,7 @@ KeySpelling spelling_of(const Template& key, const Options& options) {
                        !options.required("key").expansions().empty(),
           .has_query = (key.sources() & source::query) != 0,
           .has_parameter = std::ranges::any_of(key.parts(), is_parameter),
-          .has_one_part = key.parts().size() == 1};
+          .separators = separators};
 }
 
 const std::string& read_name(const Argument& name) {
@@ -131,12 +133,17 @@ std::string_view Zone::algorithm_name() const {
   return algorithm_names[std::max(0, static_cast<int>(policy.algorithm) - 2)];
 }
 
-AccessStage Zone::stage() const {
-  const Sources sources = key.sources() | (cost ? cost->sources() : 0);
-  if (sources & source::script) return AccessStage::after_scripts;
-  // A credential that has not been checked would let anyone fill the store with keys.
-  const bool needs_identity = (sources & (source::authentication | source::credential)) != 0 || spelling.is_secret;
-  return needs_identity ? AccessStage::identified : AccessStage::anonymous;
+// A credential that has not been checked would let anyone fill the store with keys.
+bool Zone::needs_identity() const {
+  return (sources() & (source::authentication | source::credential)) != 0 || spelling.is_secret;
+}
+
+bool Zone::awaits_script(const Exchange& exchange) const {
+  const auto is_unfilled = [&exchange](const Template::Part& part) {
+    return part.variable && (part.variable->sources & source::script) &&
+           exchange.assigned(*part.variable).value_or("").empty();
+  };
+  return std::ranges::any_of(key.parts(), is_unfilled) || (cost && std::ranges::any_of(cost->parts(), is_unfilled));
 }
 
 std::string_view Zone::grouped(std::string_view text, Arena& arena) const {

@@ -9,7 +9,6 @@
 #include "features/rate_limit/shared_limits.hpp"
 #include "features/rate_limit/zone_totals.hpp"
 #include "sluice/exchange.hpp"
-#include "sluice/route_builder.hpp"
 #include "sluice/text.hpp"
 
 namespace sluice::features::rate_limit {
@@ -22,8 +21,10 @@ struct Zone {
   Zone(const Directive& directive, Loader& loader);
 
   std::string_view algorithm_name() const;
-  // The part of the access phase in which its key and cost have their values.
-  AccessStage stage() const;
+  Sources sources() const { return key.sources() | (cost ? cost->sources() : 0); }
+  bool needs_identity() const;
+  // Whether its key or cost reads a variable that a script has yet to fill.
+  bool awaits_script(const Exchange& exchange) const;
   std::string_view render_key(Exchange& exchange) const;
   // An IPv6 address becomes its network; any other text stays as it is.
   std::string_view grouped(std::string_view text, Arena& arena) const;

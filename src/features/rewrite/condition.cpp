@@ -44,6 +44,7 @@ Condition::Condition(const Directive& directive, Loader& loader) : prefix_(loade
   const std::size_t sign = words[1].one_of({"=", "~", "~*", "!=", "!~", "!~*"});
   negated_ = sign >= 3;
   kind_ = sign % 3 == 0 ? Kind::equal : Kind::pattern;
+  has_groups_ = kind_ == Kind::pattern && words[2].text().find('(') != std::string::npos;
   if (kind_ == Kind::equal) other_ = loader.compile(words[2]);
   if (kind_ == Kind::pattern) pattern_ = loader.regex(words[2], sign % 3 == 2);
 }

@@ -16,6 +16,7 @@ class Condition {
   Condition(const Directive& directive, Loader& loader);
 
   std::vector<Template> texts() const { return {subject_, other_}; }
+  bool has_groups() const { return has_groups_; }
   // The variables that a match sets.
   std::vector<const Variable*> groups() const {
     return pattern_ ? pattern_->variables() : std::vector<const Variable*>{};
@@ -30,6 +31,7 @@ class Condition {
 
   Kind kind_ = Kind::truth;
   bool negated_ = false;
+  bool has_groups_ = false;
   Template subject_;
   Template other_;
   std::optional<Regex> pattern_;

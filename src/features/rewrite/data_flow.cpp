@@ -1,12 +1,11 @@
 #include "features/rewrite/data_flow.hpp"
 
-#include <set>
-
 #include "features/rewrite/condition.hpp"
-#include "sluice/field_variables.hpp"
 
 namespace sluice::features::rewrite {
 namespace {
+
+using Variables = std::set<const Variable*>;
 
 std::vector<Template> texts_of(const Directive& directive, Loader& loader) {
   if (directive.name == "if") return Condition{directive, loader}.texts();
@@ -15,20 +14,50 @@ std::vector<Template> texts_of(const Directive& directive, Loader& loader) {
   return {};
 }
 
-// Itself, and the directives in it if it is an `if`.
-std::vector<const Directive*> steps_of(const Directive& directive) {
-  std::vector<const Directive*> steps{&directive};
-  if (directive.name != "if") return steps;
-  for (const auto& child : directive.children) steps.push_back(child.get());
-  return steps;
+// Of a directive, together with those in it if it is an `if`.
+struct Effects {
+  void add(const Directive& directive, Sources missing, Loader& loader) {
+    for (const Template& text : texts_of(directive, loader)) {
+      loader.require_values(text, missing, directive);
+      for (const Template::Part& part : text.parts()) {
+        if (part.variable && !part.is_capture) reads.insert(part.variable);
+      }
+    }
+    if (directive.name == "set") writes.insert(&loader.define_variable(directive[0]));
+    may_leave |= directive.name == "return" || directive.name == "rewrite" || directive.name == "break";
+    if (directive.name != "if") return;
+    for (const Variable* group : Condition{directive, loader}.groups()) writes.insert(group);
+    for (const auto& child : directive.children) add(*child, missing, loader);
+  }
+
+  Variables reads;
+  Variables writes;
+  bool may_leave = false;
+};
+
+bool overlap(const Variables& some, const Variables& others) {
+  return std::ranges::any_of(some, [&others](const Variable* one) { return others.contains(one); });
 }
 
-void record_assignment(const Directive& set, Loader& loader) {
+void record_groups(const Directive& branch, Loader& loader) {
+  const Condition condition{branch, loader};
+  const Template subject = condition.texts().front();
+  for (const Variable* group : condition.groups()) loader.derive(*group, subject, ~Sources{});
+  if (!condition.has_groups()) return;
+  const Template numbered = loader.compile(Argument{branch, branch.position, "$1$2$3$4$5$6$7$8$9"});
+  for (const Template::Part& part : numbered.parts()) loader.derive(*part.variable, subject, source::credential);
+}
+
+}  // namespace
+
+void DataFlow::record_assignment(const Directive& set, Loader& loader) const {
   const Variable& variable = loader.define_variable(set[0]);
   const Template value = loader.compile(set[1]);
   loader.derive(variable, value, ~Sources{});
-  // An empty value is how a variable is declared for Lua to fill.
-  if (set[1] == "") loader.add_sources(variable, source::script | sources_of_part(variable.name));
+  // A variable that is only ever made empty is declared for Lua to fill, perhaps with a secret.
+  if (!set_to_something_.contains(&variable) && only_set_.contains(&variable)) {
+    loader.add_sources(variable, source::script | source::credential);
+  }
   if (set.parent->name != "if") return;
   const bool copies_a_group = std::ranges::any_of(value.parts(), &Template::Part::is_capture);
   for (const Template& text : texts_of(*set.parent, loader)) {
@@ -36,48 +65,36 @@ void record_assignment(const Directive& set, Loader& loader) {
   }
 }
 
-// What follows a directive that waits for authentication waits too. Returns whether anything was new.
-bool record_waiting(const Directive& location, Loader& loader) {
-  bool changed = false;
-  Sources awaited = 0;
-  for (const auto& child : location.children) {
-    const std::vector<const Directive*> steps = steps_of(*child);
-    for (const Directive* step : steps) {
-      for (const Template& text : texts_of(*step, loader)) awaited |= text.sources() & source::authentication;
-    }
-    for (const Directive* step : steps) {
-      if (step->name == "set") changed |= loader.add_sources(loader.define_variable((*step)[0]), awaited);
-    }
-  }
-  return changed;
-}
-
-}  // namespace
-
-void record_sources(Loader& loader) {
-  std::set<const Directive*> locations;
+void DataFlow::record_sources(Loader& loader) {
   for (const Directive* set : loader.everywhere("set")) {
-    record_assignment(*set, loader);
-    if (const Directive* location = set->enclosing("location")) locations.insert(location);
+    only_set_.insert(&loader.define_variable((*set)[0]));
+    if ((*set)[1] != "") set_to_something_.insert(&loader.define_variable((*set)[0]));
   }
-  for (const Directive* branch : loader.everywhere("if")) {
-    const Condition condition{*branch, loader};
-    for (const Variable* group : condition.groups()) loader.derive(*group, condition.texts().front(), ~Sources{});
-  }
-  for (bool changed = true; std::exchange(changed, false);) {
-    for (const Directive* location : locations) changed |= record_waiting(*location, loader);
-  }
+  for (const Directive* set : loader.everywhere("auth_request_set"))
+    only_set_.erase(&loader.define_variable((*set)[0]));
+  for (const Directive* set : loader.everywhere("set")) record_assignment(*set, loader);
+  for (const Directive* branch : loader.everywhere("if")) record_groups(*branch, loader);
 }
 
-bool needs_authentication(const Directive& directive, Sources authentication, Loader& loader) {
-  Sources read = 0;
-  for (const Directive* step : steps_of(directive)) {
-    for (const Template& text : texts_of(*step, loader)) {
-      loader.require_values(text, source::late & ~authentication, *step);
-      read |= text.sources();
-    }
+std::set<const Directive*> DataFlow::postponed_in(const Directive& block, Loader& loader) const {
+  // A server's own directives run before the location, and so its authentication, is known.
+  const Sources checks = block.name == "location" ? checks_in(block, loader) & source::authentication : 0;
+  const auto is_identity = [&](const Variable* one) { return (one->sources & checks) && !only_set_.contains(one); };
+  std::set<const Directive*> postponed;
+  Effects late;
+  for (const auto& child : block.children) {
+    Effects own;
+    own.add(*child, source::late & ~checks, loader);
+    const bool waits = std::ranges::any_of(own.reads, is_identity) || overlap(own.reads, late.writes) ||
+                       overlap(own.writes, late.reads) || overlap(own.writes, late.writes) ||
+                       (own.may_leave && late.may_leave);
+    if (!waits) continue;
+    postponed.insert(child.get());
+    late.reads.merge(own.reads);
+    late.writes.merge(own.writes);
+    late.may_leave |= own.may_leave;
   }
-  return (read & authentication) != 0;
+  return postponed;
 }
 
 }  // namespace sluice::features::rewrite

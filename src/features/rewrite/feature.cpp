@@ -28,30 +28,29 @@ using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, Ski
 // A block's `set`, `rewrite`, `return`, `break` and `if`, in the file's order.
 class Script final : public Handler {
  public:
-  // It stops ahead of the instruction at `pause`, and resume() goes on from there.
-  Script(std::vector<Instruction> instructions, std::optional<std::size_t> pause)
-      : instructions_(std::move(instructions)), pause_(pause) {}
+  // `is_postponed` has a flag for each instruction, or is empty if none waits for authentication.
+  Script(std::vector<Instruction> instructions, std::vector<bool> is_postponed)
+      : instructions_(std::move(instructions)), is_postponed_(std::move(is_postponed)) {}
 
-  Step run(Exchange& exchange) const override { return run_from(0, pause_, false, exchange); }
-
-  Verdict resume(Exchange& exchange) const {
-    const Paused paused = std::exchange(exchange.state<Paused>(), {});
-    return paused.script == this ? run_from(paused.next, {}, paused.uri_changed, exchange) : Verdict::next;
+  Step run(Exchange& exchange) const override {
+    std::size_t end = instructions_.size();
+    const Verdict verdict = run_pass(false, end, exchange);
+    if (!is_postponed_.empty()) exchange.state<Reached>().end = end;
+    return verdict;
   }
 
+  Verdict run_postponed(Exchange& exchange) const { return run_pass(true, exchange.state<Reached>().end, exchange); }
+
  private:
-  struct Paused {
-    const Script* script = nullptr;
-    std::size_t next = 0;
-    bool uri_changed = false;
+  struct Reached {
+    std::size_t end = 0;
   };
 
-  Verdict run_from(std::size_t first, std::optional<std::size_t> pause, bool uri_changed, Exchange& exchange) const {
-    for (std::size_t i = first; i < instructions_.size(); ++i) {
-      if (i == pause) {
-        exchange.state<Paused>() = {this, i, uri_changed};
-        return Verdict::next;
-      }
+  // A `break` brings `end` forward, so that what follows it is left out of the second pass too.
+  Verdict run_pass(bool takes_postponed, std::size_t& end, Exchange& exchange) const {
+    bool uri_changed = false;
+    for (std::size_t i = 0; i < end; ++i) {
+      if (!is_postponed_.empty() && is_postponed_[i] != takes_postponed) continue;
       const Instruction& instruction = instructions_[i];
       if (const auto* branch = std::get_if<SkipUnless>(&instruction)) {
         if (!branch->condition.holds(exchange)) i += branch->instructions;
@@ -66,8 +65,11 @@ class Script final : public Handler {
         if (const Verdict verdict = rule->apply(exchange); verdict != Verdict::next) return verdict;
         uri_changed = true;
         if (rule->flag() == RewriteRule::Flag::last) break;
-        if (rule->flag() == RewriteRule::Flag::stay) return stay(exchange, uri_changed);
+        if (rule->flag() != RewriteRule::Flag::stay) continue;
+        end = i;
+        return stay(exchange, uri_changed);
       } else {
+        end = i;
         return stay(exchange, uri_changed);
       }
     }
@@ -80,14 +82,14 @@ class Script final : public Handler {
   }
 
   std::vector<Instruction> instructions_;
-  std::optional<std::size_t> pause_;
+  std::vector<bool> is_postponed_;
 };
 
-class RestOfScript final : public Handler {
+class PostponedPart final : public Handler {
  public:
-  explicit RestOfScript(std::shared_ptr<const Script> script) : script_(std::move(script)) {}
+  explicit PostponedPart(std::shared_ptr<const Script> script) : script_(std::move(script)) {}
 
-  Step run(Exchange& exchange) const override { return script_->resume(exchange); }
+  Step run(Exchange& exchange) const override { return script_->run_postponed(exchange); }
 
  private:
   std::shared_ptr<const Script> script_;
@@ -151,24 +153,26 @@ class Rewrite final : public Feature {
     for (const Directive* branch : loader.everywhere("if")) Condition::define(*branch, loader);
   }
 
-  void configure(Loader& loader) override { record_sources(loader); }
+  void configure(Loader& loader) override { data_flow_.record_sources(loader); }
 
   void compile(RouteBuilder& route) override {
-    // A server's own directives run before the location, and so its authentication, is known.
-    const bool is_server = route.block().name == "server";
-    const Sources authentication = is_server ? 0 : route.authentication() & source::authentication;
+    const std::set<const Directive*> postponed = data_flow_.postponed_in(route.block(), route.loader());
     std::vector<Instruction> instructions;
-    std::optional<std::size_t> pause;
+    std::vector<bool> is_postponed;
     for (const auto& child : route.block().children) {
-      if (needs_authentication(*child, authentication, route.loader()) && !pause) pause = instructions.size();
-      read_instruction(*child, pause ? AccessStage::identified : AccessStage::anonymous, route, instructions);
+      const bool waits = postponed.contains(child.get());
+      read_instruction(*child, waits ? AccessStage::identified : AccessStage::anonymous, route, instructions);
+      if (!postponed.empty()) is_postponed.resize(instructions.size(), waits);
     }
     if (instructions.empty()) return;
-    const auto script = std::make_shared<Script>(std::move(instructions), pause);
-    if (is_server) return route.on_arrival(script);
+    const auto script = std::make_shared<Script>(std::move(instructions), std::move(is_postponed));
+    if (route.block().name == "server") return route.on_arrival(script);
     route.on_rewrite(script);
-    if (pause) route.on_access(std::make_shared<RestOfScript>(script), AccessStage::late_rewrite);
+    if (!postponed.empty()) route.on_access(std::make_shared<PostponedPart>(script), AccessStage::late_rewrite);
   }
+
+ private:
+  DataFlow data_flow_;
 };
 
 }  // namespace

@@ -51,9 +51,12 @@ class Use final : public ReplyTap {
     const Exchange& order = exchange();
     const int status = order.response.status;
     const bool is_in_error_page = order.detours.in_error_page != began_in_error_page_;
-    // An error page's status says nothing of the order, unless that page passed the whole request to a backend.
-    const bool is_own_answer = !is_in_error_page || (order.was_forwarded && !order.request.body_dropped);
-    if (is_own_answer && (status / 100 == 2 || status == 303) && !refusals_.contains(status)) return "confirm";
+    const std::optional<Exchange::Outcome>& earlier = order.detours.earlier_outcome;
+    const bool follows_failure = is_in_error_page || (!had_earlier_outcome_ && earlier && earlier->status / 100 != 2);
+    // The status of a page that follows a failure says nothing of the order, unless it sent the whole request on.
+    const bool is_own_answer = !follows_failure || (order.was_forwarded && !order.request.body_dropped);
+    const bool is_success = status / 100 == 2 || (status == 303 && order.was_forwarded);
+    if (is_own_answer && is_success && !refusals_.contains(status)) return "confirm";
     // A backend's own reply has no error, though one from before the error page may still be noted.
     const std::optional<Exchange::Outcome> last =
         order.answered_by.empty() && order.was_forwarded ? Exchange::Outcome{status} : order.outcome();

@@ -52,14 +52,18 @@ class Claim final : public Handler {
       shop.counters.refused_locally->add();
       return refuse(refusal_named(closed->standing.state), closed->standing, format_, exchange);
     }
-    Wish wish{"claim", std::string{user}, "", std::string{key}, quantity, user_.is_decoded()};
+    Wish wish{"claim", std::string{user}, "", "", quantity, user_.is_decoded()};
+    // A retry spells its user as the first try did, and so as format 1 did. A header cannot hold a line feed, so no
+    // two pairs run together.
+    if (!key.empty())
+      wish.key.append(key).append("\n").append(user_.is_decoded() ? user_.read_undecoded(exchange) : user);
     return ask_and_reply(shop, sale, std::move(wish), format_, exchange);
   }
 
  private:
   bool may_have_won(const Crowd::Closed& closed, std::string_view user, Exchange& exchange) const {
     if (closed.winners->may_include(user)) return true;
-    if (!user_.is_decoded()) return false;
+    if (!user_.is_decoded() || is_plain_form_text(exchange.request.args)) return false;
     const std::string_view in_format_1 = user_.read_undecoded(exchange);
     return in_format_1 != user && closed.winners->may_include(in_format_1);
   }

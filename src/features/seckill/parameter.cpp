@@ -36,13 +36,22 @@ Parameter::Parameter(const Options& options, std::string_view name, std::size_t 
 
 std::string_view Parameter::read(Exchange& exchange, std::optional<Error>& fault) const {
   if (fault) return "";
-  const std::string_view value = text_.render(exchange);
+  std::string_view value = text_.render(exchange);
   const auto is_missing = [&exchange](const Template::Part& part) {
     return part.variable && part.variable->read(exchange).value_or("").empty();
   };
   if (value.empty() || (text_.parts().size() > 1 && std::ranges::any_of(text_.parts(), is_missing))) {
     fault = missing(exchange);
-  } else if (value.size() > most_bytes_ || !is_utf8(value)) {
+    return value;
+  }
+  const bool is_text = is_utf8(value);
+  // A client may encode a name from another character set, which is then kept encoded.
+  if (!is_text && is_decoded_) {
+    std::string encoded;
+    append_percent_encoded(encoded, value, ByteSet{}.with_range(128, 255));
+    value = exchange.arena.keep(encoded);
+  }
+  if (value.size() > most_bytes_ || (!is_text && !is_decoded_)) {
     fault = bad(fmt::format("must be UTF-8 of at most {} bytes", most_bytes_), exchange);
   }
   return value;

@@ -24,8 +24,7 @@ RedisWords claim_arguments(const std::vector<Wish>& wishes, std::string_view tok
     const std::uint32_t hash = hash_of_user(wish.user);
     for (int shift = 0; shift < 32; shift += 8) hashes += static_cast<char>(hash >> shift);
     claims.add(field.assign("u:").append(wish.user));
-    // A header's value cannot hold a line feed, so no two pairs run together.
-    claims.add(wish.key.empty() ? "" : "k:" + to_hex(sha256(wish.key + '\n' + wish.user).substr(0, 16)));
+    claims.add(wish.key.empty() ? "" : "k:" + to_hex(sha256(wish.key).substr(0, 16)));
     claims.add(wish.amount).add(field.assign("t:").append(tokens.substr(0, sizeof(Token))));
     tokens.remove_prefix(sizeof(Token));
   }

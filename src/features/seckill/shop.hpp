@@ -16,7 +16,7 @@ struct Wish {
   std::string_view action;  // a literal
   std::string user;
   std::string token;
-  std::string key;          // of a claim, its Idempotency-Key; otherwise the name of the use
+  std::string key;          // of a claim, its Idempotency-Key and user; otherwise the name of the use
   std::int64_t amount = 0;  // of a claim, its quantity; of a use, how many milliseconds it may take
   bool user_is_decoded = false;
 };

@@ -130,5 +130,21 @@ TEST_F(DrillOnThePrivateServer, ACrawlerCostsNoClaim) {
   sell_out(buyers, gateway_);
 }
 
+TEST(Drill, AGatewayThatStartsAfterAReplicaLostItsLinkStillAwaitsIt) {
+  RedisSentinels redis;
+  Gateway gateway{redis.block(), sale_routes};
+  put_sale(gateway, R"({"total":3})");
+  ASSERT_TRUE(eventually([&] {
+    const RedisReply replicas = redis.sentinels[0].command({"SENTINEL", "replicas", "shop"});
+    return Value(replicas.items.at(0).items, Contains(Field(&RedisReply::text, std::to_string(redis.primary.port()))));
+  }));
+  redis.replica.command({"CONFIG", "SET", "masterauth", "wrong"});
+  redis.primary.command({"CLIENT", "KILL", "TYPE", "replica"});
+  EXPECT_EQ(gateway.stop(), 0);
+  gateway.start();
+  EXPECT_EQ(claim(gateway, "ann").status, 503);
+  EXPECT_TRUE(gateway.logs_error("too few replicas"));
+}
+
 }  // namespace
 }  // namespace sluice::test

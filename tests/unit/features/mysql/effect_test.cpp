@@ -6,9 +6,10 @@ namespace sluice::features::mysql {
 namespace {
 
 TEST(Sql, ItsFirstWordSaysWhetherItWrites) {
-  EXPECT_EQ(effect_of("-- update\n (SELECT 'delete')"), Effect::reads);
+  EXPECT_EQ(effect_of("-- update\n SELECT 'delete()'"), Effect::reads);
   EXPECT_EQ(effect_of("/* select */ Update t SET a = 1"), Effect::writes);
   EXPECT_EQ(effect_of("WITH a AS (SELECT 1) DELETE FROM t"), Effect::unknown);
+  EXPECT_EQ(effect_of("SELECT bump()"), Effect::calls_functions);
   EXPECT_EQ(effect_of("CALL p()"), Effect::unknown);
 }
 
