@@ -11,7 +11,7 @@ from .process import Process
 from .scenarios import Scenario
 
 CALLGRIND = ("valgrind", "--tool=callgrind", "--quiet", "--callgrind-out-file=callgrind.%p")
-WARM_UP_SECONDS = 5  # long enough for every TLS handshake to be translated
+WARM_UP_SECONDS = 2
 
 
 def _control(option: str, process: Process) -> None:

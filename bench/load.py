@@ -73,7 +73,7 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     connection = _connect(scenario, servers)
     scheme = "https" if scenario.tls else "http"
     command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
-               "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
+               "--timeout", f"{GRACE_SECONDS}s", "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
                f"{scheme}://127.0.0.1:{connection.port}", "--",
                scenario.method, scenario.path, str(scenario.keys), scenario.form]
     deadline = time.monotonic() + seconds + GRACE_SECONDS
