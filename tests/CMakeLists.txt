@@ -7,7 +7,7 @@ add_compile_options(-O0)
 function(add_test_binary name)
   add_executable(${name} ${ARGN})
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_link_libraries(${name} PRIVATE GTest::gmock_main sluice_core)
+  target_link_libraries(${name} PRIVATE GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json)
   target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/format.h>)
   target_compile_definitions(${name} PRIVATE SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
@@ -15,13 +15,15 @@ endfunction()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_test_binary(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE sanitized)
+target_link_libraries(unit_tests PRIVATE sluice_core sanitized)
+# unit/support/fake_clock.cpp stands in for std::chrono::steady_clock::now().
+target_link_options(unit_tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
 
 file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp support/*.cpp)
 add_test_binary(integration_tests ${integration_sources})
 add_library(faulty_disk MODULE preload/faulty_disk.cpp)
 add_dependencies(integration_tests sluice faulty_disk)
-target_link_libraries(integration_tests PRIVATE OpenSSL::SSL)
+target_link_libraries(integration_tests PRIVATE OpenSSL::SSL sluice_base)
 target_compile_definitions(integration_tests PRIVATE SLUICE_BINARY="${PROJECT_BINARY_DIR}/sluice"
                                                      SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                      FAULTY_DISK_LIBRARY="$<TARGET_FILE:faulty_disk>")

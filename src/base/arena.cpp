@@ -1,4 +1,4 @@
-#include "sluice/arena.hpp"
+#include "sluice/base/arena.hpp"
 
 #include <charconv>
 

@@ -1,4 +1,4 @@
-#include "sluice/buffer.hpp"
+#include "sluice/base/buffer.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 #include <stdexcept>
 

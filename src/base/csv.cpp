@@ -1,8 +1,6 @@
-#include "sluice/csv.hpp"
+#include "sluice/base/csv.hpp"
 
 #include <csv.h>
-
-#include "sluice/exchange.hpp"
 
 namespace sluice {
 namespace {
@@ -33,13 +31,6 @@ void append_csv_row(std::string& out, std::initializer_list<std::string_view> ce
 
 std::string_view without_formula_guard(std::string_view cell) {
   return cell.starts_with('\'') && needs_guard(cell) ? cell.substr(1) : cell;
-}
-
-void begin_csv(Exchange& exchange, std::string_view file_name) {
-  if (exchange.head_sent()) return;
-  exchange.begin_stream("text/csv; charset=utf-8");
-  exchange.response.headers.set("Content-Disposition",
-                                exchange.arena.join({"attachment; filename=\"", file_name, "\""}));
 }
 
 }  // namespace sluice

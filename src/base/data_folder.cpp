@@ -1,9 +1,9 @@
-#include "sluice/data_folder.hpp"
+#include "sluice/base/data_folder.hpp"
 
 #include <fmt/core.h>
 
-#include "sluice/files.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 

@@ -4,8 +4,8 @@
 
 #include <fmt/chrono.h>
 
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -1,9 +1,9 @@
-#include "sluice/files.hpp"
+#include "sluice/base/files.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 namespace sluice {
 

@@ -10,7 +10,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::handover {
 namespace {

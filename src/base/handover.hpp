@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 // What one Sluice passes to the binary that replaces it: open descriptors, by name. All of it is for the main thread,
 // but for in_charge().

@@ -1,4 +1,4 @@
-#include "sluice/json.hpp"
+#include "sluice/base/json.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -4,13 +4,16 @@
 
 #include <algorithm>
 #include <climits>
+#include <ostream>
 
 #include <spdlog/async.h>
-#include <spdlog/sinks/base_sink.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/ostream_sink.h>
+#include <spdlog/spdlog.h>
 
-#include "sluice/descriptor.hpp"
-#include "sluice/log.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice {
 namespace {
@@ -19,10 +22,11 @@ constexpr std::size_t most_queued_writes = 1024;
 constexpr std::size_t most_queued_bytes = 8 * 1024 * 1024;
 constexpr Duration patience_when_closing{1000};
 
-// spdlog's own sinks block for good on a pipe that nobody reads, which would stop the process from exiting.
-class DescriptorSink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
+// The output of spdlog's ostream sink. Its file sinks block for good on a pipe that nobody reads, which would stop the
+// process from exiting.
+class DescriptorOutput final : public std::streambuf {
  public:
-  DescriptorSink(Descriptor descriptor, std::shared_ptr<Counter> dropped_lines)
+  DescriptorOutput(Descriptor descriptor, std::shared_ptr<Counter> dropped_lines)
       : descriptor_(std::move(descriptor)), dropped_lines_(std::move(dropped_lines)) {}
 
   bool reserve(std::string_view lines) {
@@ -39,12 +43,12 @@ class DescriptorSink final : public spdlog::sinks::base_sink<spdlog::details::nu
   void drop(std::string_view lines) { dropped_lines_->add(std::ranges::count(lines, '\n')); }
 
  private:
-  void sink_it_(const spdlog::details::log_msg& message) override {
-    const std::string_view lines{message.payload.data(), message.payload.size()};
+  std::streamsize xsputn(const char* text, std::streamsize size) override {
+    const std::string_view lines{text, static_cast<std::size_t>(size)};
     drop(write_what_fits(lines));
     release(lines);
+    return size;
   }
-  void flush_() override {}
 
   void release(std::string_view lines) {
     --queued_writes_;
@@ -102,8 +106,9 @@ struct LogFile::Impl {
   std::filesystem::path path;
   std::string shown;
   std::shared_ptr<Counter> dropped_lines;
-  std::shared_ptr<DescriptorSink> sink;
-  std::shared_ptr<spdlog::details::thread_pool> writer;
+  std::unique_ptr<DescriptorOutput> output;
+  std::ostream stream{nullptr};
+  decltype(spdlog::thread_pool()) writer;  // after the output, since it writes what is queued before it ends
   std::shared_ptr<spdlog::async_logger> logger;
 };
 
@@ -111,25 +116,31 @@ LogFile::LogFile(std::filesystem::path path, std::string shown, std::shared_ptr<
     : impl_(new Impl{std::move(path), std::move(shown), std::move(dropped_lines)}) {}
 
 LogFile::~LogFile() {
-  if (impl_->sink) impl_->sink->give_up_at(Clock::now() + patience_when_closing);
+  if (impl_->output) impl_->output->give_up_at(Clock::now() + patience_when_closing);
 }
 
 void LogFile::open() {
   if (impl_->logger) return;
-  impl_->sink = std::make_shared<DescriptorSink>(impl_->open_descriptor(), impl_->dropped_lines);
-  impl_->writer = std::make_shared<spdlog::details::thread_pool>(most_queued_writes, 1);
-  impl_->logger = std::make_shared<spdlog::async_logger>("", impl_->sink, impl_->writer,
-                                                         spdlog::async_overflow_policy::overrun_oldest);
+  impl_->output = std::make_unique<DescriptorOutput>(impl_->open_descriptor(), impl_->dropped_lines);
+  impl_->stream.rdbuf(impl_->output.get());
+  // Each log takes a thread pool of its own from spdlog's registry, so that one that is stuck holds up no other.
+  spdlog::init_thread_pool(most_queued_writes, 1);
+  impl_->writer = spdlog::thread_pool();
+  spdlog::shutdown();
+  impl_->logger =
+      std::make_shared<spdlog::async_logger>("", std::make_shared<spdlog::sinks::ostream_sink_st>(impl_->stream),
+                                             impl_->writer, spdlog::async_overflow_policy::overrun_oldest);
+  impl_->logger->set_formatter(std::make_unique<spdlog::pattern_formatter>("%v", spdlog::pattern_time_type::utc, ""));
 }
 
 void LogFile::reopen() {
-  if (impl_->sink && !impl_->is_standard_stream()) impl_->sink->replace(impl_->open_descriptor());
+  if (impl_->output && !impl_->is_standard_stream()) impl_->output->replace(impl_->open_descriptor());
 }
 
 const std::filesystem::path& LogFile::path() const { return impl_->path; }
 
 void LogFile::write(std::string_view lines) {
-  if (!impl_->logger || !impl_->sink->reserve(lines)) return;
+  if (!impl_->logger || !impl_->output->reserve(lines)) return;
   impl_->logger->log(spdlog::level::info, spdlog::string_view_t{lines.data(), lines.size()});
 }
 

@@ -1,4 +1,4 @@
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 // For a process that need not be a child. Unlike its id, a handle never comes to mean another process.
 namespace sluice {

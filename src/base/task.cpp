@@ -1,9 +1,9 @@
-#include "sluice/task.hpp"
+#include "sluice/base/task.hpp"
 
 #include <array>
 #include <new>
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice {
 namespace {
@@ -66,7 +66,7 @@ void release_recycled(void* block, std::size_t size) noexcept {
   if (size > size_classes * granule || !free_lists.push(size_class_of(size), block)) ::operator delete(block);
 }
 
-void detail::PromiseBase::report_unawaited_exception() const noexcept {
+void detail::report_unawaited(const std::exception_ptr& exception) noexcept {
   try {
     std::rethrow_exception(exception);
   } catch (const std::exception& error) {

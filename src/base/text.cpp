@@ -1,4 +1,4 @@
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include <boost/nowide/utf/utf.hpp>
 #include <nlohmann/json.hpp>
 
-#include "sluice/json.hpp"
+#include "sluice/base/json.hpp"
 
 namespace sluice {
 namespace {

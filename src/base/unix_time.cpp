@@ -1,4 +1,4 @@
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 #include <date/date.h>
 
@@ -8,7 +8,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/chrono.h>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "sluice/directive.hpp"
-#include "sluice/message.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/config/directive.hpp"
+#include "sluice/http/message.hpp"
 
 namespace sluice {
 namespace {

@@ -1,11 +1,11 @@
-#include "sluice/directive.hpp"
+#include "sluice/config/directive.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include <fmt/core.h>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

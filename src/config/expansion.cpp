@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "sluice/files.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string_view>
 
-#include "sluice/directive.hpp"
+#include "sluice/config/directive.hpp"
 
 namespace sluice {
 

@@ -2,8 +2,8 @@
 
 #include <system_error>
 
-#include "sluice/files.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sluice/directive.hpp"
+#include "sluice/config/directive.hpp"
 
 namespace sluice {
 

@@ -10,7 +10,7 @@
 #include "config/expansion.hpp"
 #include "config/media_types.hpp"
 #include "config/tokenizer.hpp"
-#include "sluice/files.hpp"
+#include "sluice/base/files.hpp"
 
 namespace sluice {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "config/lua_lexemes.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -1,8 +1,8 @@
-#include "sluice/credentials.hpp"
+#include "sluice/http/credentials.hpp"
 
 #include <algorithm>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -1,6 +1,6 @@
-#include <fmt/chrono.h>
+#include "sluice/http/date.hpp"
 
-#include "sluice/http_date.hpp"
+#include <fmt/chrono.h>
 
 namespace sluice {
 

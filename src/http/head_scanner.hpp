@@ -3,8 +3,8 @@
 #include <optional>
 #include <string_view>
 
-#include "sluice/error.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/http/error.hpp"
 
 namespace sluice {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice {
 namespace {

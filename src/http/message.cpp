@@ -1,8 +1,8 @@
-#include "sluice/message.hpp"
+#include "sluice/http/message.hpp"
 
 #include <algorithm>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 

@@ -8,8 +8,8 @@
 
 #include "http/head_scanner.hpp"
 #include "http/request_head.hpp"
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice {
 namespace {

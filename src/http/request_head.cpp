@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "sluice/address.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/url.hpp"
 
 namespace sluice {
 namespace {
@@ -59,15 +60,11 @@ std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
 
 // Turns "http://host/path" into a host and a path.
 bool reduce_absolute_target(Request& request, Arena& arena) {
-  std::string_view rest = request.target;
-  if (!starts_with_ignoring_case(rest, "http://") && !starts_with_ignoring_case(rest, "https://")) return false;
-  rest.remove_prefix(rest.find("//") + 2);
-  const std::string_view authority = rest.substr(0, rest.find_first_of("/?"));
-  const std::optional<std::string_view> host = host_of(authority, arena);
+  const std::optional<UrlParts> url = UrlParts::of(request.target);
+  const std::optional<std::string_view> host = url ? host_of(url->authority, arena) : std::nullopt;
   if (!host) return false;
-  rest.remove_prefix(authority.size());
   request.host = *host;
-  request.target = rest.starts_with('/') ? rest : arena.join({"/", rest});
+  request.target = url->rest.starts_with('/') ? url->rest : arena.join({"/", url->rest});
   return true;
 }
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 
-#include "sluice/arena.hpp"
-#include "sluice/error.hpp"
-#include "sluice/message.hpp"
+#include "sluice/base/arena.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/http/message.hpp"
 
 namespace sluice {
 

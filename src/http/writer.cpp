@@ -7,9 +7,9 @@
 
 #include <fmt/core.h>
 
-#include "sluice/http_date.hpp"
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/http/date.hpp"
 
 namespace sluice {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sluice/message.hpp"
+#include "sluice/http/message.hpp"
 
 namespace sluice {
 

@@ -1,4 +1,4 @@
-#include "sluice/dialer.hpp"
+#include "sluice/net/dialer.hpp"
 
 #include <algorithm>
 

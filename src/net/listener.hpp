@@ -7,9 +7,9 @@
 #include <string>
 
 #include "base/handover.hpp"
-#include "sluice/address.hpp"
-#include "sluice/log.hpp"
-#include "sluice/stream.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/net/stream.hpp"
 
 namespace sluice {
 

@@ -4,7 +4,7 @@
 #include <boost/asio/post.hpp>
 
 #include "net/loop_impl.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice {
 
@@ -15,23 +15,19 @@ void Loop::run() { impl_->context.run(); }
 void Loop::stop() { impl_->context.stop(); }
 void Loop::post(std::function<void()> work) { asio::post(impl_->context, std::move(work)); }
 
-namespace {
+void Loop::detach(Task<> task) { impl_->detached.spawn(std::move(task)); }
 
-Task<> forget_when_ended(Task<> task, Loop& loop) {
-  co_await task;
-  loop.post([&tasks = loop.impl().last_words] { tasks.remove_if([](const Task<>& kept) { return !kept.running(); }); });
+void Loop::poll() {
+  impl_->context.restart();
+  impl_->context.poll();
 }
 
-}  // namespace
-
-void Loop::see_through(Task<> task) { impl_->last_words.push_back(forget_when_ended(std::move(task), *this)); }
-
 void Loop::finish(Duration timeout) {
-  for (const Instant deadline = Clock::now() + timeout; !impl_->last_words.empty() && Clock::now() < deadline;) {
+  for (const Instant deadline = Clock::now() + timeout; !impl_->detached.empty() && Clock::now() < deadline;) {
     impl_->context.restart();
     impl_->context.run_one_until(deadline);
   }
-  impl_->last_words.clear();
+  impl_->detached.cancel();
 }
 
 void Loop::Impl::defer(Deferred& work) {
@@ -104,11 +100,11 @@ void Timer::set(Instant deadline) {
 
 void Timer::cancel() { impl_->deadline = Instant::max(); }
 
-Task<> sleep_for(Loop& loop, Duration delay) {
+Task<> sleep_until(Loop& loop, Instant deadline) {
   Pending<bool> expired;
   Completion<bool> completion{expired};
   Timer timer{loop, [&completion] { completion.complete(true); }};
-  timer.set(delay);
+  timer.set(deadline);
   co_await expired;
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <list>
 #include <utility>
 #include <vector>
 
 #include <boost/asio/io_context.hpp>
 
 #include "net/poller.hpp"
-#include "sluice/loop.hpp"
+#include "sluice/base/task_group.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice {
 
@@ -19,10 +19,10 @@ struct Loop::Impl {
   void run_deferred();
 
   std::vector<Deferred*> deferred;  // null where one has run or been destroyed
-  // This hint drops the locks around sockets, but keeps posting from other threads and the resolver.
+  // This hint drops the locks around sockets, but keeps posting from other threads.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Poller poller{context, [this] { return !deferred.empty(); }};
-  std::list<Task<>> last_words;
+  TaskGroup detached;
 };
 
 }  // namespace sluice

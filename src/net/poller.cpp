@@ -7,8 +7,8 @@
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 
-#include "sluice/descriptor.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice {
 namespace {

@@ -1,6 +1,7 @@
-#include "sluice/readiness.hpp"
+#include "sluice/net/readiness.hpp"
 
 #include "net/loop_impl.hpp"
+#include "sluice/net/deadline.hpp"
 
 namespace sluice {
 namespace {
@@ -15,13 +16,11 @@ struct Borrowed : asio::posix::basic_stream_descriptor<Executor> {
 Task<bool> wait_until_ready(Loop& loop, int descriptor, bool for_writing, Instant deadline) {
   Pending<bool> ready;
   const auto completion = std::make_shared<Completion<bool>>(ready);
-  Timer timer{loop, [completion] { completion->complete(false); }};
-  timer.set(deadline);
   Borrowed borrowed{loop.impl().context.get_executor(), descriptor};
   borrowed.async_wait(for_writing ? Borrowed::wait_write : Borrowed::wait_read,
                       [completion](const boost::system::error_code&) { completion->complete(true); });
-  const bool in_time = co_await ready;
-  co_return in_time;
+  const std::optional<bool> in_time = co_await with_deadline(loop, ready, deadline);
+  co_return in_time.has_value();
 }
 
 }  // namespace sluice

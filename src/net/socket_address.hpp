@@ -4,8 +4,8 @@
 
 #include <cerrno>
 
-#include "sluice/address.hpp"
-#include "sluice/descriptor.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/base/descriptor.hpp"
 
 namespace sluice {
 

@@ -1,4 +1,4 @@
-#include "sluice/stream.hpp"
+#include "sluice/net/stream.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>

@@ -6,7 +6,7 @@
 #include <openssl/ssl.h>
 
 #include "net/tls_session.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/net/tls.hpp"
 
 namespace sluice {
 namespace {

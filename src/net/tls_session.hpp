@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/stream.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/net/stream.hpp"
+#include "sluice/net/tls.hpp"
 
 namespace sluice {
 

@@ -1,10 +1,10 @@
 #include "pipeline/exact_values.hpp"
 #include "pipeline/json_member.hpp"
 #include "pipeline/variables.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/field_variables.hpp"
-#include "sluice/fields.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/field_variables.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice {
 namespace {

@@ -1,8 +1,10 @@
+#include "sluice/pipeline/client_tls.hpp"
+
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
-#include "sluice/loader.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/net/tls.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice {
 

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/files.hpp"
+#include "sluice/base/files.hpp"
 
 namespace sluice {
 namespace {

@@ -10,8 +10,8 @@
 #include "config/reader.hpp"
 #include "pipeline/addresses.hpp"
 #include "pipeline/variable_table.hpp"
-#include "sluice/feature.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice {
 

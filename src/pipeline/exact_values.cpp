@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "sluice/field_variables.hpp"
-#include "sluice/fields.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/field_variables.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice {
 namespace {

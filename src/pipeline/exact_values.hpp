@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "sluice/arena.hpp"
-#include "sluice/message.hpp"
-#include "sluice/template.hpp"
+#include "sluice/base/arena.hpp"
+#include "sluice/http/message.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice {
 

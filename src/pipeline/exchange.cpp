@@ -1,4 +1,4 @@
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 #include <algorithm>
 
@@ -7,10 +7,10 @@
 
 #include "pipeline/exact_values.hpp"
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/json.hpp"
-#include "sluice/reply_tap.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/reply_tap.hpp"
 
 namespace sluice {
 namespace {

@@ -1,14 +1,14 @@
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 #include <algorithm>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "sluice/directive.hpp"
-#include "sluice/json.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/config/directive.hpp"
 
 namespace sluice {
 namespace {

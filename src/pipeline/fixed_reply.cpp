@@ -1,6 +1,6 @@
-#include "sluice/fixed_reply.hpp"
+#include "sluice/pipeline/fixed_reply.hpp"
 
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 

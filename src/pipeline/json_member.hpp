@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/template.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "pipeline/route.hpp"
-#include "sluice/regex.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/regex.hpp"
 
 namespace sluice {
 

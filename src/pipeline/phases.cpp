@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "http/request_head.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice {
 namespace {

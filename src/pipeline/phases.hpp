@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 

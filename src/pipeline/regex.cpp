@@ -1,11 +1,11 @@
-#include "sluice/regex.hpp"
+#include "sluice/pipeline/regex.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include <fmt/core.h>
 
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "sluice/directive.hpp"
-#include "sluice/handler.hpp"
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/config/directive.hpp"
+#include "sluice/pipeline/handler.hpp"
 
 namespace sluice {
 

@@ -4,8 +4,8 @@
 #include <openssl/x509v3.h>
 
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 namespace {

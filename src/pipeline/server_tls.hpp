@@ -3,9 +3,9 @@
 #include <optional>
 #include <string>
 
-#include "sluice/error.hpp"
-#include "sluice/feature.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/net/tls.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice {
 

@@ -1,7 +1,7 @@
 #include "pipeline/phases.hpp"
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/route_probe.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/route_probe.hpp"
 
 namespace sluice {
 namespace {

@@ -1,11 +1,11 @@
-#include "sluice/template.hpp"
+#include "sluice/pipeline/template.hpp"
 
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/exchange.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice {
 

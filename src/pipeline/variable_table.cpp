@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "sluice/exchange.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 namespace {

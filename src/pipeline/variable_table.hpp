@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
-#include "sluice/directive.hpp"
-#include "sluice/template.hpp"
+#include "sluice/config/directive.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice {
 

@@ -9,9 +9,9 @@
 
 #include "pipeline/exact_values.hpp"
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/field_variables.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/field_variables.hpp"
 
 namespace sluice {
 namespace {

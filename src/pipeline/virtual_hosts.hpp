@@ -5,9 +5,9 @@
 
 #include "pipeline/locations.hpp"
 #include "pipeline/server_tls.hpp"
-#include "sluice/host_table.hpp"
-#include "sluice/loader.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/http/host_table.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice {
 

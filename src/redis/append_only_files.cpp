@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::redis {
 namespace {

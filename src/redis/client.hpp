@@ -8,7 +8,7 @@
 #include "redis/deployment.hpp"
 #include "redis/opening.hpp"
 #include "redis/outage_log.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice::redis {
 

@@ -7,7 +7,7 @@
 #include "redis/disk_sync.hpp"
 #include "redis/outage_log.hpp"
 #include "redis/settings.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice::redis {
 

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 namespace sluice::redis {
 namespace {

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "sluice/loop.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice::redis {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::redis {
 

@@ -1,4 +1,4 @@
-#include "sluice/near_cache.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 #include <atomic>
 
@@ -7,7 +7,7 @@
 #include "redis/near_cache_group.hpp"
 #include "redis/recent_entries.hpp"
 #include "redis/subscription.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 // An invalidation is published after its topic and a space, on a channel
 // whose name holds the format's version and the database, since channels know no databases.

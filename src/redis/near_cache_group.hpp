@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "sluice/loop.hpp"
-#include "sluice/lru_cache.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice::redis {
 

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "redis/settings.hpp"
-#include "sluice/dialer.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/net/dialer.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::redis {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::redis {
 

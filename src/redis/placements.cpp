@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "redis/append_only_files.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/data_folder.hpp"
-#include "sluice/files.hpp"
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/data_folder.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::redis {
 namespace {

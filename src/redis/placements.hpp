@@ -6,7 +6,7 @@
 #include <string>
 
 #include "redis/settings.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::redis {
 

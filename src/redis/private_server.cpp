@@ -13,8 +13,8 @@
 #include "net/socket_address.hpp"
 #include "redis/append_only_files.hpp"
 #include "redis/resp.hpp"
-#include "sluice/data_folder.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/data_folder.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::redis {
 namespace {

@@ -3,8 +3,8 @@
 #include <any>
 #include <array>
 
-#include "sluice/lru_cache.hpp"
-#include "sluice/near_cache.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 namespace sluice::redis {
 

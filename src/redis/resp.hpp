@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 // Redis's protocol as bytes, with no I/O.
 namespace sluice::redis {

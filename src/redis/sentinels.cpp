@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::redis {
 namespace {

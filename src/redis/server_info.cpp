@@ -1,6 +1,6 @@
 #include "redis/server_info.hpp"
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::redis {
 namespace {

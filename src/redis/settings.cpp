@@ -1,7 +1,8 @@
 #include "redis/settings.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/client_tls.hpp"
 
 namespace sluice::redis {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "sluice/feature.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/net/tls.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::redis {
 

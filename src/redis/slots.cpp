@@ -2,7 +2,7 @@
 
 #include <boost/crc.hpp>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::redis {
 namespace {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/address.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/redis/redis.hpp"
 
 // What Redis Cluster says about where keys live, with no I/O. `asked` is the node that said it, whose host stands in
 // for one that is left empty.

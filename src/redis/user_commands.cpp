@@ -1,6 +1,6 @@
-#include "sluice/user_commands.hpp"
+#include "sluice/redis/user_commands.hpp"
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

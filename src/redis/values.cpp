@@ -2,9 +2,9 @@
 
 #include <hiredis/hiredis.h>
 
-#include "sluice/crypto.hpp"
-#include "sluice/redis.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice {
 

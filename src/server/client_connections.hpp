@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "server/http1_transport.hpp"
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 namespace sluice {
 

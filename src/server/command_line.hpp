@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice {
 

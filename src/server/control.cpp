@@ -1,7 +1,7 @@
 #include "server/control.hpp"
 
 #include "net/socket_address.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {
@@ -23,13 +23,10 @@ ControlServer::ControlServer(Loop& loop, const std::filesystem::path& pid_file, 
     : execute_(std::move(execute)),
       acceptor_(std::in_place, loop, listen_privately(socket_beside(pid_file)),
                 [this, &loop](Descriptor socket, const Endpoint&) {
-                  calls_.remove_if([](const Task<>& call) { return !call.running(); });
-                  calls_.push_back(serve(Stream{loop, socket.release()}));
+                  calls_.spawn(serve(Stream{loop, socket.release()}));
                 }) {}
 
-Task<> ControlServer::serve(Stream stream) {
-  // Moved from the parameter, which would stay open for as long as the finished task is kept.
-  Stream caller = std::move(stream);
+Task<> ControlServer::serve(Stream caller) {
   Buffer input;
   while (!input.text().ends_with('\n')) {
     const Io received = co_await caller.read(input, longest_command, patience);

@@ -2,12 +2,12 @@
 
 #include <filesystem>
 #include <functional>
-#include <list>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "net/listener.hpp"
+#include "sluice/base/task_group.hpp"
 
 // How `sluice -s` talks to the daemon: a command on one line of a Unix socket beside the pid file, answered by "ok"
 // or "error" on one line and then any text for the operator. Unlike a signal, it carries the result back.
@@ -28,10 +28,10 @@ class ControlServer {
   void stop_accepting() { acceptor_.reset(); }
 
  private:
-  Task<> serve(Stream stream);
+  Task<> serve(Stream caller);
 
   Execute execute_;
-  std::list<Task<>> calls_;
+  TaskGroup calls_;
   std::optional<Acceptor> acceptor_;
 };
 

@@ -5,9 +5,9 @@
 
 #include "server/generation.hpp"
 #include "server/server_metrics.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/stream.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/net/stream.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 

@@ -11,7 +11,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice {
 namespace {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "base/handover.hpp"
-#include "sluice/directive.hpp"
-#include "sluice/stream.hpp"
+#include "sluice/config/directive.hpp"
+#include "sluice/net/stream.hpp"
 
 // What a Unix daemon has to do about itself. All of it throws std::runtime_error.
 namespace sluice {

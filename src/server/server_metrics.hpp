@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice {
 

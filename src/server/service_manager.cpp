@@ -2,7 +2,7 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice {
 

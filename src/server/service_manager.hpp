@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "sluice/loop.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice {
 

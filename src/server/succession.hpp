@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "sluice/descriptor.hpp"
-#include "sluice/stream.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/net/stream.hpp"
 
 namespace sluice {
 

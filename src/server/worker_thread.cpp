@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-constexpr Duration time_for_last_words{3000};
+constexpr Duration time_for_detached_tasks{3000};
 
 }  // namespace
 
@@ -113,7 +113,7 @@ void WorkerThread::run(const ServerMetrics& metrics) {
     }
     state_ = nullptr;
   }
-  loop_.finish(time_for_last_words);
+  loop_.finish(time_for_detached_tasks);
   on_finished_(*this);
 }
 

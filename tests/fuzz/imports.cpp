@@ -2,7 +2,7 @@
 
 #include "features/shortlink/csv_layout.hpp"
 #include "fuzz.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 void sluice::try_input(std::string_view input) {
   using namespace features::shortlink;

@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 
 #include "fuzz.hpp"
-#include "sluice/buffer.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/buffer.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice {
 namespace {

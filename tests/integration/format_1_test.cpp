@@ -1,7 +1,7 @@
 // What a release of format 1 stored opens whole. The data is written here as that release wrote it.
 #include <array>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 #include "support/any_redis.hpp"
 #include "support/harness.hpp"
 #include "support/links.hpp"

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 #include "support/links.hpp"
 
 namespace sluice::test {

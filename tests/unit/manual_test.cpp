@@ -7,7 +7,7 @@
 
 #include "feature_table.hpp"
 #include "pipeline/core_settings.hpp"
-#include "sluice/files.hpp"
+#include "sluice/base/files.hpp"
 
 namespace sluice {
 namespace {

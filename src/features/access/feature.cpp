@@ -1,6 +1,6 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::access {
 namespace {

@@ -1,9 +1,9 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <fmt/format.h>
 
 #include "features/access_log/line_format.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::access_log {
 namespace {

@@ -1,7 +1,7 @@
 #include "features/access_log/line_format.hpp"
 
-#include "sluice/exchange.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::access_log {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::access_log {
 

@@ -1,10 +1,10 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <algorithm>
 
-#include "sluice/exchange.hpp"
-#include "sluice/http_date.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/date.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::add_header {
 namespace {

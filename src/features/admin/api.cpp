@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/fields.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::admin {
 namespace {

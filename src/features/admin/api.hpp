@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/admin.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::admin {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::admin {
 

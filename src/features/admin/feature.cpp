@@ -1,12 +1,12 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <nlohmann/json.hpp>
 
 #include "features/admin/api.hpp"
 #include "features/admin/console.hpp"
 #include "features/admin/token.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::admin {
 namespace {

@@ -1,10 +1,10 @@
 #include "features/admin/token.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/data_folder.hpp"
-#include "sluice/files.hpp"
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/data_folder.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::admin {
 namespace {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string>
 
-#include "sluice/loader.hpp"
-#include "sluice/message.hpp"
+#include "sluice/http/message.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::admin {
 

@@ -1,8 +1,8 @@
 #include "features/auth/api_key.hpp"
 
 #include "features/auth/key_file.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "sluice/exchange.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::auth {
 

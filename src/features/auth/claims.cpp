@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/json.hpp"
+#include "sluice/base/json.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -1,4 +1,4 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include "features/auth/api_key.hpp"
 #include "features/auth/auth_request.hpp"

@@ -1,10 +1,10 @@
 #include "features/auth/jwt.hpp"
 
 #include "features/auth/claims.hpp"
-#include "sluice/credentials.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/lru_cache.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/credentials.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "features/auth/remote_keys.hpp"
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::auth {
 

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::auth {
 

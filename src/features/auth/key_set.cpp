@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "sluice/crypto.hpp"
-#include "sluice/json.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::auth {
 namespace {

@@ -1,7 +1,7 @@
 #include "features/auth/remote_keys.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::features::auth {
 namespace {

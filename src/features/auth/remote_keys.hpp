@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "features/auth/key_set.hpp"
-#include "sluice/fetch.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
+#include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::auth {
 

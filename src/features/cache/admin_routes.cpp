@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::cache {
 namespace {

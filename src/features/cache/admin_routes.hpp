@@ -2,7 +2,7 @@
 
 #include "features/cache/reader.hpp"
 #include "features/cache/writer.hpp"
-#include "sluice/admin.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::cache {
 

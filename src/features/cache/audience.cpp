@@ -4,9 +4,9 @@
 
 #include <openssl/ssl.h>
 
-#include "sluice/credentials.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/field_variables.hpp"
+#include "sluice/http/credentials.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/field_variables.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "features/cache/rules.hpp"
-#include "sluice/directive.hpp"
-#include "sluice/template.hpp"
+#include "sluice/config/directive.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice::features::cache {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "sluice/message.hpp"
+#include "sluice/http/message.hpp"
 
 namespace sluice::features::cache {
 

@@ -1,8 +1,8 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include "features/cache/admin_routes.hpp"
 #include "features/cache/writer.hpp"
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sluice/reply_tap.hpp"
+#include "sluice/pipeline/reply_tap.hpp"
 
 namespace sluice::features::cache {
 namespace {

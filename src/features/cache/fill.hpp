@@ -2,7 +2,7 @@
 
 #include "features/cache/policy.hpp"
 #include "features/cache/shelf.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 

@@ -1,8 +1,8 @@
 #include "features/cache/keys.hpp"
 
-#include "sluice/credentials.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/credentials.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::cache {
 

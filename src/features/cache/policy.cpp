@@ -1,6 +1,6 @@
 #include "features/cache/policy.hpp"
 
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "features/cache/keys.hpp"
 #include "features/cache/scripts.hpp"
-#include "sluice/data_folder.hpp"
-#include "sluice/files.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/data_folder.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -4,9 +4,9 @@
 #include <list>
 
 #include "features/cache/keys.hpp"
-#include "sluice/metrics.hpp"
-#include "sluice/near_cache.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 namespace sluice::features::cache {
 

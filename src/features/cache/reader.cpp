@@ -2,7 +2,7 @@
 
 #include "features/cache/fill.hpp"
 #include "features/cache/keys.hpp"
-#include "sluice/not_modified.hpp"
+#include "sluice/http/not_modified.hpp"
 
 namespace sluice::features::cache {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "features/cache/policy.hpp"
 #include "features/cache/shelf.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::cache {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sluice/http_date.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/http/date.hpp"
 
 namespace sluice::features::cache {
 namespace {

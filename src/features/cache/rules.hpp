@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "sluice/loop.hpp"
-#include "sluice/message.hpp"
+#include "sluice/http/message.hpp"
+#include "sluice/net/loop.hpp"
 
 // What a shared cache may do, by RFC 9111. No I/O.
 namespace sluice::features::cache {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::cache {
 

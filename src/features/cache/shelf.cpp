@@ -4,7 +4,7 @@
 
 #include "features/cache/keys.hpp"
 #include "features/cache/scripts.hpp"
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -70,8 +70,7 @@ void Lock::refuse() { give_up(query_.needs == Sharing::guests ? "discard" : "rel
 void Lock::give_up(std::string_view action, Duration pass) {
   if (!std::exchange(is_held_, false)) return;
   renewing_ = {};
-  shelf_.loop_.see_through(
-      ignoring_result(shelf_.run_lock_script(query_, action, owner_, std::to_string(pass.count()))));
+  shelf_.loop_.detach(ignoring_result(shelf_.run_lock_script(query_, action, owner_, std::to_string(pass.count()))));
 }
 
 Task<> Lock::store(Copy& copy, const Terms& terms, std::string variant) {

@@ -9,7 +9,7 @@
 #include "features/cache/purger.hpp"
 #include "features/cache/rules.hpp"
 #include "features/cache/turnstile.hpp"
-#include "sluice/turn_batcher.hpp"
+#include "sluice/net/batcher.hpp"
 
 namespace sluice::features::cache {
 
@@ -140,7 +140,7 @@ class Shelf {
   std::minstd_rand random_{std::random_device{}()};
   std::vector<Completion<bool>> waiters_;
   Timer tick_;
-  TurnBatcher<Query, std::monostate, Found> lookups_;
+  Batcher<Query, std::monostate, Found> lookups_;
 };
 
 }  // namespace sluice::features::cache

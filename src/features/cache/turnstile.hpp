@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "sluice/loop.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice::features::cache {
 

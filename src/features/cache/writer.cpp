@@ -1,7 +1,7 @@
 #include "features/cache/writer.hpp"
 
 #include "features/cache/keys.hpp"
-#include "sluice/reply_tap.hpp"
+#include "sluice/pipeline/reply_tap.hpp"
 
 namespace sluice::features::cache {
 namespace {

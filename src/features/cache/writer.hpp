@@ -3,7 +3,7 @@
 #include <map>
 
 #include "features/cache/shelf.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::cache {
 

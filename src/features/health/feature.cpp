@@ -1,11 +1,11 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/admin.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/admin.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::health {
 namespace {

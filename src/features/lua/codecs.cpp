@@ -1,9 +1,9 @@
 #include <array>
 
 #include "features/lua/native.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/http_date.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/http/date.hpp"
 
 namespace sluice::features::lua {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "features/lua/native.hpp"
-#include "sluice/user_commands.hpp"
+#include "sluice/redis/user_commands.hpp"
 
 // What `require "sluice"` is built on.
 namespace sluice::features::lua {

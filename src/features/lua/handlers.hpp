@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/lua/program.hpp"
-#include "sluice/rewrite_steps.hpp"
+#include "sluice/pipeline/rewrite_steps.hpp"
 
 namespace sluice::features::lua {
 

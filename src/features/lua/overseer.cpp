@@ -3,7 +3,7 @@
 #include <csignal>
 #include <lua.hpp>
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::features::lua {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <thread>
 
-#include "sluice/loop.hpp"
+#include "sluice/net/loop.hpp"
 
 struct lua_State;
 

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "features/lua/script.hpp"
-#include "sluice/limit_zones.hpp"
-#include "sluice/redis.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/net/tls.hpp"
+#include "sluice/pipeline/limit_zones.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::lua {
 

@@ -1,7 +1,7 @@
 #include "features/lua/reply.hpp"
 
 #include "features/lua/run.hpp"
-#include "sluice/not_modified.hpp"
+#include "sluice/http/not_modified.hpp"
 
 namespace sluice::features::lua {
 namespace {

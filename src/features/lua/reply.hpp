@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/handler.hpp"
+#include "sluice/pipeline/handler.hpp"
 
 namespace sluice::features::lua {
 

@@ -5,7 +5,7 @@
 
 #include "features/lua/reply.hpp"
 #include "features/lua/vm.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::lua {
 

@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "sluice/files.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/files.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::lua {
 namespace {

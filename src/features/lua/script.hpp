@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::lua {
 

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "sluice/loop.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice::features::lua {
 

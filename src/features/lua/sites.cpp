@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "sluice/pipeline/client_tls.hpp"
+
 namespace sluice::features::lua {
 namespace {
 

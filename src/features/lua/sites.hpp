@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/lua/program.hpp"
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::lua {
 

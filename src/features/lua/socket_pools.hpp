@@ -3,8 +3,8 @@
 #include <list>
 #include <map>
 
-#include "sluice/dialer.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/net/dialer.hpp"
 
 namespace sluice::features::lua {
 

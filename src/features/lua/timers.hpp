@@ -3,7 +3,7 @@
 #include <list>
 
 #include "features/lua/program.hpp"
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::features::lua {
 

@@ -103,7 +103,7 @@ void Vm::retire(std::shared_ptr<Vm> vm) {
   vm->worker_ = nullptr;
   if (vm->timers().are_done()) return;
   Loop& loop = vm->loop();
-  loop.see_through(outlast_timers(std::move(vm)));
+  loop.detach(outlast_timers(std::move(vm)));
 }
 
 bool Vm::is_exiting() const { return (timers_ && timers_->are_hurried()) || (worker_ && worker_->draining()); }

@@ -1,5 +1,5 @@
 #include "features/map/table.hpp"
-#include "sluice/host_table.hpp"
+#include "sluice/http/host_table.hpp"
 
 namespace sluice::features::map {
 namespace {

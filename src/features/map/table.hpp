@@ -3,9 +3,9 @@
 #include <optional>
 #include <vector>
 
-#include "sluice/exchange.hpp"
-#include "sluice/loader.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::map {
 

@@ -1,12 +1,12 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <nlohmann/json.hpp>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
-#include "sluice/admin.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/pipeline/admin.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::metrics {
 namespace {

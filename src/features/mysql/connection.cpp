@@ -10,7 +10,7 @@
 #include <openssl/err.h>
 
 #include "features/mysql/rows.hpp"
-#include "sluice/readiness.hpp"
+#include "sluice/net/readiness.hpp"
 
 namespace sluice::features::mysql {
 namespace {

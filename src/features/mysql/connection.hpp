@@ -3,8 +3,8 @@
 #include <mysql.h>
 
 #include "features/mysql/settings.hpp"
-#include "sluice/error.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/error.hpp"
 
 namespace sluice::features::mysql {
 

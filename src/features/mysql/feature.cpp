@@ -1,7 +1,7 @@
 #include "features/mysql/pool.hpp"
 #include "features/mysql/sql.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::mysql {
 namespace {

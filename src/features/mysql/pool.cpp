@@ -5,8 +5,8 @@
 #include <future>
 #include <thread>
 
-#include "sluice/descriptor.hpp"
-#include "sluice/readiness.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/net/readiness.hpp"
 
 namespace sluice::features::mysql {
 namespace {

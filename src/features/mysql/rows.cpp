@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::mysql {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::mysql {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <boost/endian/arithmetic.hpp>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::proxy {
 namespace {

@@ -1,4 +1,4 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include "features/proxy/forward.hpp"
 #include "features/proxy/health_check.hpp"

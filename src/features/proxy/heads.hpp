@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "features/proxy/settings.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 // What a request's head becomes on its way to the upstream, and the reply's on its way back.
 namespace sluice::features::proxy {

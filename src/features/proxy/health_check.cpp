@@ -1,11 +1,11 @@
 #include "features/proxy/health_check.hpp"
 
 #include "features/proxy/upstream_tls.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/fetch.hpp"
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
-#include "sluice/turns.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/net/periodic_job.hpp"
+#include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::proxy {
 namespace {
@@ -46,7 +46,7 @@ class Check {
     return passed;
   }
 
-  Turns turns;
+  PeriodicJob job;
 
  private:
   std::string subject_;
@@ -67,7 +67,7 @@ Task<> keep_asking(Loop& loop, CheckSettings settings, std::shared_ptr<Upstream>
   Dialer dialer{loop, address};
   const Fetch request{settings.host, settings.uri, settings.tls.get(), settings.tls_name, settings.timeout};
   while (true) {
-    co_await check->turns.wait(loop, settings.interval);
+    co_await check->job.wait_for_turn(loop, settings.interval);
     const Fetched answer = co_await fetch(dialer, request);
     if (check->note(answer, settings)) upstream->servers[server].note_success();
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/proxy/upstream.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::proxy {
 

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "features/proxy/balancer.hpp"
-#include "sluice/dialer.hpp"
-#include "sluice/text.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/net/dialer.hpp"
 
 namespace sluice::features::proxy {
 

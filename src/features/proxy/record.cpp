@@ -1,7 +1,7 @@
 #include "features/proxy/record.hpp"
 
-#include "sluice/field_variables.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/field_variables.hpp"
 
 namespace sluice::features::proxy {
 namespace {
@@ -14,7 +14,7 @@ Variable of_record(Read read) {
   });
 }
 
-Variable time_until(Instant Record::*event) {
+Variable seconds_until(Instant Record::*event) {
   return of_record([event](const Record& record, Arena& arena) -> Value {
     if (record.*event == Instant{}) return std::nullopt;
     return seconds_text(record.*event - record.started, arena);
@@ -56,9 +56,9 @@ void declare_variables(Registry& registry) {
   registry.variable("upstream_response_length", of_record([](const Record& record, Arena& arena) {
                       return arena.keep_integer(static_cast<std::int64_t>(record.body_bytes));
                     }));
-  registry.variable("upstream_connect_time", time_until(&Record::connected));
-  registry.variable("upstream_header_time", time_until(&Record::head_received));
-  registry.variable("upstream_response_time", time_until(&Record::finished));
+  registry.variable("upstream_connect_time", seconds_until(&Record::connected));
+  registry.variable("upstream_header_time", seconds_until(&Record::head_received));
+  registry.variable("upstream_response_time", seconds_until(&Record::finished));
   registry.variable_family("upstream_http_", [](std::string_view wanted) {
     Variable variable = of_record([name = std::string{wanted}](const Record& record, Arena& arena) {
       Headers headers;

@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "sluice/exchange.hpp"
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::proxy {
 

@@ -1,7 +1,7 @@
 #include "features/proxy/settings.hpp"
 
-#include "sluice/message.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/message.hpp"
 
 namespace sluice::features::proxy {
 namespace {

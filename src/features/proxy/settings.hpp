@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "features/proxy/upstream_tls.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::proxy {
 

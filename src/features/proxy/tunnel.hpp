@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/proxy/pool.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::proxy {
 

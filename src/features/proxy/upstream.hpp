@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "sluice/address.hpp"
-#include "sluice/loop.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice::features::proxy {
 

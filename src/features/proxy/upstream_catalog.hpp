@@ -5,7 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "features/proxy/pool.hpp"
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::proxy {
 

@@ -1,5 +1,7 @@
 #include "features/proxy/upstream_tls.hpp"
 
+#include "sluice/pipeline/client_tls.hpp"
+
 namespace sluice::features::proxy {
 namespace {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "sluice/feature.hpp"
-#include "sluice/tls.hpp"
+#include "sluice/net/tls.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 namespace sluice::features::proxy {
 

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rate_limit/report.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/fields.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

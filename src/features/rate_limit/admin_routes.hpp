@@ -3,7 +3,7 @@
 #include <map>
 
 #include "features/rate_limit/zone.hpp"
-#include "sluice/admin.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::rate_limit {
 

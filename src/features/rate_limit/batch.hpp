@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "features/rate_limit/claim.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::rate_limit {
 

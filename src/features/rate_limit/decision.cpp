@@ -3,7 +3,7 @@
 #include <array>
 #include <tuple>
 
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

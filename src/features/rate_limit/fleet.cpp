@@ -1,7 +1,7 @@
 #include "features/rate_limit/fleet.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -31,7 +31,7 @@ Task<> Fleet::keep_count(Loop& loop, Redis& redis) {
   RedisWords arguments;
   arguments.add(own_name()).add(lapses_after.count());
   while (true) {
-    co_await turns_.wait(loop, beat);
+    co_await turns_.wait_for_turn(loop, beat);
     const RedisResult result = co_await redis.run(presence(), keys, arguments);
     if (result.ok()) record(result.value().integer());
   }

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "sluice/redis.hpp"
-#include "sluice/turns.hpp"
+#include "sluice/net/periodic_job.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -25,7 +25,7 @@ class Fleet {
 
   std::atomic<std::int64_t> gateways_{1};
   std::atomic<int> lower_counts_{0};
-  Turns turns_;
+  PeriodicJob turns_;
 };
 
 }  // namespace sluice::features::rate_limit

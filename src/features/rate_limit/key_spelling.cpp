@@ -1,7 +1,7 @@
 #include "features/rate_limit/key_spelling.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/arena.hpp"
-#include "sluice/credentials.hpp"
+#include "sluice/base/arena.hpp"
+#include "sluice/http/credentials.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "features/rate_limit/report.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

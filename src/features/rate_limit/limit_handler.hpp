@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "features/rate_limit/decision.hpp"
-#include "sluice/fixed_reply.hpp"
-#include "sluice/limit_zones.hpp"
+#include "sluice/pipeline/fixed_reply.hpp"
+#include "sluice/pipeline/limit_zones.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

@@ -1,6 +1,6 @@
 #include "features/rate_limit/redis_store.hpp"
 
-#include "sluice/log.hpp"
+#include "sluice/base/log.hpp"
 
 namespace sluice::features::rate_limit {
 

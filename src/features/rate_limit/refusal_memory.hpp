@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "features/rate_limit/claim.hpp"
-#include "sluice/near_cache.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/rate_limit/decision.hpp"
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 // How a decision is told to the client, and to templates.
 namespace sluice::features::rate_limit {

@@ -15,7 +15,7 @@ PerWorker<SharedLimits> SharedLimits::in(const RedisHandle& redis, Loader& loade
   const auto shared = loader.shared<Common>(redis.name, [] { return std::make_shared<Common>(); });
   return loader.per_worker<SharedLimits>(redis.identity, [redis, cache, shared](Worker& worker) {
     const auto release = [&loop = worker.loop()](SharedLimits* limits) {
-      loop.see_through(retire(std::unique_ptr<SharedLimits>{limits}));
+      loop.detach(retire(std::unique_ptr<SharedLimits>{limits}));
     };
     return std::shared_ptr<SharedLimits>{new SharedLimits{worker, redis, cache, shared}, release};
   });

@@ -4,7 +4,7 @@
 #include "features/rate_limit/leases.hpp"
 #include "features/rate_limit/refusal_memory.hpp"
 #include "features/rate_limit/write_back.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::rate_limit {
 

@@ -1,6 +1,6 @@
 #include "features/rate_limit/write_back.hpp"
 
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

@@ -3,7 +3,7 @@
 #include <boost/algorithm/string/erase.hpp>
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

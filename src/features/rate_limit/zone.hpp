@@ -8,8 +8,8 @@
 #include "features/rate_limit/migration.hpp"
 #include "features/rate_limit/shared_limits.hpp"
 #include "features/rate_limit/zone_totals.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::rate_limit {
 

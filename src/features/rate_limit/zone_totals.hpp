@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice::features::rate_limit {
 

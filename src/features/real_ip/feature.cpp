@@ -1,9 +1,9 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <algorithm>
 
-#include "sluice/exchange.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::real_ip {
 namespace {

@@ -1,7 +1,7 @@
 #include "features/redis_call/handlers.hpp"
 
 #include "features/redis_call/replies.hpp"
-#include "sluice/user_commands.hpp"
+#include "sluice/redis/user_commands.hpp"
 
 namespace sluice::features::redis_call {
 namespace {

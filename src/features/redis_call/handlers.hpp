@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sluice/redis.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::redis_call {
 

@@ -1,6 +1,6 @@
 #include "features/redis_call/replies.hpp"
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::redis_call {
 namespace {

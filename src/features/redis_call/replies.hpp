@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sluice/exchange.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::redis_call {
 

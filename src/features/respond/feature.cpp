@@ -1,6 +1,6 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
-#include "sluice/fixed_reply.hpp"
+#include "sluice/pipeline/fixed_reply.hpp"
 
 namespace sluice::features::respond {
 namespace {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <optional>
 
-#include "sluice/exchange.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::rewrite {
 

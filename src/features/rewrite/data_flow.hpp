@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::rewrite {
 

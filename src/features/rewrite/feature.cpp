@@ -1,12 +1,12 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include <variant>
 
 #include "features/rewrite/condition.hpp"
 #include "features/rewrite/data_flow.hpp"
 #include "features/rewrite/rewrite_rule.hpp"
-#include "sluice/fixed_reply.hpp"
-#include "sluice/rewrite_steps.hpp"
+#include "sluice/pipeline/fixed_reply.hpp"
+#include "sluice/pipeline/rewrite_steps.hpp"
 
 namespace sluice::features::rewrite {
 namespace {

@@ -1,6 +1,6 @@
 #include "features/rewrite/rewrite_rule.hpp"
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::rewrite {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "sluice/exchange.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::rewrite {
 

@@ -5,9 +5,9 @@
 #include "features/seckill/order_list.hpp"
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/webhook.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/fields.hpp"
-#include "sluice/json.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::seckill {
 namespace {

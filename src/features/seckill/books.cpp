@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "features/seckill/refusals.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::seckill {
 namespace {

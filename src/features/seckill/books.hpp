@@ -5,8 +5,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "sluice/error.hpp"
-#include "sluice/near_cache.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 namespace sluice::features::seckill {
 

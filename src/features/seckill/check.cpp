@@ -5,8 +5,8 @@
 #include "features/seckill/parameter.hpp"
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/replies.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/reply_tap.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/reply_tap.hpp"
 
 namespace sluice::features::seckill {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/crypto.hpp"
-#include "sluice/json.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -47,7 +47,7 @@ void Courier::tend_now(std::string_view sale) {
 
 Task<> Courier::make_rounds() {
   while (true) {
-    co_await common_->turns.wait(loop_, time_between_rounds);
+    co_await common_->job.wait_for_turn(loop_, time_between_rounds);
     for (std::size_t wanted = room(); wanted > 0; wanted = room()) {
       const RedisResult due = co_await books_.change_catalog("take", "", static_cast<std::int64_t>(wanted));
       for (std::size_t i = 0; i < due.value().size(); ++i) tend_now(due.value()[i].text());

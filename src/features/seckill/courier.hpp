@@ -4,11 +4,11 @@
 
 #include "features/seckill/books.hpp"
 #include "features/seckill/delivery_window.hpp"
-#include "sluice/fetch.hpp"
-#include "sluice/log.hpp"
-#include "sluice/metrics.hpp"
-#include "sluice/text.hpp"
-#include "sluice/turns.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/metrics.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/net/periodic_job.hpp"
+#include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::seckill {
 
@@ -21,7 +21,7 @@ class Courier {
 
     const std::shared_ptr<Counter> delivered;
     const std::shared_ptr<Counter> failures;
-    Turns turns;
+    PeriodicJob job;
   };
 
   Courier(Loop& loop, Books& books, std::shared_ptr<Common> common)

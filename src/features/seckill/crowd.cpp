@@ -4,7 +4,7 @@
 
 #include <boost/endian/conversion.hpp>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::seckill {
 namespace {

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "features/seckill/books.hpp"
-#include "sluice/lru_cache.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::seckill {
 

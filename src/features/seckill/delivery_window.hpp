@@ -3,7 +3,7 @@
 #include <list>
 
 #include "features/seckill/webhook.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice::features::seckill {
 

@@ -1,4 +1,4 @@
-#include "sluice/feature.hpp"
+#include "sluice/pipeline/feature.hpp"
 
 #include "features/seckill/admin_routes.hpp"
 #include "features/seckill/check.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/seckill/shop.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::seckill {
 

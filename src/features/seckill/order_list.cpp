@@ -2,9 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/csv.hpp"
-#include "sluice/fields.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/csv.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/pipeline/admin.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::seckill {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/seckill/shop.hpp"
-#include "sluice/admin.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::seckill {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "sluice/error.hpp"
-#include "sluice/loader.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::seckill {
 

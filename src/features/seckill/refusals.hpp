@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sluice/error.hpp"
+#include "sluice/http/error.hpp"
 
 namespace sluice::features::seckill {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/seckill/shop.hpp"
-#include "sluice/exchange.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::seckill {
 

@@ -1,7 +1,7 @@
 #include "features/seckill/shop.hpp"
 
 #include "features/seckill/refusals.hpp"
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::seckill {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "features/seckill/courier.hpp"
 #include "features/seckill/crowd.hpp"
-#include "sluice/error.hpp"
-#include "sluice/loader.hpp"
-#include "sluice/lru_cache.hpp"
-#include "sluice/turn_batcher.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/net/batcher.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::seckill {
 
@@ -61,7 +61,7 @@ class Shop {
   Task<> keep_asking(std::string sale, Wish wish, Instant deadline);
 
   Loop& loop_;
-  TurnBatcher<Group, Wish, Answer> batcher_;
+  Batcher<Group, Wish, Answer> batcher_;
   std::list<Task<>> insisting_;
   LruCache<bool> migrated_{1024 * 1024};
 };

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/crypto.hpp"
-#include "sluice/json.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::seckill {
 

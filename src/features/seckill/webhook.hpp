@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/seckill/books.hpp"
-#include "sluice/fetch.hpp"
+#include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::seckill {
 

@@ -9,7 +9,7 @@
 #include "features/shortlink/scan.hpp"
 #include "features/shortlink/statistics.hpp"
 #include "features/shortlink/transfer.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

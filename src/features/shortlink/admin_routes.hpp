@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "features/shortlink/site.hpp"
-#include "sluice/admin.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::shortlink {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <string>
 
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -1,7 +1,7 @@
 #include "features/shortlink/code_source.hpp"
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "features/shortlink/keys.hpp"
 #include "features/shortlink/permutation.hpp"
-#include "sluice/redis.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::shortlink {
 

@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/descriptor.hpp"
+#include "sluice/base/descriptor.hpp"
 
 namespace sluice::features::shortlink {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "sluice/loader.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::shortlink {
 

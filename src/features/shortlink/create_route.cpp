@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "features/shortlink/creation.hpp"
-#include "sluice/directive.hpp"
-#include "sluice/json.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/config/directive.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <fmt/compile.h>
 
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -8,9 +8,9 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/core.h>
 
-#include "sluice/fields.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "sluice/csv.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/csv.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

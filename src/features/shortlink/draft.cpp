@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "features/shortlink/target.hpp"
-#include "sluice/json.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "features/shortlink/link.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::shortlink {
 

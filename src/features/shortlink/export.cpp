@@ -2,8 +2,9 @@
 
 #include "features/shortlink/scan.hpp"
 #include "features/shortlink/transfer.hpp"
-#include "sluice/csv.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/csv.hpp"
+#include "sluice/base/unix_time.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

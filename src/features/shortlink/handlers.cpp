@@ -6,10 +6,10 @@
 #include "features/shortlink/create_route.hpp"
 #include "features/shortlink/qr.hpp"
 #include "features/shortlink/statistics.hpp"
-#include "sluice/admin.hpp"
-#include "sluice/crypto.hpp"
-#include "sluice/feature.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/admin.hpp"
+#include "sluice/pipeline/feature.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -7,9 +7,9 @@
 #include "features/shortlink/creation.hpp"
 #include "features/shortlink/csv_layout.hpp"
 #include "features/shortlink/transfer.hpp"
-#include "sluice/descriptor.hpp"
-#include "sluice/json.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

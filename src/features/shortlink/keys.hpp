@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::shortlink {
 

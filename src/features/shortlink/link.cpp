@@ -5,8 +5,8 @@
 #include <fmt/compile.h>
 #include <nlohmann/json.hpp>
 
-#include "sluice/crypto.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -6,7 +6,7 @@
 #include <boost/endian/conversion.hpp>
 #include <openssl/evp.h>
 
-#include "sluice/crypto.hpp"
+#include "sluice/base/crypto.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/fields.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

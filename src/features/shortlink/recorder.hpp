@@ -6,7 +6,7 @@
 #include "features/shortlink/keys.hpp"
 #include "features/shortlink/link.hpp"
 #include "features/shortlink/tally.hpp"
-#include "sluice/metrics.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice::features::shortlink {
 

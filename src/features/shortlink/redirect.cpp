@@ -4,7 +4,7 @@
 
 #include "features/shortlink/bots.hpp"
 #include "features/shortlink/target.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "sluice/unix_time.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -67,7 +67,7 @@ Service::Service(Loop& loop, const std::shared_ptr<Redis>& redis, std::shared_pt
 Task<> Service::keep_house() {
   const Duration interval = std::clamp(common->keeps_expired, shortest_census_interval, longest_census_interval);
   while (true) {
-    co_await common->census_turns.wait(loop_, interval);
+    co_await common->census_job.wait_for_turn(loop_, interval);
     const std::int64_t counted_before = common->active;
     std::array<Task<std::optional<std::int64_t>>, Keys::partitions> counts;
     for (std::size_t i = 0; i < counts.size(); ++i) counts[i] = census(i);

@@ -5,8 +5,8 @@
 #include "features/shortlink/code_source.hpp"
 #include "features/shortlink/recorder.hpp"
 #include "features/shortlink/store.hpp"
-#include "sluice/loader.hpp"
-#include "sluice/turns.hpp"
+#include "sluice/net/periodic_job.hpp"
+#include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::shortlink {
 
@@ -24,7 +24,7 @@ struct Common {
   const std::shared_ptr<Counter> created;
   const std::shared_ptr<Counter> active_gauge;
   std::atomic<std::int64_t> active{0};  // this Redis's part of the gauge
-  Turns census_turns;
+  PeriodicJob census_job;
 };
 
 // All that one worker keeps for the links in one Redis.
@@ -34,7 +34,7 @@ class Service {
 
   Service(Loop& loop, const std::shared_ptr<Redis>& redis, std::shared_ptr<NearCache> cache,
           std::shared_ptr<Common> shared);
-  ~Service() { loop_.see_through(Recorder::finish(recorder)); }
+  ~Service() { loop_.detach(Recorder::finish(recorder)); }
 
   const std::shared_ptr<Common> common;
   Store store;

@@ -1,6 +1,6 @@
 #include "features/shortlink/site.hpp"
 
-#include "sluice/fetch.hpp"
+#include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

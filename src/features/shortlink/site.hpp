@@ -5,8 +5,8 @@
 
 #include "features/shortlink/countries.hpp"
 #include "features/shortlink/service.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::shortlink {
 

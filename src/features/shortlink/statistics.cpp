@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "sluice/json.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/json.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -1,8 +1,8 @@
 #include "features/shortlink/store.hpp"
 
-#include "sluice/log.hpp"
-#include "sluice/text.hpp"
-#include "sluice/unix_time.hpp"
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "features/shortlink/keys.hpp"
 #include "features/shortlink/link.hpp"
-#include "sluice/error.hpp"
-#include "sluice/near_cache.hpp"
-#include "sluice/turn_batcher.hpp"
+#include "sluice/http/error.hpp"
+#include "sluice/net/batcher.hpp"
+#include "sluice/redis/near_cache.hpp"
 
 namespace sluice::features::shortlink {
 
@@ -78,7 +78,7 @@ class Store {
   std::shared_ptr<Redis> redis_;
   std::shared_ptr<NearCache> cache_;
   Keys keys_;
-  TurnBatcher<int, Insertion, Result> insertions_;
+  Batcher<int, Insertion, Result> insertions_;
 };
 
 }  // namespace sluice::features::shortlink

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "sluice/redis.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/redis/redis.hpp"
 
 namespace sluice::features::shortlink {
 

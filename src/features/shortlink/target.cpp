@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
-#include "sluice/address.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/address.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/url.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -56,14 +57,11 @@ std::optional<std::string> normalise_host(std::string_view written) {
 }  // namespace
 
 std::optional<std::string> normalise_target(std::string_view url) {
-  const std::size_t start = starts_with_ignoring_case(url, "https://")  ? 8
-                            : starts_with_ignoring_case(url, "http://") ? 7
-                                                                        : 0;
-  if (start == 0 || controls.find_in(url) != url.size()) return std::nullopt;
-  std::string target{url.substr(0, start)};
-  url.remove_prefix(start);
-  std::string_view authority = url.substr(0, url.find_first_of("/?#"));
-  url.remove_prefix(authority.size());
+  const std::optional<UrlParts> parts = UrlParts::of(url);
+  if (!parts || controls.find_in(url) != url.size()) return std::nullopt;
+  std::string target{parts->scheme};
+  std::string_view authority = parts->authority;
+  url = parts->rest;
   if (authority.find('\\') != npos) return std::nullopt;
   if (const std::size_t at = authority.rfind('@'); at != npos) {
     append_percent_encoded(target, authority.substr(0, at), unsafe_after_host.with("@[]"));

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "sluice/entity_tag.hpp"
-#include "sluice/http_date.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/date.hpp"
+#include "sluice/http/entity_tag.hpp"
 
 namespace sluice::features::static_files {
 namespace {

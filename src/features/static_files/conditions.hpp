@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "sluice/not_modified.hpp"
+#include "sluice/http/not_modified.hpp"
 
 // Conditional and range requests, with no I/O.
 namespace sluice::features::static_files {

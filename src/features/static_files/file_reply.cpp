@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "sluice/crypto.hpp"
-#include "sluice/http_date.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/http/date.hpp"
 
 namespace sluice::features::static_files {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "features/static_files/file_reply.hpp"
-#include "sluice/fixed_reply.hpp"
+#include "sluice/pipeline/fixed_reply.hpp"
 
 namespace sluice::features::static_files {
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "sluice/descriptor.hpp"
-#include "sluice/exchange.hpp"
-#include "sluice/route_builder.hpp"
+#include "sluice/base/descriptor.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/route_builder.hpp"
 
 namespace sluice::features::static_files {
 

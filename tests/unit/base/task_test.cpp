@@ -1,4 +1,4 @@
-#include "sluice/task.hpp"
+#include "sluice/base/task.hpp"
 
 #include <memory>
 #include <stdexcept>

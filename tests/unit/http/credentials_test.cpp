@@ -1,4 +1,4 @@
-#include "sluice/credentials.hpp"
+#include "sluice/http/credentials.hpp"
 
 #include <gtest/gtest.h>
 

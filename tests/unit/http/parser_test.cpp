@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "sluice/buffer.hpp"
-#include "sluice/wire.hpp"
+#include "sluice/base/buffer.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice {
 namespace {

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "http/request_head.hpp"
-#include "sluice/text.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "sluice/wire.hpp"
+#include "sluice/http/codec.hpp"
 
 namespace sluice {
 namespace {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "sluice/loop.hpp"
-#include "sluice/turn_batcher.hpp"
+#include "sluice/net/batcher.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice {
 namespace {

@@ -11,8 +11,8 @@
 #include "features/shortlink/link.hpp"
 #include "features/shortlink/permutation.hpp"
 #include "features/shortlink/target.hpp"
-#include "sluice/csv.hpp"
-#include "sluice/fields.hpp"
+#include "sluice/base/csv.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::shortlink {
 namespace {

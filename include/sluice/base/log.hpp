@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "sluice/base/clock.hpp"
+
+namespace sluice {
+
+class Counter;
+
+// A file or standard stream with a writer thread of its own. Any thread may write, and none ever waits: when the
+// reader or the disk falls too far behind, lines are dropped and counted.
+class LogFile {
+ public:
+  // "stdout" and "stderr" name the standard streams. `shown` is the name to use in messages.
+  LogFile(std::filesystem::path path, std::string shown, std::shared_ptr<Counter> dropped_lines);
+  ~LogFile();
+
+  // Both throw std::system_error. Opening an open file does nothing.
+  void open();
+  void reopen();
+
+  const std::filesystem::path& path() const;
+
+  // Takes whole lines, each with its line end.
+  void write(std::string_view lines);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+enum class Level { debug, info, notice, warn, error, crit, alert, emerg };
+
+class ErrorLog {
+ public:
+  void add(std::shared_ptr<LogFile> file, Level least) { outputs_.push_back({std::move(file), least}); }
+  bool wants(Level level) const;
+  // Control characters are escaped, so the message may hold users' text.
+  void write(Level level, std::string_view message) const;
+
+ private:
+  struct Output {
+    std::shared_ptr<LogFile> file;
+    Level least;
+  };
+  std::vector<Output> outputs_;
+};
+
+// While none is set, messages go straight to standard error.
+void set_process_log(std::shared_ptr<const ErrorLog> log);
+void log_message(Level level, std::string_view message);
+
+template <class... Args>
+void log(Level level, fmt::format_string<Args...> format, Args&&... args) {
+  log_message(level, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Lets a message that could repeat with every request through once in a while. Belongs to one thread.
+class LogThrottle {
+ public:
+  bool allows();
+
+ private:
+  Instant quiet_until_;
+};
+
+}  // namespace sluice

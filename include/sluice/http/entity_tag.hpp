@@ -1,0 +1,19 @@
+#pragma once
+
+#include "sluice/base/text.hpp"
+
+namespace sluice {
+
+// For If-None-Match, which compares weakly, and If-Match.
+inline bool lists_entity_tag(std::string_view list, std::string_view etag, bool weakly) {
+  const auto compared = [weakly](std::string_view tag) {
+    return weakly && tag.starts_with("W/") ? tag.substr(2) : tag;
+  };
+  if (list == "*") return true;
+  while (!list.empty() && !etag.empty()) {
+    if (compared(trim(take_until(list, ','))) == compared(etag)) return true;
+  }
+  return false;
+}
+
+}  // namespace sluice

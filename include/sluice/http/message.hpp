@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/base/text.hpp"
+
+namespace sluice {
+
+struct Field {
+  std::string_view name;
+  std::string_view value;
+};
+
+// Fields in the order given, repeats kept apart. It holds views, so keep the text in the request's Arena.
+class Headers {
+ public:
+  std::optional<std::string_view> find(std::string_view name) const;
+  void add(std::string_view name, std::string_view value) { fields_.push_back({name, value}); }
+  void set(std::string_view name, std::string_view value);
+  void remove(std::string_view name);
+  template <class Predicate>
+  void remove_if(Predicate unwanted) {
+    std::erase_if(fields_, unwanted);
+  }
+  void clear() { fields_.clear(); }
+
+  std::size_t size() const { return fields_.size(); }
+  auto begin() const { return fields_.begin(); }
+  auto end() const { return fields_.end(); }
+
+ private:
+  std::vector<Field> fields_;
+};
+
+// Visits each item of a list that is parted by commas, in every field of this name.
+template <class Visit>
+void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
+  for (const Field& field : fields) {
+    if (!equals_ignoring_case(field.name, name)) continue;
+    for (std::string_view rest = field.value; !rest.empty();) visit(trim(take_until(rest, ',')));
+  }
+}
+
+// Visits the name and value of each cookie. One with no "=" has an empty name, as in browsers.
+template <class Visit>
+void for_each_cookie(const Headers& fields, Visit visit) {
+  for (const Field& field : fields) {
+    if (!equals_ignoring_case(field.name, "Cookie")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      std::string_view pair = trim(take_until(rest, ';'));
+      if (pair.empty()) continue;
+      const std::string_view name = pair.find('=') == std::string_view::npos ? "" : trim(take_until(pair, '='));
+      visit(name, trim(pair));
+    }
+  }
+}
+
+struct Request {
+  bool has_body() const { return !body_dropped && (chunked || content_length.value_or(0) > 0); }
+  bool is_head() const { return method == "HEAD"; }
+  bool is_get_or_head() const { return method == "GET" || is_head(); }
+  // The target's path as the client sent it.
+  std::string_view raw_path() const { return target.substr(0, target.find('?')); }
+
+  std::string_view line;
+  std::string_view method;
+  std::string_view target;  // path and query as the client sent them
+  std::string_view host;    // lower case, without the port
+  std::string_view uri;     // decoded and normalised; rewriting changes it
+  std::string_view args;
+  int version = 11;
+  Headers headers;
+  std::optional<std::uint64_t> content_length;
+  bool chunked = false;
+  bool expects_continue = false;
+  bool keep_alive = false;
+  bool body_dropped = false;        // on the way to an error page
+  bool rewritten = false;           // uri or args no longer follow from target
+  bool rewritten_in_place = false;  // and uri need no longer match its location
+};
+
+// The gateway frames every reply itself, so `headers` never holds Content-Length, Transfer-Encoding or Connection
+// when it is written.
+struct Response {
+  int status = 0;
+  std::string_view reason;  // empty for the standard phrase
+  Headers headers;
+  std::string_view body;
+  std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
+  bool may_be_cut_short = false;                // its end was a TLS connection's, which closed without notice
+  bool is_stock = false;                        // an error or redirect with no text of its own, so `error_page` applies
+};
+
+std::string_view reason_phrase(int status);
+constexpr bool status_allows_body(int status) { return status >= 200 && status != 204 && status != 304; }
+constexpr bool is_redirect(int status) { return (status >= 301 && status <= 303) || status == 307 || status == 308; }
+bool is_field_name(std::string_view name);
+
+// The first value given for a name in a query or form, still encoded.
+std::optional<std::string_view> find_argument(std::string_view query, std::string_view name);
+// What follows "Bearer" in the Authorization field; empty if there is none.
+std::string_view bearer_token(const Headers& headers);
+
+}  // namespace sluice

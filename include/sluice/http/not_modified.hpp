@@ -1,0 +1,27 @@
+#pragma once
+
+#include "sluice/http/date.hpp"
+#include "sluice/http/entity_tag.hpp"
+#include "sluice/http/message.hpp"
+
+namespace sluice {
+
+// What If-Modified-Since must be, beside the time of the last change.
+enum class ModifiedSince { off, exact, before };
+
+// Whether a GET can be answered with 304. `modified` gives an optional time, and is called only if that decides.
+template <class Modified>
+bool is_not_modified(const Headers& request, std::string_view etag, ModifiedSince rule, const Modified& modified) {
+  if (const auto tags = request.find("If-None-Match")) return lists_entity_tag(*tags, etag, true);
+  const auto date = request.find("If-Modified-Since");
+  const std::optional<std::time_t> since = date && rule != ModifiedSince::off ? parse_http_date(*date) : std::nullopt;
+  const std::optional<std::time_t> change = since ? modified() : std::nullopt;
+  return change && (since == change || (rule == ModifiedSince::before && since > change));
+}
+
+inline bool is_not_modified(const Headers& request, const Headers& reply, ModifiedSince rule) {
+  return is_not_modified(request, reply.find("ETag").value_or(""), rule,
+                         [&reply] { return parse_http_date(reply.find("Last-Modified").value_or("")); });
+}
+
+}  // namespace sluice

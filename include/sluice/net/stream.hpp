@@ -1,0 +1,99 @@
+#pragma once
+
+#include <coroutine>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "sluice/base/address.hpp"
+#include "sluice/base/buffer.hpp"
+#include "sluice/base/task.hpp"
+#include "sluice/net/loop.hpp"
+
+struct ssl_st;
+
+namespace sluice {
+
+class TlsContext;
+
+enum class Io { ok, would_block, closed, timed_out, failed };
+
+// A connected socket. It waits for readiness and then reads, so a waiting stream holds no buffer and can be
+// destroyed at any time. One task may read while another writes. Tasks that wait on it must not outlive it.
+class Stream {
+ public:
+  struct Impl;
+  // Is given the name that a client asks for, in lower case. Null refuses the handshake. It must not throw.
+  using ChooseTls = std::function<const TlsContext*(const std::string& name)>;
+
+  class Readiness {
+   public:
+    Readiness(Impl& stream, int direction, Duration timeout)
+        : stream_(stream), direction_(direction), timeout_(timeout) {}
+    Readiness(const Readiness&) = delete;
+    ~Readiness();
+
+    bool await_ready() const;
+    void await_suspend(std::coroutine_handle<> waiter);
+    Io await_resume();
+
+   private:
+    Impl& stream_;
+    int direction_;
+    Duration timeout_;
+    bool waiting_ = false;
+  };
+
+  Stream() = default;
+  // Takes over a connected, non-blocking descriptor.
+  Stream(Loop& loop, int descriptor);
+  Stream(Stream&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream() { close(); }
+
+  explicit operator bool() const { return impl_ != nullptr; }
+
+  Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
+  // Shakes hands as the client of the named server. From then on, all that is read and written is inside TLS.
+  Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
+                     bool sends_name = true);
+  // Likewise as the server. Sessions are cached in `first`, whichever context is chosen.
+  Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout);
+  // Whether the input that is waiting starts as TLS does.
+  bool hears_tls() const;
+  // Null unless it is in TLS.
+  ssl_st* tls() const;
+  // For a TLS connection that Sluice opened: whether it ended in a way that anyone on the path could have caused.
+  bool closed_without_notice() const;
+
+  // Appends what has arrived, making room for at least `room` bytes first.
+  Io try_read(Buffer& into, std::size_t room);
+  Task<Io> read(Buffer& into, std::size_t room, Duration timeout);
+  Readiness readable(Duration timeout);
+  // Gives a read that is already waiting a new timeout.
+  void restart_read_timeout(Duration timeout);
+
+  // Writes all of both pieces. The timeout is for each pause, not the whole.
+  Task<Io> write(std::string_view first, std::string_view second, Duration timeout);
+
+  // Calls back once if input, or its end, arrives while no task is reading. The callback may destroy the stream.
+  void watch(std::function<void()> on_input);
+  void stop_watching();
+  // Without consuming anything: ok if input is waiting, would_block if none is, otherwise how the stream ended.
+  Io peek();
+
+  void shutdown_output();
+  void close();
+
+  Endpoint local_endpoint() const;
+  // The cause of a result other than ok, for logs.
+  std::string describe(Io result) const;
+
+ private:
+  Task<Io> shake_hands(Duration timeout);
+
+  Impl* impl_ = nullptr;
+};
+
+}  // namespace sluice

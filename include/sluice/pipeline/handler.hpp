@@ -1,0 +1,57 @@
+#pragma once
+
+#include <utility>
+
+#include "sluice/base/task.hpp"
+
+namespace sluice {
+
+class Exchange;
+
+enum class Verdict {
+  next,     // go on to the next handler
+  respond,  // Exchange::response is the reply, or the reply has been streamed
+  reroute,  // the URI has changed: choose a location again
+  drop,     // close the connection, leaving any reply unfinished
+};
+
+// A verdict reached at once, which costs no coroutine frame, or a task that will reach one.
+class [[nodiscard]] Step {
+ public:
+  Step(Verdict verdict) : verdict_(verdict) {}
+  Step(Task<Verdict> task) : task_(std::move(task)) {}
+
+  bool await_ready() const noexcept { return !task_.running(); }
+  void await_suspend(std::coroutine_handle<> caller) const noexcept { task_.operator co_await().await_suspend(caller); }
+  Verdict await_resume() const { return task_ ? task_.result() : verdict_; }
+
+ private:
+  Verdict verdict_ = Verdict::next;
+  Task<Verdict> task_;
+};
+
+// A step of the rewrite, access or content phase. It is immutable and shared by all workers; what changes lives in
+// the Exchange or behind a PerWorker handle.
+class Handler {
+ public:
+  virtual ~Handler() = default;
+  virtual Step run(Exchange& exchange) const = 0;
+};
+
+// Runs when a route's reply is a stock one. It gives next to leave the reply as it is.
+class ErrorPages {
+ public:
+  virtual ~ErrorPages() = default;
+  virtual Verdict run(Exchange& exchange) const = 0;
+  virtual bool covers(int status) const = 0;
+  virtual bool may_replay() const = 0;
+};
+
+// Runs before a reply's head is written, or in the log phase. It never waits.
+class Hook {
+ public:
+  virtual ~Hook() = default;
+  virtual void run(Exchange& exchange) const = 0;
+};
+
+}  // namespace sluice

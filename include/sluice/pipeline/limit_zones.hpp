@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "sluice/base/text.hpp"
+#include "sluice/pipeline/route_builder.hpp"
+
+namespace sluice {
+
+struct LimitAnswer {
+  enum class Outcome { passed, rejected, unavailable, missing_key, bad_cost };
+  struct Usage {
+    std::int64_t limit;
+    std::int64_t remaining;
+    std::int64_t seconds_to_reset;  // for a refusal, until the request would pass
+  };
+
+  Outcome outcome;
+  std::optional<Usage> usage;  // absent if nothing was counted
+};
+
+// Charges one zone, and leaves the reply to the caller.
+class Limiter {
+ public:
+  virtual ~Limiter() = default;
+  // What is absent comes from the zone's own templates. The key must last as long as the request, which also holds a
+  // concurrency slot until it ends.
+  virtual Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
+                                 std::optional<std::int64_t> cost) const = 0;
+};
+
+// A feature with this base offers its zones to those that choose among them while serving.
+class LimitZones {
+ public:
+  virtual ~LimitZones() = default;
+  virtual StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) = 0;
+};
+
+}  // namespace sluice

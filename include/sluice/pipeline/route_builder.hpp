@@ -1,0 +1,137 @@
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "sluice/config/directive.hpp"
+#include "sluice/pipeline/handler.hpp"
+#include "sluice/pipeline/loader.hpp"
+#include "sluice/pipeline/route_probe.hpp"
+
+namespace sluice {
+
+// The parts of the access phase, in their order.
+enum class AccessStage {
+  anonymous,
+  authentication,
+  late_rewrite,  // the part of the rewrite phase that reads an identity, which subrequests run too
+  identified,
+  after_scripts,
+};
+
+// For a check that reads these sources, and otherwise belongs after authentication.
+constexpr AccessStage stage_for(Sources sources) {
+  return sources & source::script ? AccessStage::after_scripts : AccessStage::identified;
+}
+
+// A feature with this base authenticates requests.
+class Authenticator {
+ public:
+  virtual ~Authenticator() = default;
+  // The kinds of authentication, or script, that requests pass in this block.
+  virtual Sources checks_in(const Directive& block) const = 0;
+};
+
+// Of every such feature together.
+Sources checks_in(const Directive& block, const Loader& loader);
+
+// The route of one block, while features add to it. Within a phase, handlers run in the order of the feature table.
+class RouteBuilder {
+ public:
+  using HandlerPtr = std::shared_ptr<const Handler>;
+  using HookPtr = std::shared_ptr<const Hook>;
+
+  virtual ~RouteBuilder() = default;
+
+  virtual Loader& loader() = 0;
+  // The http, server or location block.
+  virtual const Directive& block() const = 0;
+  // The path of an exact or prefix location; absent for every other block. It lasts as long as the configuration.
+  virtual std::optional<std::string_view> location_path() const = 0;
+
+  // For the server that this block is in. It may be used once the configuration serves.
+  virtual RouteProbe probe() const = 0;
+  // Fails unless the server has a location of this name, such as "@fallback".
+  void require_named_location(const Argument& name) const;
+
+  const Directive* own(std::string_view name) { return used(block().find(name)); }
+  const Directive* inherited(std::string_view name) { return used(block().inherited(name)); }
+  bool flag(std::string_view name, bool otherwise);
+  Duration duration(std::string_view name, Duration otherwise);
+
+  // Says that the route renders this directive's templates, so that the body is read early if one needs it. The
+  // lookups above say so themselves.
+  virtual void uses(const Directive& directive) = 0;
+  // Likewise for those of a block's directives that have this name.
+  virtual void uses_all(const Directive& block, std::string_view name) = 0;
+
+  // For a server block: runs before a location is chosen.
+  virtual void on_arrival(HandlerPtr handler) = 0;
+  virtual void on_rewrite(HandlerPtr handler) = 0;
+  virtual void on_access(HandlerPtr handler, AccessStage stage = AccessStage::identified) = 0;
+  // An access handler that loading warns about if something would answer before it.
+  virtual void guard(HandlerPtr handler, const Directive& source, AccessStage stage = AccessStage::identified) = 0;
+  // After the access phase, and in subrequests too.
+  virtual void before_content(HandlerPtr handler) = 0;
+  // A location has at most one.
+  virtual void set_content(HandlerPtr handler, const Directive& source) = 0;
+  // For a route that no directive gives any content. `name` is what the log says of its replies.
+  virtual void set_default_content(HandlerPtr handler, std::string_view name) = 0;
+  // Puts a handler in the content's place, which is given the content to run.
+  virtual void wrap_content(std::function<HandlerPtr(HandlerPtr content)> wrap) = 0;
+  virtual void set_error_pages(std::shared_ptr<const ErrorPages> pages) = 0;
+  virtual void on_reply_head(HookPtr hook) = 0;
+  virtual void on_log(HookPtr hook) = 0;
+
+  // Replaces the default of client_max_body_size.
+  virtual void expects_large_bodies(std::uint64_t most_bytes) = 0;
+  // Says that the rewrite phase answers, and so skips this stage and those after it.
+  virtual void answers_before(AccessStage stage, const Directive& source) = 0;
+  // Makes "/dir" redirect to this location, if it is "/dir/".
+  virtual void redirect_to_trailing_slash() = 0;
+
+ private:
+  const Directive* used(const Directive* directive) {
+    if (directive) uses(*directive);
+    return directive;
+  }
+};
+
+// What a feature makes of a list of directives that is inherited as a whole. It is made once, for the block that
+// holds the list, however many locations inherit it.
+template <class T>
+class InheritedList {
+ public:
+  InheritedList(std::initializer_list<std::string_view> names) : names_(names) {}
+
+  // `make` is given the directives in the file's order. Null if no enclosing block has any.
+  template <class Make>
+  std::shared_ptr<const T> of(RouteBuilder& route, Make make) {
+    for (const Directive* block = &route.block(); block; block = block->parent) {
+      if (std::ranges::none_of(names_, [&](std::string_view name) { return block->find(name); })) continue;
+      auto [place, is_new] = made_.try_emplace(block);
+      if (is_new) place->second = make(listed_in(*block));
+      for (const std::string_view name : names_) route.uses_all(*block, name);
+      return place->second;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<const Directive*> listed_in(const Directive& block) const {
+    std::vector<const Directive*> listed;
+    for (const auto& child : block.children) {
+      if (std::ranges::count(names_, child->name) > 0) listed.push_back(child.get());
+    }
+    return listed;
+  }
+
+  std::vector<std::string_view> names_;
+  std::map<const Directive*, std::shared_ptr<const T>> made_;
+};
+
+}  // namespace sluice

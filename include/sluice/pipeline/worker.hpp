@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "sluice/net/loop.hpp"
+
+namespace sluice {
+
+// Names an object of which each worker has its own. See Loader::per_worker().
+template <class T>
+struct PerWorker {
+  std::size_t slot = 0;
+};
+
+// One worker thread, as seen from one configuration.
+class Worker {
+ public:
+  virtual ~Worker() = default;
+
+  virtual Loop& loop() = 0;
+  virtual bool draining() const = 0;
+
+  template <class T>
+  T& get(PerWorker<T> handle) {
+    return *static_cast<T*>(object(handle.slot).get());
+  }
+  // For one per-worker object to keep another, since either may outlive the configuration.
+  template <class T>
+  std::shared_ptr<T> share(PerWorker<T> handle) {
+    return std::static_pointer_cast<T>(object(handle.slot));
+  }
+
+ private:
+  virtual const std::shared_ptr<void>& object(std::size_t slot) = 0;
+};
+
+}  // namespace sluice
