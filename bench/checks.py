@@ -1,8 +1,10 @@
 """A fast error is no result: a round counts only if its replies, and the counts left in Redis, are right."""
 
+import gzip
 import re
 import time
 
+from .files import FILES
 from .load import CONNECTIONS, Load
 from .scenarios import SALE, Scenario, Zone
 from .servers import Servers
@@ -31,12 +33,18 @@ return total("link:??????", one) + total("sluice:link:*:l:*", one)"""
 FLUSH_SECONDS = 3
 
 
+def _is_right(body: bytes, scenario: Scenario) -> bool:
+    if scenario.gzip:
+        return body.startswith(b"\x1f\x8b") and gzip.decompress(body) == FILES[scenario.file]
+    return body == FILES[scenario.file] if scenario.file else bool(re.fullmatch(scenario.body, body))
+
+
 def check_replies(scenario: Scenario, servers: Servers, load: Load) -> None:
     gateway = servers.gateway
     if load.requests == 0 or load.socket_errors:
         raise gateway.failure(f"answered {load.requests} requests, with {load.socket_errors} socket errors")
     for status, body in load.samples:
-        if not (status == scenario.status and re.fullmatch(scenario.body, body)) and status != scenario.refusal:
+        if not (status == scenario.status and _is_right(body, scenario)) and status != scenario.refusal:
             raise gateway.failure(f"answered {status} {body[:200]!r}")
     if load.refused and scenario.refusal is None:
         raise gateway.failure(f"answered {load.refused} of {load.requests} requests with an error")

@@ -34,9 +34,13 @@ class Load:
     samples: Counter[tuple[int, bytes]]  # by status and body
 
 
+def _headers(scenario: Scenario) -> dict[str, str]:
+    return {"User-Agent": USER_AGENT} | ({"Accept-Encoding": "gzip"} if scenario.gzip else {})
+
+
 def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple[int, bytes]:
     path, form = (text.format(n=1, new=time.monotonic_ns()) for text in (scenario.path, scenario.form))
-    connection.request(scenario.method, path, form or None, {"User-Agent": USER_AGENT})
+    connection.request(scenario.method, path, form or None, _headers(scenario))
     reply = connection.getresponse()
     body = reply.read()
     return reply.status, reply.getheader("Location", "").encode() or body
@@ -73,7 +77,8 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     connection = _connect(scenario, servers)
     scheme = "https" if scenario.tls else "http"
     command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
-               "--timeout", f"{GRACE_SECONDS}s", "--header", f"User-Agent: {USER_AGENT}", "--script", str(SCRIPT),
+               "--timeout", f"{GRACE_SECONDS}s", "--script", str(SCRIPT),
+               *(f"--header={name}: {value}" for name, value in _headers(scenario).items()),
                f"{scheme}://127.0.0.1:{connection.port}", "--",
                scenario.method, scenario.path, str(scenario.keys), scenario.form]
     deadline = time.monotonic() + seconds + GRACE_SECONDS

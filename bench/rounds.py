@@ -12,6 +12,7 @@ from .scenarios import Scenario
 from .servers import SLUICE
 
 WARM_UP_SECONDS = 1
+LARGEST_SIZE_RATIO = 1.1  # speed that comes from compressing less does not count
 MAX_SECONDS = 45  # a round must end before its 60-second windows expire, or their counts could not be checked
 
 
@@ -22,6 +23,7 @@ class Round:
     requests_per_second: float
     p99_ms: float
     memory_mib: float  # the gateway's
+    body_bytes: int  # of the largest reply that was sampled
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,14 @@ class Comparison:
 
     @property
     def met(self) -> bool:
+        if self.scenario.gzip and self.size_ratio > LARGEST_SIZE_RATIO:
+            return False
         return self.ratio >= self.scenario.target
+
+    @property
+    def size_ratio(self) -> float:
+        """Sluice's body over the peer's."""
+        return self.rounds[SLUICE][0].body_bytes / self.rounds[self.best_peer][0].body_bytes
 
 
 def _measure(scenario: Scenario, running: servers.Servers, core: int, seconds: int) -> tuple[Round, load.Load]:
@@ -54,12 +63,13 @@ def _measure(scenario: Scenario, running: servers.Servers, core: int, seconds: i
     requests = sent.requests + sent.samples.total()
     return Round(cpu_us=(gateway + redis) * 1e6 / requests, redis_cpu_us=redis * 1e6 / requests,
                  requests_per_second=sent.requests / sent.seconds, p99_ms=sent.p99_ms,
-                 memory_mib=running.gateway.memory_mib()), sent
+                 memory_mib=running.gateway.memory_mib(),
+                 body_bytes=max((len(body) for _, body in sent.samples), default=0)), sent
 
 
 def _summary(result: Round) -> str:
     return (f"{result.cpu_us:.1f} µs a request ({result.redis_cpu_us:.1f} in Redis), "
-            f"{result.requests_per_second:,.0f} a second, p99 {result.p99_ms:.1f} ms")
+            f"{result.requests_per_second:,.0f} a second, p99 {result.p99_ms:.1f} ms, {result.body_bytes:,} bytes")
 
 
 def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds: int) -> Comparison:

@@ -26,6 +26,8 @@ class Scenario:
     target: float  # the peer's CPU time per request over Sluice's
     status: int = 200  # of an admitted request
     body: bytes = re.escape(HELLO)  # a pattern for its body, or for a redirect its Location
+    file: str = ""  # names the body in files.py, in place of the pattern
+    gzip: bool = False  # the client asks for it, and the reply must have it
     form: str = ""  # makes it a POST
     refusal: int | None = None  # the status of nearly every reply, where requests are meant to be refused
     zone: Zone | None = None
@@ -57,6 +59,10 @@ SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("logged", "/logged", ("nginx",), 1.0),
     Scenario("tls", "/hello", ("nginx",), 1.0, tls=True),
     Scenario("proxy", "/proxy", ("nginx", "HAProxy"), 1.0, body=FROM_BACKEND),
+    Scenario("file-1k", "/files/1k.bin", ("nginx",), 1.0, file="1k.bin"),
+    Scenario("file-1m", "/files/1m.bin", ("nginx",), 1.0, file="1m.bin"),
+    Scenario("proxy-1m", "/proxied/1m.bin", ("nginx",), 1.5, file="1m.bin"),
+    Scenario("gzip", "/gzip/orders.json", ("nginx",), 1.5, file="orders.json", gzip=True),
     Scenario("limit", "/limit?k={n}", ("OpenResty",), 4.5, zone=OPEN),
     Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 3.5, zone=OPEN, keys=10_000),
     Scenario("flood", "/flood?k={n}", ("OpenResty",), 5.0, zone=TIGHT, refusal=429),

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from .files import FILES
 from .machine import Cores
 from .process import Process, free_ports
 from .scenarios import Scenario
@@ -42,6 +43,12 @@ def _write_configs(folder: Path, **values: object) -> None:
         (folder / template.name).write_text(text)
 
 
+def _write_files(folder: Path) -> None:
+    (folder / "files").mkdir()
+    for name, content in FILES.items():
+        (folder / "files" / name).write_bytes(content)
+
+
 def _make_certificate(folder: Path) -> None:
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc",
                     "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1",
@@ -60,6 +67,7 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
                        TOKEN=ADMIN_TOKEN, STORE="private" if is_private else "main",
                        USER="user root;" if os.geteuid() == 0 else "")
         _make_certificate(folder)
+        _write_files(folder)
 
         def serve(name: str, command: list[str], core: int, on_port: int) -> Process:
             process = stack.enter_context(Process(name, command, core, folder))

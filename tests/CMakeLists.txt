@@ -15,7 +15,7 @@ endfunction()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_test_binary(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE sluice_core sanitized)
+target_link_libraries(unit_tests PRIVATE sluice_core sanitized z)
 # unit/support/fake_clock.cpp stands in for std::chrono::steady_clock::now().
 target_link_options(unit_tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
 
@@ -23,7 +23,7 @@ file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp suppor
 add_test_binary(integration_tests ${integration_sources})
 add_library(faulty_disk MODULE preload/faulty_disk.cpp)
 add_dependencies(integration_tests sluice faulty_disk)
-target_link_libraries(integration_tests PRIVATE OpenSSL::SSL sluice_base)
+target_link_libraries(integration_tests PRIVATE OpenSSL::SSL sluice_core sanitized)
 target_compile_definitions(integration_tests PRIVATE SLUICE_BINARY="${PROJECT_BINARY_DIR}/sluice"
                                                      SLUICE_BUILD_DIR="${PROJECT_BINARY_DIR}"
                                                      FAULTY_DISK_LIBRARY="$<TARGET_FILE:faulty_disk>")

@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include "sluice/base/unix_time.hpp"
+
 namespace sluice {
 
 std::string http_date(std::time_t time) { return fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(time)); }
@@ -13,6 +15,13 @@ std::optional<std::time_t> parse_http_date(std::string_view text) {
     if (::strptime(terminated.c_str(), form, &parts)) return ::timegm(&parts);
   }
   return std::nullopt;
+}
+
+Duration retry_after(const Headers& fields) {
+  const std::string_view text = fields.find("Retry-After").value_or("");
+  const std::optional<std::int32_t> seconds = parse_integer<std::int32_t>(text);
+  return std::chrono::seconds{
+      std::max<std::int64_t>(0, seconds ? *seconds : parse_http_date(text).value_or(0) - unix_time())};
 }
 
 }  // namespace sluice

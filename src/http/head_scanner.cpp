@@ -20,11 +20,15 @@ HeadScanner::Result HeadScanner::scan(std::string_view input, const HeadLimits& 
     if (searched_ > limits.total) return {.error = head_too_large};
     if (!whole_line) return {};
 
-    const std::string_view line = input.substr(line_start_, line_feed - line_start_);
-    if (!line.ends_with('\r')) return {.error = errors::bad_request.saying("a line ends with a bare LF")};
-    if (line.size() == 1) return {.size = searched_};
+    std::string_view line = input.substr(line_start_, line_feed - line_start_);
+    if (line.ends_with('\r')) {
+      line.remove_suffix(1);
+    } else {
+      saw_bare_line_feed_ = true;
+    }
+    if (line.empty()) return {.size = searched_};
     if (line[0] == ' ' || line[0] == '\t') return {.error = errors::bad_request.saying("a line starts with a blank")};
-    if (lines_ == 0) first_line_size_ = line.size() - 1;
+    if (lines_ == 0) first_line_size_ = line.size();
     if (lines_++ > limits.fields) return {.error = head_too_large};
     line_start_ = searched_;
   }

@@ -8,8 +8,8 @@
 
 namespace sluice {
 
-// Finds where a head, or a last chunk with its trailers, ends. It enforces what Beast does not: exact limits, no
-// bare LF and no folded lines. Each byte is looked at once, however the input is split.
+// Finds where a head, or a last chunk with its trailers, ends. It enforces what Beast does not: exact limits and no
+// folded lines. Each byte is looked at once, however the input is split.
 class HeadScanner {
  public:
   struct Result {
@@ -21,6 +21,9 @@ class HeadScanner {
   // Without its line end; empty until it is whole.
   std::string_view first_line(std::string_view input) const { return input.substr(0, first_line_size_); }
 
+  // Whether a line has ended without a CR, which RFC 9112 lets a recipient accept and Beast does not.
+  bool saw_bare_line_feed() const { return saw_bare_line_feed_; }
+
  private:
   Error too_long() const;
 
@@ -28,6 +31,7 @@ class HeadScanner {
   std::size_t line_start_ = 0;
   std::size_t lines_ = 0;
   std::size_t first_line_size_ = 0;
+  bool saw_bare_line_feed_ = false;
 };
 
 }  // namespace sluice

@@ -22,6 +22,13 @@ void Headers::remove(std::string_view name) {
   if (find(name)) remove_if([name](const Field& field) { return equals_ignoring_case(field.name, name); });
 }
 
+void add_vary(Headers& fields, std::string_view name) {
+  bool is_covered = false;
+  for_each_item(fields, "Vary",
+                [&](std::string_view item) { is_covered |= item == "*" || equals_ignoring_case(item, name); });
+  if (!is_covered) fields.add("Vary", name);
+}
+
 bool is_field_name(std::string_view name) {
   static constexpr ByteSet token =
       ByteSet{}.with_range('a', 'z').with_range('A', 'Z').with_range('0', '9').with("!#$%&'*+-.^_`|~");

@@ -6,6 +6,7 @@
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 
+#include "http/head_repair.hpp"
 #include "http/head_scanner.hpp"
 #include "http/request_head.hpp"
 #include "sluice/base/text.hpp"
@@ -17,7 +18,6 @@ namespace {
 namespace beast = boost::beast;
 namespace http = beast::http;
 
-constexpr HeadLimits response_limits{.line = 32 * 1024, .total = 64 * 1024};
 constexpr HeadLimits trailer_limits{.line = 4 * 1024, .total = 16 * 1024};
 constexpr std::size_t most_leading_blank_bytes = 64;
 constexpr Error bad_chunk = errors::bad_request.saying("the chunked body is malformed");
@@ -31,7 +31,7 @@ struct Message {
       }
       has_length = true;
     } else if (name == http::field::transfer_encoding) {
-      if (version < 11) return errors::bad_request.saying("HTTP/1.0 has no Transfer-Encoding");
+      if (version < 11 && request) return errors::bad_request.saying("HTTP/1.0 has no Transfer-Encoding");
       if (!equals_ignoring_case(value, "chunked")) {
         return Error{501, "not_implemented", "the only transfer coding supported is chunked"};
       }
@@ -123,7 +123,7 @@ struct MessageParser::Impl {
     message.headers = nullptr;
     if (message.error) return message.error;
     if (code) return errors::bad_request.saying(arena.join({"the head is malformed: ", code.message()}));
-    message.keep_alive = parser.keep_alive();
+    message.keep_alive = parser.keep_alive() && !(message.version < 11 && parser.chunked());
     message.ends_at_close = parser.need_eof();
     message.chunked = parser.chunked();
     message.body_complete = parser.is_done();
@@ -151,10 +151,42 @@ struct MessageParser::Impl {
     if (size > 0) return {.size = start + line_feed + 1};
 
     const HeadScanner::Result trailers = scanner.scan(input, trailer_limits);
-    if (trailers.error) return {.error = errors::bad_request.saying("the trailers are malformed or too large")};
+    if (trailers.error || scanner.saw_bare_line_feed())
+      return {.error = errors::bad_request.saying("the trailers are malformed or too large")};
     if (trailers.size == 0) return {};
     scanner = {};
     return {.size = start + trailers.size};
+  }
+
+  // The same for a reply, whose lines may end with a bare LF and whose size may have blanks after it, as nginx allows.
+  // Beast is shown `strict_header` in its place.
+  HeadScanner::Result whole_reply_chunk_header(std::string_view input, std::string_view& trailers) {
+    std::size_t start = 0;
+    if (message.after_first_chunk) {
+      if (input == "\r") return {};
+      start = input.starts_with("\r\n") ? 2 : 1;
+      if (input[start - 1] != '\n') return {.error = bad_chunk};
+    }
+    input.remove_prefix(start);
+    const std::size_t line_feed = input.substr(0, trailer_limits.line).find('\n');
+    if (line_feed == std::string_view::npos) {
+      if (input.size() < trailer_limits.line) return {};
+      return {.error = errors::bad_request.saying("a chunk-size line is too long")};
+    }
+    std::uint64_t size = 0;
+    const auto [digits_end, error] = std::from_chars(input.data(), input.data() + line_feed, size, 16);
+    if (error != std::errc{} || std::string_view{"\r\n; \t"}.find(*digits_end) == std::string_view::npos)
+      return {.error = bad_chunk};
+    strict_header.assign(message.after_first_chunk ? "\r\n" : "").append(input.data(), digits_end).append("\r\n");
+    if (size > 0) return {.size = start + line_feed + 1};
+
+    const HeadScanner::Result end = scanner.scan(input, trailer_limits);
+    if (end.error) return {.error = errors::bad_request.saying("the trailers are malformed or too large")};
+    if (end.size == 0) return {};
+    scanner = {};
+    strict_header += "\r\n";
+    if (end.size > line_feed + 3) trailers = input.substr(line_feed + 1, end.size - line_feed - 1);
+    return {.size = start + end.size};
   }
 
   template <bool is_request>
@@ -163,22 +195,34 @@ struct MessageParser::Impl {
     message.decoded_end = input.data();
     while (!parser.is_done() && parsed.consumed < input.size()) {
       std::string_view offered{input.data() + parsed.consumed, input.size() - parsed.consumed};
+      HeadScanner::Result header;
       if (message.chunked && message.left_in_chunk == 0) {
-        const HeadScanner::Result header = whole_chunk_header(offered);
+        header = is_request ? whole_chunk_header(offered) : whole_reply_chunk_header(offered, parsed.trailers);
         if (header.error) return {.error = header.error};
         if (header.size == 0) break;
-        offered = offered.substr(0, header.size);
+        offered = is_request ? offered.substr(0, header.size) : strict_header;
       }
       beast::error_code code;
-      parsed.consumed += parser.put(boost::asio::const_buffer{offered.data(), offered.size()}, code);
+      const std::size_t taken = parser.put(boost::asio::const_buffer{offered.data(), offered.size()}, code);
       if (code) return {.error = bad_chunk};
+      parsed.consumed += is_request || header.size == 0 ? taken : header.size;
     }
     parsed.data = {input.data(), message.decoded_end};
     parsed.complete = message.body_complete = parser.is_done();
     return parsed;
   }
 
+  std::optional<Error> parse_response_head(std::string_view head, bool answers_head_request, Arena& arena,
+                                           Response& response) {
+    response.headers.clear();
+    message = {.response = &response, .headers = &response.headers};
+    auto& parser = response_parser.emplace(message);
+    parser.skip(answers_head_request);
+    return parse_head(parser, arena.keep(head), arena);
+  }
+
   HeadScanner scanner;
+  std::string strict_header;
   std::size_t leading_blank_bytes = 0;
   Message message;
   std::optional<BeastParser<true>> request_parser;
@@ -214,8 +258,9 @@ Parsed MessageParser::parse_request_head(std::string_view input, const HeadLimit
   }
   if (scanned.size == 0) return {.consumed = blanks};
 
+  std::string_view head = input.substr(0, scanned.size);
+  head = impl_->scanner.saw_bare_line_feed() ? arena.keep(with_crlf(head)) : arena.keep(head);
   reset();
-  const std::string_view head = arena.keep(input.substr(0, scanned.size));
   request.line = head.substr(0, line.size());
   impl_->message.request = &request;
   impl_->message.headers = &request.headers;
@@ -228,26 +273,24 @@ Parsed MessageParser::parse_request_head(std::string_view input, const HeadLimit
 }
 
 Parsed MessageParser::parse_response_head(std::string_view input, bool answers_head_request, Arena& arena,
-                                          Response& response) {
+                                          Response& response, std::size_t largest_head) {
   if (!std::string_view{"HTTP/1."}.starts_with(input.substr(0, 7))) {
     return {.error = errors::bad_request.saying("this is not an HTTP reply")};
   }
-  const HeadScanner::Result scanned = impl_->scanner.scan(input, response_limits);
+  const HeadScanner::Result scanned = impl_->scanner.scan(input, {.line = largest_head, .total = largest_head});
   if (scanned.error) return {.error = scanned.error};
   if (scanned.size == 0) return {};
 
-  // Servers do send "HTTP/1.1 200" with no blank after it, which Beast refuses.
-  const std::string_view line = impl_->scanner.first_line(input);
-  const std::string_view head =
-      arena.join({line, line.size() == 12 ? " " : "", input.substr(line.size(), scanned.size - line.size())});
-  reset();
-  impl_->message.response = &response;
-  impl_->message.headers = &response.headers;
-  auto& parser = impl_->response_parser.emplace(impl_->message);
-  parser.skip(answers_head_request);
-  if (std::optional<Error> error = impl_->parse_head(parser, head, arena)) return {.error = error};
+  const std::string_view head = input.substr(0, scanned.size);
+  const bool needs_repair = impl_->scanner.saw_bare_line_feed();
+  impl_->scanner = {};
+  if (needs_repair || impl_->parse_response_head(head, answers_head_request, arena, response)) {
+    const std::optional<Error> error =
+        impl_->parse_response_head(repaired_reply_head(head), answers_head_request, arena, response);
+    if (error) return {.error = error};
+  }
   if (response.status < 100) return {.error = errors::bad_request.saying("the status is below 100")};
-  if (const auto length = parser.content_length()) response.content_length = *length;
+  if (const auto length = impl_->response_parser->content_length()) response.content_length = *length;
   return {.consumed = scanned.size, .complete = true};
 }
 

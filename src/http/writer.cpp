@@ -103,21 +103,31 @@ void append_response_head(std::string& out, const Response& response, const Repl
   out += framing.keep_alive ? "Connection: keep-alive\r\n\r\n" : "Connection: close\r\n\r\n";
 }
 
-std::string_view BodyFramer::frame(std::string& out, std::string_view piece, bool last) {
-  if (std::exchange(owes_line_end_, false)) out += "\r\n";
-  const bool is_chunk = chunked_ && !piece.empty();
-  if (is_chunk) {
-    char digits[16];
-    out.append(digits, std::to_chars(digits, digits + sizeof digits, piece.size(), 16).ptr);
-    out += "\r\n";
-  }
-  if (piece.size() > largest_copied_piece && !(chunked_ && last)) {
-    owes_line_end_ = is_chunk;
-    return piece;
-  }
+void append_interim_head(std::string& out, const Response& head) {
+  out +=
+      fmt::format("HTTP/1.1 {} {}\r\n", head.status, head.status == 103 ? "Early Hints" : reason_phrase(head.status));
+  append_fields(out, head.headers);
+  out += "\r\n";
+}
+
+void BodyFramer::begin_piece(std::string& out, std::uint64_t size) {
+  if (std::exchange(owes_line_end_, size > 0 && chunked_)) out += "\r\n";
+  if (!owes_line_end_) return;
+  char digits[16];
+  out.append(digits, std::to_chars(digits, digits + sizeof digits, size, 16).ptr);
+  out += "\r\n";
+}
+
+std::string_view BodyFramer::frame(std::string& out, std::string_view piece, bool last, const Headers* trailers) {
+  if (chunked_) begin_piece(out, piece.size());
+  if (piece.size() > largest_copied_piece && !(chunked_ && last)) return piece;
   out += piece;
-  if (is_chunk) out += "\r\n";
-  if (chunked_ && last) out += "0\r\n\r\n";
+  if (!chunked_) return {};
+  if (std::exchange(owes_line_end_, false)) out += "\r\n";
+  if (!last) return {};
+  out += "0\r\n";
+  if (trailers) append_fields(out, *trailers);
+  out += "\r\n";
   return {};
 }
 

@@ -16,5 +16,6 @@ struct ReplyFraming {
 };
 
 void append_response_head(std::string& out, const Response& response, const ReplyFraming& framing);
+void append_interim_head(std::string& out, const Response& head);
 
 }  // namespace sluice

@@ -2,97 +2,88 @@
 
 #include <algorithm>
 
-#include <boost/asio/ip/tcp.hpp>
-
-#include "net/loop_impl.hpp"
 #include "net/socket_address.hpp"
+#include "sluice/net/deadline.hpp"
 
 namespace sluice {
 namespace {
 
-constexpr Duration answer_lifetime{5000};
 constexpr Duration failure_lifetime{1000};
 constexpr Duration longest_wait_with_old_answer{100};
 
 }  // namespace
 
 // A name's addresses. The old ones stay in use while a lookup runs, and after one fails.
-class Dialer::Addresses : public std::enable_shared_from_this<Addresses> {
+class Dialer::Addresses {
  public:
-  Addresses(Loop& loop, HostPort server) : loop_(loop), server_(std::move(server)) {
+  Addresses(Loop& loop, const HostPort& server, Resolver resolver)
+      : loop_(loop), server_(server), resolver_(std::move(resolver)), wake_(loop, [this] {
+          for (Completion<bool>& waiter : std::exchange(waiters_, {})) waiter.complete(true);
+        }) {
     if (const std::optional<Endpoint> literal = server_.endpoint()) {
       known_.push_back(*literal);
-      refresh_at_ = Instant::max();
+      expires_at_ = Instant::max();
     }
   }
 
   const std::vector<Endpoint>& known() const { return known_; }
   const std::string& failure() const { return failure_; }
+  bool is_literal() const { return expires_at_ == Instant::max(); }
 
-  bool is_literal() const { return refresh_at_ == Instant::max(); }
-
-  void refresh_if_due() {
-    if (!looking_ && Clock::now() >= refresh_at_) start();
+  void refresh_if_expired() {
+    if (!lookup_.running() && Clock::now() >= expires_at_) lookup_ = refresh();
   }
 
-  // None of them answers, so the name may have moved.
-  void doubt() {
-    if (!is_literal()) refresh_at_ = std::min(refresh_at_, answered_at_ + failure_lifetime);
+  // Called when none of the addresses answers, which may mean that the name has moved.
+  void expire_soon() {
+    if (!is_literal()) expires_at_ = std::min(expires_at_, answered_at_ + failure_lifetime);
   }
 
   // False if the deadline passes first.
   Task<bool> look_up(Instant deadline) {
-    // After a quiet spell, what is remembered is too old to use while the answer is on its way.
-    const bool outdated = !is_literal() && Clock::now() >= answered_at_ + 2 * answer_lifetime;
-    refresh_if_due();
-    if ((!known_.empty() && !outdated) || !looking_) co_return true;
+    // After a quiet spell, the old answer is too old to use without giving the new one a moment to arrive.
+    const bool is_outdated = !is_literal() && Clock::now() - expires_at_ >= expires_at_ - answered_at_;
+    refresh_if_expired();
+    if ((!known_.empty() && !is_outdated) || !lookup_.running()) co_return true;
     if (!known_.empty()) deadline = std::min(deadline, Clock::now() + longest_wait_with_old_answer);
     Pending<bool> answered;
-    const auto completion = std::make_shared<Completion<bool>>(answered);
-    waiters_.push_back(completion);
-    Timer timer{loop_, [waiter = completion.get()] { waiter->complete(false); }};
-    timer.set(deadline);
-    const bool in_time = co_await answered;
-    co_return in_time || !known_.empty();
+    waiters_.emplace_back(answered);
+    const std::optional<bool> is_in_time = co_await with_deadline(loop_, answered, deadline);
+    co_return is_in_time || !known_.empty();
   }
 
  private:
-  using Resolver = asio::ip::basic_resolver<asio::ip::tcp, Executor>;
-
-  void start() {
-    looking_ = true;
-    auto resolver = std::make_shared<Resolver>(loop_.impl().context.get_executor());
-    resolver->async_resolve(
-        server_.host, std::to_string(server_.port), Resolver::numeric_service,
-        [self = shared_from_this(), resolver](const boost::system::error_code& error,
-                                              const Resolver::results_type& results) { self->finish(error, results); });
-  }
-
-  void finish(const boost::system::error_code& error, const Resolver::results_type& results) {
-    looking_ = false;
+  Task<> refresh() {
+    const Task<Resolved> lookup = resolve(loop_, server_.host, resolver_);
+    const Resolved resolved = co_await lookup;
     answered_at_ = Clock::now();
-    refresh_at_ = answered_at_ + (error ? failure_lifetime : answer_lifetime);
-    if (error) {
-      failure_ = "the name could not be resolved: " + error.message();
+    expires_at_ = answered_at_ + (resolved.addresses.empty() ? failure_lifetime : resolved.time_to_live);
+    if (resolved.addresses.empty()) {
+      failure_ = "the name could not be resolved: " + resolved.failure;
     } else {
       known_.clear();
-      for (const auto& result : results) known_.push_back(endpoint_of(result.endpoint().data()));
+      for (const IpAddress& address : resolved.addresses) known_.push_back({address, server_.port});
     }
-    for (const auto& waiter : std::exchange(waiters_, {})) waiter->complete(true);
+    // A timer wakes the waiters, because one of them may destroy this task.
+    wake_.set(Duration{0});
   }
 
   Loop& loop_;
-  HostPort server_;
+  const HostPort& server_;
+  Resolver resolver_;
   std::vector<Endpoint> known_;
   std::string failure_;
-  std::vector<std::shared_ptr<Completion<bool>>> waiters_;
+  std::vector<Completion<bool>> waiters_;
   Instant answered_at_;
-  Instant refresh_at_;
-  bool looking_ = false;
+  Instant expires_at_;
+  Timer wake_;
+  Task<> lookup_;
 };
 
-Dialer::Dialer(Loop& loop, HostPort server)
-    : loop_(loop), server_(std::move(server)), addresses_(std::make_shared<Addresses>(loop, server_)) {}
+Dialer::Dialer(Loop& loop, HostPort server, Resolver resolver)
+    : loop_(loop),
+      server_(std::move(server)),
+      addresses_(std::make_unique<Addresses>(loop, server_, std::move(resolver))) {}
 
 Dialer::~Dialer() = default;
 
@@ -107,8 +98,7 @@ Task<Dialed> Dialer::dial(Duration timeout) {
   for (std::size_t tried = 0; tried < endpoints.size(); ++tried) {
     dialed.endpoint = endpoints[(first + tried) % endpoints.size()];
     // Each address gets its share of what is left, so a silent one does not use it all.
-    const auto untried = static_cast<int>(endpoints.size() - tried);
-    const Duration share = std::chrono::ceil<Duration>(deadline - Clock::now()) / untried;
+    const Duration share = time_until(deadline) / static_cast<int>(endpoints.size() - tried);
     const Io result = co_await dialed.stream.connect(loop_, dialed.endpoint, share);
     dialed.timed_out = result == Io::timed_out;
     if (result == Io::ok) break;
@@ -116,13 +106,13 @@ Task<Dialed> Dialer::dial(Duration timeout) {
     dialed.failure = dialed.stream.describe(result);
     dialed.stream.close();
   }
-  if (!dialed.stream) addresses_->doubt();
+  if (!dialed.stream) addresses_->expire_soon();
   co_return std::move(dialed);
 }
 
 bool Dialer::leads_to(const Endpoint& endpoint) {
   if (addresses_->is_literal()) return true;
-  addresses_->refresh_if_due();
+  addresses_->refresh_if_expired();
   return std::ranges::count(addresses_->known(), endpoint) > 0;
 }
 

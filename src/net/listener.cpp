@@ -5,6 +5,10 @@
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 
+#include <boost/asio/basic_socket_acceptor.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
+
+#include "net/loop_impl.hpp"
 #include "net/socket_address.hpp"
 
 namespace sluice {
@@ -66,21 +70,33 @@ Listener::~Listener() {
   if (!endpoint_.path.empty() && handover::in_charge()) ::unlink(endpoint_.path.c_str());
 }
 
+struct Acceptor::Socket : asio::basic_socket_acceptor<asio::generic::stream_protocol, Executor> {
+  using basic_socket_acceptor::basic_socket_acceptor;
+};
+
 Acceptor::Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection)
     : listener_(std::move(listener)),
       on_connection_(std::move(on_connection)),
-      readiness_(loop, duplicate(listener_->descriptor())),
+      socket_(std::make_shared<Socket>(loop.impl().context.get_executor(),
+                                       asio::generic::stream_protocol{SocketAddress{listener_->endpoint()}.family(), 0},
+                                       duplicate(listener_->descriptor()))),
       back_off_(loop, [this] { watch(); }) {
   watch();
 }
 
+Acceptor::~Acceptor() = default;
+
 void Acceptor::watch() {
-  readiness_.watch([this] {
-    if (accept_waiting()) return watch();
+  socket_->async_wait(Socket::wait_read, [this, alive = std::weak_ptr{socket_}](const boost::system::error_code&) {
+    if (alive.expired()) return;
     back_off_.set(pause_when_exhausted);
+    if (!accept_waiting()) return;
+    back_off_.cancel();
+    watch();
   });
 }
 
+// Asio's own accept cannot set close-on-exec atomically, and a client's socket must not leak into a child process.
 bool Acceptor::accept_waiting() {
   for (int accepted = 0; accepted < accepts_per_turn; ++accepted) {
     sockaddr_storage storage{};

@@ -9,7 +9,7 @@
 #include "base/handover.hpp"
 #include "sluice/base/address.hpp"
 #include "sluice/base/log.hpp"
-#include "sluice/net/stream.hpp"
+#include "sluice/net/loop.hpp"
 
 namespace sluice {
 
@@ -46,16 +46,19 @@ class Acceptor {
   using OnConnection = std::function<void(Descriptor socket, const Endpoint& remote)>;
 
   Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection);
+  ~Acceptor();
 
   // Takes what is waiting. False if the process has run out of descriptors or memory.
   bool accept_waiting();
 
  private:
+  struct Socket;
+
   void watch();
 
   std::shared_ptr<Listener> listener_;
   OnConnection on_connection_;
-  Stream readiness_;
+  std::shared_ptr<Socket> socket_;
   Timer back_off_;
   LogThrottle complaints_;
 };

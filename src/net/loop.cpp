@@ -8,8 +8,13 @@
 
 namespace sluice {
 
-Loop::Loop() : impl_(std::make_unique<Impl>()) {}
-Loop::~Loop() = default;
+Loop::Loop() : impl_(std::make_unique<Impl>()) { impl_->mailbox = std::make_shared<Mailbox>(*this); }
+
+Loop::~Loop() {
+  impl_->detached.cancel();
+  const std::lock_guard lock{impl_->mailbox->mutex};
+  impl_->mailbox->loop = nullptr;
+}
 
 void Loop::run() { impl_->context.run(); }
 void Loop::stop() { impl_->context.stop(); }

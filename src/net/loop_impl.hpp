@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,19 @@ namespace sluice {
 namespace asio = boost::asio;
 using Executor = asio::io_context::executor_type;
 
+// Lets a thread that may outlive the loop post to it. Work that is posted after the loop has gone is dropped.
+struct Mailbox {
+  explicit Mailbox(Loop& owner) : loop(&owner) {}
+
+  void post(std::function<void()> work) {
+    const std::lock_guard lock{mutex};
+    if (loop) loop->post(std::move(work));
+  }
+
+  std::mutex mutex;
+  Loop* loop;
+};
+
 struct Loop::Impl {
   void defer(Deferred& work);
   void run_deferred();
@@ -23,6 +37,7 @@ struct Loop::Impl {
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Poller poller{context, [this] { return !deferred.empty(); }};
   TaskGroup detached;
+  std::shared_ptr<Mailbox> mailbox;
 };
 
 }  // namespace sluice

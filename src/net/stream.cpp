@@ -1,8 +1,10 @@
 #include "sluice/net/stream.hpp"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/sendfile.h>
 
 #include <array>
 
@@ -11,6 +13,8 @@
 #include "net/loop_impl.hpp"
 #include "net/socket_address.hpp"
 #include "net/tls_session.hpp"
+#include "sluice/net/file.hpp"
+#include "sluice/net/thread_pool.hpp"
 
 namespace sluice {
 namespace {
@@ -20,6 +24,17 @@ constexpr int output = 1;
 
 // After this many reads in a row a stream waits for its turn, so that one fast transfer cannot hold the loop.
 constexpr int reads_per_turn = 8;
+
+// A larger range is sent by the thread pool, where asking the page cache about all of it would cost more.
+constexpr std::uint64_t largest_inline_send = 2 * 1024 * 1024;
+
+// Gives the number of bytes sent, or a negated errno value.
+ssize_t send_from_file(int socket, const FileRange& range) {
+  auto offset = static_cast<off_t>(range.offset);
+  const ssize_t count = ::sendfile(socket, range.file->get(), &offset, std::min(range.size, largest_inline_send));
+  if (count == 0 || (count < 0 && errno == EIO)) throw FileError{count == 0 ? 0 : EIO};
+  return count < 0 ? -errno : count;
+}
 
 constexpr std::uint32_t failed_events = EPOLLHUP | EPOLLERR;
 constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
@@ -116,7 +131,8 @@ struct Stream::Impl final : Poller::Target {
     return result;
   }
 
-  Io try_write(std::string_view& first, std::string_view& second) {
+  Io try_write(std::string_view& first, std::string_view& second, int flags = 0) {
+    if (first.empty() && second.empty()) return Io::ok;
     if (tls) {
       const Io written = tls->write(first, second);
       if (written == Io::would_block) directions[output].ready = false;
@@ -124,7 +140,7 @@ struct Stream::Impl final : Poller::Target {
     }
     ssize_t result = 0;
     if (second.empty()) {
-      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL);
+      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL | flags);
     } else {
       iovec pieces[] = {{const_cast<char*>(first.data()), first.size()},
                         {const_cast<char*>(second.data()), second.size()}};
@@ -239,7 +255,7 @@ Task<Io> Stream::shake_hands(Duration timeout) {
   while (result == Io::would_block) {
     const int direction = impl_->tls->wants_output() ? output : input;
     impl_->directions[direction].ready = false;
-    result = co_await Readiness{*impl_, direction, std::chrono::ceil<Duration>(deadline - Clock::now())};
+    result = co_await Readiness{*impl_, direction, time_until(deadline)};
     if (result == Io::ok) result = impl_->tls->handshake();
   }
   impl_->directions[input].ready = true;
@@ -270,15 +286,52 @@ Task<Io> Stream::read(Buffer& into, std::size_t room, Duration timeout) {
 
 Stream::Readiness Stream::readable(Duration timeout) { return {*impl_, input, timeout}; }
 
+bool Stream::has_input() const { return impl_->directions[input].ready; }
+
 void Stream::restart_read_timeout(Duration timeout) {
   if (impl_->directions[input].waiter) impl_->set_deadline(input, timeout);
 }
 
 Task<Io> Stream::write(std::string_view first, std::string_view second, Duration timeout) {
-  Io result = first.empty() && second.empty() ? Io::ok : impl_->try_write(first, second);
+  Io result = impl_->try_write(first, second);
   while (result == Io::would_block) {
     result = co_await Readiness{*impl_, output, timeout};
     if (result == Io::ok) result = impl_->try_write(first, second);
+  }
+  co_return result;
+}
+
+Io Stream::try_write(std::string_view& first, std::string_view& second) { return impl_->try_write(first, second); }
+
+Stream::Readiness Stream::writable(Duration timeout) { return {*impl_, output, timeout}; }
+
+Task<Io> Stream::send_file(std::string_view text, FileRange& range, Duration timeout) {
+  std::string_view nothing;
+  Io result = impl_->try_write(text, nothing, MSG_MORE);
+  if (result == Io::would_block) result = co_await write(text, {}, timeout);
+  const bool sends_inline = range.size <= largest_inline_send && range.is_in_page_cache();
+  // The thread gets a descriptor of its own, because this stream may be closed while it runs.
+  std::shared_ptr<Descriptor> socket;
+  if (!sends_inline) socket = std::make_shared<Descriptor>(::fcntl(impl_->socket.get(), F_DUPFD_CLOEXEC, 0));
+  while (result == Io::ok && range.size > 0) {
+    // It is cleared first, so that an event that arrives during the call is not lost.
+    impl_->directions[output].ready = false;
+    ssize_t count = 0;
+    if (sends_inline) {
+      count = send_from_file(impl_->socket.get(), range);
+    } else {
+      const Task<ssize_t> sending =
+          run_blocking(*range.loop, [socket, range] { return send_from_file(socket->get(), range); });
+      count = co_await sending;
+    }
+    if (count > 0) {
+      range.remove_prefix(count);
+    } else if (count == -EAGAIN || count == -EINTR) {
+      result = co_await writable(timeout);
+    } else {
+      impl_->last_errno = static_cast<int>(-count);
+      result = Io::failed;
+    }
   }
   co_return result;
 }

@@ -3,7 +3,7 @@
 namespace sluice {
 
 void begin_csv(Exchange& exchange, std::string_view file_name) {
-  if (exchange.head_sent()) return;
+  if (exchange.reply.head_sent()) return;
   exchange.begin_stream("text/csv; charset=utf-8");
   exchange.response.headers.set("Content-Disposition",
                                 exchange.arena.join({"attachment; filename=\"", file_name, "\""}));

@@ -10,7 +10,7 @@ namespace sluice {
 namespace {
 
 std::string_view body_of(const Exchange& exchange) {
-  return exchange.parent && !exchange.is_captured ? body_of(*exchange.parent) : exchange.whole_body().value_or("");
+  return exchange.parent && !exchange.is_captured ? body_of(*exchange.parent) : exchange.body.text().value_or("");
 }
 
 Value scalar_text(const std::optional<FoundMember>& member, Arena& arena) {

@@ -9,6 +9,7 @@
 namespace sluice {
 namespace {
 
+constexpr std::uint64_t default_temp_files_max_size = std::uint64_t{8} << 30;
 constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_dropped",
                                    "Log lines dropped because their file or pipe could not keep up."};
 
@@ -192,6 +193,20 @@ std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
   });
   if (log_files_.insert(file.get()).second) configuration_.log_files.push_back(file);
   return file;
+}
+
+std::shared_ptr<const TempFolder> ConfigLoader::temp_folder(const Argument* path) {
+  // /tmp is often held in memory, which would defeat the purpose.
+  const char* system_folder = std::getenv("TMPDIR");
+  const std::filesystem::path folder = path ? this->path(*path) : system_folder ? system_folder : "/var/tmp";
+  if (path) configuration_.temp_folders.insert(folder);
+  const Argument* size = http().value("temp_files_max_size");
+  const std::uint64_t max_bytes = size ? size->size() : default_temp_files_max_size;
+  using Count = std::atomic<std::uint64_t>;
+  return shared<TempFolder>(fmt::format("{} {}", max_bytes, folder.string()), [&] {
+    const auto in_use = shared<Count>("temporary files", [] { return std::make_shared<Count>(); });
+    return std::make_shared<TempFolder>(TempFolder{folder, max_bytes, in_use});
+  });
 }
 
 std::shared_ptr<void> ConfigLoader::find_or_make(const std::string& key,

@@ -43,6 +43,7 @@ class ConfigLoader final : public Registry, public Loader {
   VariableFinder variable_finder() const override;
   Metrics& metrics() override { return process_.metrics; }
   std::shared_ptr<LogFile> log_file(const Argument& path) override;
+  std::shared_ptr<const TempFolder> temp_folder(const Argument* path) override;
 
  private:
   std::shared_ptr<void> find_or_make(const std::string& key,

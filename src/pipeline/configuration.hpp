@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -42,6 +43,7 @@ struct Configuration {
   Addresses addresses;
   std::vector<PerWorkerSlot> per_worker;
   std::vector<std::shared_ptr<LogFile>> log_files;
+  std::set<std::filesystem::path> temp_folders;  // Only those that a directive names are listed.
   std::vector<std::string> warnings;
 };
 

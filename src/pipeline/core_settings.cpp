@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "pipeline/server_tls.hpp"
+#include "sluice/pipeline/resolver_settings.hpp"
 
 namespace sluice {
 namespace {
@@ -18,13 +19,11 @@ void declare_directives_without_effect(Registry& registry) {
     registry.directive({name, {"events"}});
   }
   constexpr std::string_view at_any_level =
-      "sendfile sendfile_max_chunk tcp_nopush tcp_nodelay aio directio output_buffers postpone_output server_tokens "
+      "sendfile_max_chunk tcp_nopush tcp_nodelay aio directio output_buffers postpone_output server_tokens "
       "types_hash_max_size types_hash_bucket_size server_names_hash_max_size server_names_hash_bucket_size "
       "variables_hash_max_size variables_hash_bucket_size map_hash_max_size map_hash_bucket_size "
-      "client_header_buffer_size client_body_buffer_size client_body_temp_path reset_timedout_connection resolver "
-      "resolver_timeout open_file_cache open_file_cache_valid open_file_cache_min_uses "
-      "open_file_cache_errors gzip gzip_vary gzip_proxied gzip_comp_level gzip_buffers gzip_http_version gzip_types "
-      "gzip_min_length gzip_disable";
+      "client_header_buffer_size reset_timedout_connection open_file_cache open_file_cache_valid "
+      "open_file_cache_min_uses open_file_cache_errors";
   for (std::string_view rest = at_any_level; !rest.empty();) {
     const std::string_view name = take_until(rest, ' ');
     registry.directive({name, any_http_level, 1, many});
@@ -90,11 +89,16 @@ void declare_core_directives(Registry& registry) {
   for (const auto* name : {"client_header_timeout", "underscores_in_headers", "merge_slashes"}) {
     registry.directive({name, {"http", "server"}});
   }
-  for (const auto* name : {"client_max_body_size", "client_body_timeout", "send_timeout", "keepalive_requests",
-                           "default_type", "absolute_redirect", "port_in_redirect"}) {
+  for (const auto* name :
+       {"client_max_body_size", "client_body_timeout", "send_timeout", "keepalive_requests", "default_type",
+        "absolute_redirect", "port_in_redirect", "client_body_buffer_size", "sendfile"}) {
     registry.setting(name);
   }
   registry.directive({"keepalive_timeout", any_http_level, 1, 2});
+  registry.directive({"client_body_temp_path", any_http_level, 1, 4});
+  registry.directive({"temp_files_max_size", {"http"}});
+  registry.directive({"resolver", {"http", "server", "location", "upstream"}, 1, many});
+  registry.directive({"resolver_timeout", {"http", "server", "location", "upstream"}});
   registry.directive({.name = "types",
                       .in = any_http_level,
                       .least_args = 0,
@@ -154,9 +158,12 @@ RouteSettings read_route_settings(const Directive& block, RouteSettings inherite
   if (const Argument* flag = block.value("absolute_redirect")) settings.absolute_redirect = flag->flag();
   if (const Argument* flag = block.value("port_in_redirect")) settings.port_in_redirect = flag->flag();
   if (block.find("types")) settings.types = read_types(block.all("types"));
-  if (const Directive* gzip = block.find("gzip"); gzip && (*gzip)[0] == "on") {
-    loader.warn(*gzip, R"("gzip" has no effect: replies are sent as they are)");
-  }
+  if (const Argument* size = block.value("client_body_buffer_size")) settings.body_buffer_size = size->size();
+  if (block.find("client_body_temp_path") || !settings.body_temp_folder)
+    settings.body_temp_folder = loader.temp_folder(block.value("client_body_temp_path"));
+  if (const Argument* flag = block.value("sendfile")) settings.uses_sendfile = flag->flag();
+  // The resolver is read here only so that a mistake in it is reported, even if nothing in the block uses it.
+  if (block.find("resolver") || block.find("resolver_timeout")) resolver_in(block);
   if (block.find("internal")) settings.internal = true;
   if (block.find("error_log")) settings.error_log = read_error_log(block.all("error_log"), loader);
   return settings;

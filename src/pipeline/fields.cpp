@@ -47,7 +47,7 @@ Json read_form(std::string_view body) {
 }  // namespace
 
 Json read_fields(const Exchange& exchange) {
-  std::string_view body = trim(exchange.whole_body().value_or(""));
+  std::string_view body = trim(exchange.body.text().value_or(""));
   if (body.starts_with("\xEF\xBB\xBF")) body.remove_prefix(3);
   const std::string_view type = exchange.request.headers.find("Content-Type").value_or("");
   if (starts_with_ignoring_case(type, "multipart/")) throw BadInput{"send a URL-encoded form or JSON, not multipart"};

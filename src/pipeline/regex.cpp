@@ -96,7 +96,9 @@ bool Regex::match(std::string_view subject, Exchange& exchange) const {
     if (bounds[2 * number] == PCRE2_UNSET) return "";
     return subject.substr(bounds[2 * number], bounds[2 * number + 1] - bounds[2 * number]);
   };
-  for (std::size_t i = 0; i < exchange.captures.size(); ++i) exchange.captures[i] = group(static_cast<int>(i));
+  VariableValues& values = exchange.variables;
+  for (std::size_t i = 0; i < values.captures.size(); ++i) values.captures[i] = group(static_cast<int>(i));
+  values.has_captures = true;
   for (const auto& [number, variable] : code_->named_groups) variable->write(exchange, group(number));
   return true;
 }

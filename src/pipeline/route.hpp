@@ -8,15 +8,21 @@
 #include "sluice/base/log.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/config/directive.hpp"
+#include "sluice/net/temp_file.hpp"
 #include "sluice/pipeline/handler.hpp"
+#include "sluice/pipeline/reply_filter.hpp"
 
 namespace sluice {
 
 using MediaTypes = StringMap<std::string>;  // by extension, in lower case
 
-// The core's settings that a location can change. The defaults are nginx's.
+// The core's settings that a location can change. The defaults are nginx's, except for a larger body buffer and
+// sendfile.
 struct RouteSettings {
   std::uint64_t max_body_size = 1024 * 1024;
+  std::uint64_t body_buffer_size = 64 * 1024;
+  std::shared_ptr<const TempFolder> body_temp_folder;
+  bool uses_sendfile = true;
   Duration body_timeout{60'000};
   Duration send_timeout{60'000};
   Duration keepalive_timeout{75'000};
@@ -34,7 +40,7 @@ struct RouteSettings {
 // A location, compiled into flat lists. A server has one too, for requests that match no location.
 struct Route {
   using Handlers = std::vector<std::shared_ptr<const Handler>>;
-  using Hooks = std::vector<std::shared_ptr<const Hook>>;
+  using Filters = std::vector<std::shared_ptr<const ReplyFilter>>;
 
   const Directive* block = nullptr;
   RouteSettings settings;
@@ -45,8 +51,8 @@ struct Route {
   std::size_t content_begin = 0;
   std::string_view content_name;
   std::shared_ptr<const ErrorPages> error_pages;
-  Hooks reply_head;
-  Hooks log;
+  Filters filters;
+  std::vector<std::shared_ptr<const LogHandler>> log;
   bool arrival_needs_body = false;
   bool needs_body = false;
   bool redirects_to_trailing_slash = false;

@@ -45,9 +45,11 @@ class Builder final : public RouteBuilder {
   }
   void wrap_content(std::function<HandlerPtr(HandlerPtr)> wrap) override { wraps_.push_back(std::move(wrap)); }
   void set_error_pages(std::shared_ptr<const ErrorPages> pages) override { route_.error_pages = std::move(pages); }
-  void on_reply_head(HookPtr hook) override { route_.reply_head.push_back(std::move(hook)); }
-  void on_log(HookPtr hook) override { route_.log.push_back(std::move(hook)); }
-  RouteProbe probe() const override { return RouteProbe{loader_.latest_server()}; }
+  void add_filter(FilterStage stage, std::shared_ptr<const ReplyFilter> filter) override {
+    filters_.emplace(stage, std::move(filter));
+  }
+  void on_log(std::shared_ptr<const LogHandler> handler) override { route_.log.push_back(std::move(handler)); }
+  Router router() const override { return Router{loader_.latest_server()}; }
   void expects_large_bodies(std::uint64_t most_bytes) override {
     if (!block_.inherited("client_max_body_size")) route_.settings.max_body_size = most_bytes;
   }
@@ -83,6 +85,7 @@ class Builder final : public RouteBuilder {
       for (const auto& wrap : wraps_) content_ = wrap(content_);
       route_.handlers.push_back(content_);
     }
+    for (const auto& [stage, filter] : filters_) route_.filters.push_back(filter);
     warn_of_skipped_guards();
     return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
   }
@@ -104,6 +107,7 @@ class Builder final : public RouteBuilder {
   Route route_;
   std::multimap<AccessStage, HandlerPtr> access_;
   Route::Handlers before_content_;
+  std::multimap<FilterStage, std::shared_ptr<const ReplyFilter>> filters_;
   HandlerPtr content_;
   std::vector<std::function<HandlerPtr(HandlerPtr)>> wraps_;
   const Directive* content_source_ = nullptr;

@@ -187,9 +187,9 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
 
 std::optional<Error> tls_refusal(const Exchange& exchange) {
   const ConnectionInfo& connection = *exchange.connection;
-  const ServerTls& wanted = exchange.server->tls;
-  if (exchange.parent || exchange.detours.is_probe) return std::nullopt;
-  if (connection.lacks_tls) return errors::plain_http;
+  const ServerTls& wanted = exchange.routing.server->tls;
+  if (exchange.parent) return std::nullopt;
+  if (connection.plain_http_on_tls_port) return errors::plain_http;
   if (!connection.tls || wanted.verify == ServerTls::Verify::off) return std::nullopt;
   if (connection.client_check != wanted.client_check) {
     return Error{421, "misdirected_request", "this server checks clients' certificates, and needs its own connection"};

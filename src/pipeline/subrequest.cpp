@@ -1,99 +1,83 @@
-#include "pipeline/phases.hpp"
-#include "pipeline/virtual_hosts.hpp"
+#include "sluice/pipeline/subrequest.hpp"
+
+#include "pipeline/driver.hpp"
 #include "sluice/base/text.hpp"
-#include "sluice/pipeline/route_probe.hpp"
 
 namespace sluice {
 namespace {
 
 constexpr int deepest_subrequest = 50;
 
-class Subrequest final : public Transport {
+class Subrequest final : public ClientStream {
  public:
-  Task<BodyPiece> read_body() override { co_return BodyPiece{.last = true}; }
-  Task<bool> write(std::string_view piece, bool last) override {
-    if (!exchange.is_captured) co_return true;
-    if (body.size() + piece.size() > Exchange::largest_whole_body) co_return false;
-    if (!exchange.request.is_head()) body += piece;
-    is_whole = last;
+  // False if subrequests nest too deeply.
+  bool init(Exchange& parent, std::string_view uri) {
+    int depth = 0;
+    for (const Exchange* outer = parent.parent; outer; outer = outer->parent) ++depth;
+    if (depth >= deepest_subrequest) return false;
+
+    std::string_view rest = exchange.arena.keep(uri);
+    Request& request = exchange.request = parent.request;
+    request.method = "GET";
+    request.uri = take_until(rest, '?');
+    request.args = rest;
+    request.content_length.reset();
+    request.chunked = request.expects_continue = false;
+    request.rewritten = true;
+    exchange.routing = {parent.routing.server, &parent.routing.server->route};
+    exchange.routing.may_enter_internal_locations = true;
+    exchange.backend.is_order = parent.backend.is_order;
+    exchange.client = {parent.client.address, parent.client.port, parent.client.text};
+    exchange.started = Clock::now();
+    exchange.worker = parent.worker;
+    exchange.connection = parent.connection;
+    exchange.parent = &parent;
+    return true;
+  }
+
+  Task<bool> write(Piece piece) override {
+    if (exchange.is_captured && !exchange.request.is_head()) {
+      if (body.size() + piece.data.size() > RequestBody::largest_in_memory) co_return false;
+      body += piece.data;
+    }
+    is_complete = piece.last;
     co_return true;
   }
-  void cancel_if_client_leaves(bool /*cancels*/) override {}
+
+  Task<bool> write_file(FileRange range, bool last) override {
+    return exchange.is_captured ? ClientStream::write_file(std::move(range), last) : write({.last = last});
+  }
 
   std::string body;
-  bool is_whole = false;
+  bool is_complete = false;
   Exchange exchange{*this};
 };
 
-using Subrequests = std::vector<std::unique_ptr<Subrequest>>;
-
 }  // namespace
 
-bool Exchange::beget(Exchange& inner, std::string_view uri) {
-  int depth = 0;
-  for (const Exchange* outer = parent; outer; outer = outer->parent) ++depth;
-  if (depth >= deepest_subrequest) return false;
-
-  std::string_view rest = inner.arena.keep(uri);
-  inner.request = request;
-  inner.request.method = "GET";
-  inner.request.uri = take_until(rest, '?');
-  inner.request.args = rest;
-  inner.request.content_length.reset();
-  inner.request.chunked = inner.request.expects_continue = false;
-  inner.request.rewritten = inner.may_enter_internal_locations = true;
-  inner.is_order = is_order;
-  inner.client = client;
-  inner.started = Clock::now();
-  inner.worker = worker;
-  inner.connection = connection;
-  inner.server = server;
-  inner.route = &server->route;
-  inner.parent = this;
-  return true;
+Task<Exchange*> run_subrequest(Exchange& parent, std::string_view uri) {
+  Subrequest& subrequest = *parent.make<std::unique_ptr<Subrequest>>(std::make_unique<Subrequest>());
+  if (!subrequest.init(parent, uri)) co_return nullptr;
+  subrequest.exchange.variables.share_with(parent.variables, parent.arena);
+  co_await drive_request(subrequest.exchange);
+  co_return subrequest.is_complete ? &subrequest.exchange : nullptr;
 }
 
-Task<Exchange*> Exchange::subrequest(std::string_view uri) {
-  Exchange& inner = state<Subrequests>().emplace_back(std::make_unique<Subrequest>())->exchange;
-  if (!beget(inner, uri)) co_return nullptr;
-  co_await run_phases(inner);
-  co_return &inner;
-}
-
-Task<std::optional<Captured>> Exchange::capture(std::string_view uri, std::function<void(Exchange&)> prepare) {
+Task<std::optional<CapturedReply>> capture_subrequest(Exchange& parent, std::string_view uri,
+                                                      std::function<void(Exchange&)> prepare) {
   Subrequest subrequest;
+  if (!subrequest.init(parent, uri)) co_return std::nullopt;
   Exchange& inner = subrequest.exchange;
-  if (!beget(inner, uri)) co_return std::nullopt;
   inner.is_captured = true;
   prepare(inner);
   const bool may_write = !inner.request.is_get_or_head();
-  const Verdict verdict = co_await run_phases(inner);
-  if (verdict == Verdict::respond && !inner.head_sent()) co_await inner.stream(inner.response.body, true);
-  const bool was_sent = inner.was_forwarded || inner.detours.earlier_outcome;
-  if (inner.detours.subrequest_wrote || (may_write && was_sent)) was_forwarded = detours.subrequest_wrote = true;
-  Captured captured{inner.response.status, {}, std::move(subrequest.body), !subrequest.is_whole};
+  co_await drive_request(inner);
+  const bool was_sent = inner.backend.was_reached || inner.backend.earlier_outcome;
+  if (inner.backend.subrequest_wrote || (may_write && was_sent))
+    parent.backend.was_reached = parent.backend.subrequest_wrote = true;
+  CapturedReply captured{inner.response.status, {}, std::move(subrequest.body), !subrequest.is_complete};
   for (const Field& field : inner.response.headers) captured.fields.emplace_back(field.name, field.value);
   co_return captured;
-}
-
-bool RouteProbe::reaches(std::string_view host, std::string_view target, Exchange& asker,
-                         const std::function<bool(Exchange&)>& judge) const {
-  thread_local Subrequest scratch;
-  Exchange& probe = scratch.exchange;
-  probe.reset();
-  probe.request.method = "GET";
-  probe.request.host = host;
-  probe.request.target = target;
-  probe.request.uri = take_until(target, '?');
-  probe.request.args = target;
-  probe.client = asker.client;
-  probe.worker = asker.worker;
-  probe.connection = asker.connection;
-  probe.server = server_;
-  probe.route = &server_->route;
-  probe.detours.is_probe = true;
-  const Task<Verdict> run = run_phases(probe);
-  return !run.running() && run.result() == Verdict::next && judge(probe);
 }
 
 }  // namespace sluice

@@ -15,7 +15,7 @@ Variable of_session(Value (*read)(SSL*, Arena&)) {
 // A connection made for one server can carry requests for another, which must not trust what it never checked.
 X509* client_certificate(const Exchange& exchange) {
   const ConnectionInfo& connection = *exchange.connection;
-  const bool checked_here = connection.tls && connection.client_check == exchange.server->tls.client_check;
+  const bool checked_here = connection.tls && connection.client_check == exchange.routing.server->tls.client_check;
   return checked_here ? SSL_get0_peer_certificate(connection.tls) : nullptr;
 }
 

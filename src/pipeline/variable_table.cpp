@@ -22,7 +22,7 @@ void add_literal(std::vector<Template::Part>& parts, std::string_view text) {
 
 VariableTable::VariableTable() {
   for (std::size_t i = 0; i < captures_.size(); ++i) {
-    captures_[i].read = [i](Exchange& exchange) { return exchange.captures[i]; };
+    captures_[i].read = [i](Exchange& exchange) { return exchange.variables.captures[i]; };
   }
 }
 
@@ -66,14 +66,16 @@ const Variable& VariableTable::define(std::string_view name, const Argument& sou
   variable.name = lowered;
   variable.needs_body = shadowed && shadowed->needs_body;
   variable.sources = shadowed ? shadowed->sources : 0;
-  variable.write = [&variable](Exchange& exchange, std::string_view value) { exchange.assign(variable, value); };
+  variable.write = [&variable](Exchange& exchange, std::string_view value) {
+    exchange.variables.assign(variable, value);
+  };
   variable.read = [&variable, shadowed](Exchange& exchange) {
-    const Value value = exchange.assigned(variable);
+    const Value value = exchange.variables.find(variable);
     return value || !shadowed ? value : shadowed->read(exchange);
   };
   if (shadowed && shadowed->read_exact) {
     variable.read_exact = [&variable, shadowed](Exchange& exchange) {
-      const Value value = exchange.assigned(variable);
+      const Value value = exchange.variables.find(variable);
       return value ? value : shadowed->read_exact(exchange);
     };
   }
@@ -84,12 +86,12 @@ Variable& VariableTable::define_computed(std::string_view name, const Argument& 
   Variable& variable = variables_.at(lower_case(name));
   if (!computed_.insert(&variable).second) source.fail(fmt::format("\"${}\" is defined twice", name));
   variable.read = [&variable, compute = std::move(compute)](Exchange& exchange) {
-    if (const Value known = exchange.assigned(variable)) return known;
+    if (const Value known = exchange.variables.find(variable)) return known;
     // A value that was kept would hide what a later phase supplies.
     if (variable.is_volatile || (variable.sources & source::late)) return Value{compute(exchange).value_or("")};
-    exchange.assign(variable, "");  // what a definition that leads back to itself reads
-    exchange.assign(variable, compute(exchange).value_or(""));
-    return exchange.assigned(variable);
+    exchange.variables.assign(variable, "");  // what a definition that leads back to itself reads
+    exchange.variables.assign(variable, compute(exchange).value_or(""));
+    return exchange.variables.find(variable);
   };
   return variable;
 }

@@ -81,10 +81,13 @@ void declare_request(Registry& registry) {
   add_with_query("request_uri", [](Exchange& x) { return unless_empty(x.request.target); });
   add("request_method", [](Exchange& x) { return unless_empty((x.parent ? x.parent : &x)->request.method); });
   add("server_protocol", [](Exchange& x) { return x.request.version == 10 ? "HTTP/1.0" : "HTTP/1.1"; });
-  add("host", [](Exchange& x) -> Value { return x.request.host.empty() ? x.server->name : x.request.host; });
-  add("content_length", [](Exchange& x) { return x.request.headers.find("Content-Length"); });
+  add("host", [](Exchange& x) -> Value { return x.request.host.empty() ? x.routing.server->name : x.request.host; });
+  add("content_length", [](Exchange& x) {
+    const std::optional<std::uint64_t> stored = x.request.chunked ? x.body.size() : std::nullopt;
+    return stored ? number(x, *stored) : x.request.headers.find("Content-Length");
+  });
   add("content_type", [](Exchange& x) { return x.request.headers.find("Content-Type"); });
-  add("request_length", [](Exchange& x) { return number(x, x.bytes_received); });
+  add("request_length", [](Exchange& x) { return number(x, x.bytes.received); });
   add("request_id", [](Exchange& x) { return x.id(); });
   add("remote_user", basic_user);
   registry.variable_family("arg_", [](std::string_view wanted) {
@@ -121,7 +124,7 @@ void declare_connection(Registry& registry) {
   });
   add("server_addr", [](Exchange& x) { return x.arena.keep(x.connection->local.address.text()); });
   add("server_port", [](Exchange& x) { return port(x, x.connection->local.port); });
-  add("server_name", [](Exchange& x) -> Value { return x.server->name; });
+  add("server_name", [](Exchange& x) -> Value { return x.routing.server->name; });
   add("scheme", [](Exchange& x) { return x.connection->tls ? "https" : "http"; });
   add("https", [](Exchange& x) { return x.connection->tls ? "on" : ""; });
   add("connection", [](Exchange& x) { return number(x, x.connection->number); });
@@ -141,8 +144,8 @@ void declare_reply_and_time(Registry& registry) {
   add_of_reply("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
   add_of_reply("reply_reason",
                [](Exchange& x) { return x.error ? Value{x.error->label} : unless_empty(x.answered_by); });
-  add_of_reply("bytes_sent", [](Exchange& x) { return number(x, x.bytes_sent); });
-  add_of_reply("body_bytes_sent", [](Exchange& x) { return number(x, x.body_bytes_sent); });
+  add_of_reply("bytes_sent", [](Exchange& x) { return number(x, x.bytes.sent); });
+  add_of_reply("body_bytes_sent", [](Exchange& x) { return number(x, x.bytes.body_sent); });
   registry.variable_family("sent_http_", [](std::string_view name) {
     if (equals_ignoring_case(name, "content_length")) {
       return Variable::given_by(source::reply, [](Exchange& x) {
@@ -151,6 +154,11 @@ void declare_reply_and_time(Registry& registry) {
     }
     return Variable::given_by(source::reply, [name = std::string{name}](Exchange& x) {
       return joined_field(x.response.headers, name, x.arena);
+    });
+  });
+  registry.variable_family("sent_trailer_", [](std::string_view name) {
+    return Variable::given_by(source::reply, [name = std::string{name}](Exchange& x) {
+      return joined_field(x.response.trailers, name, x.arena);
     });
   });
   add("request_time", [](Exchange& x) { return seconds_text(Clock::now() - x.started, x.arena); });

@@ -3,7 +3,7 @@
 namespace sluice {
 namespace {
 
-constexpr std::size_t most_spare_transports = 256;
+constexpr std::size_t most_spare_streams = 256;
 constexpr Duration linger_pause{5000};
 constexpr Duration longest_linger{30'000};
 // A request may already be on its way to an idle connection, and closing at once would fail it.
@@ -13,7 +13,7 @@ std::atomic<std::uint64_t> connections_so_far{0};
 
 }  // namespace
 
-class ClientConnections::Connection final : public ClientLink {
+class ClientConnections::Connection final : public ClientConnection {
  public:
   Connection(ClientConnections& owner, Descriptor socket, const Endpoint& remote, const Endpoint& listener)
       : owner_(owner) {
@@ -26,7 +26,7 @@ class ClientConnections::Connection final : public ClientLink {
 
   ~Connection() override {
     task_ = {};
-    if (transport_) owner_.take_back(std::move(transport_));
+    if (http1_) owner_.take_back(std::move(http1_));
     owner_.metrics_.active_connections->add(-1);
   }
 
@@ -46,7 +46,7 @@ class ClientConnections::Connection final : public ClientLink {
   }
 
   void drain() {
-    if (!std::exchange(closing, true) && !transport_) stream.restart_read_timeout(grace_when_draining);
+    if (!std::exchange(closing, true) && !http1_) stream.restart_read_timeout(grace_when_draining);
   }
 
   void close() override {
@@ -57,31 +57,31 @@ class ClientConnections::Connection final : public ClientLink {
   void set_idle(bool idle) override { enter(idle ? owner_.idle_ : owner_.busy_); }
 
  private:
-  using Ending = Http1Transport::Ending;
+  using Ending = Http1Stream::Ending;
 
   void enter(List& list) {
     if (list_ != &owner_.closed_) list.splice(list.end(), *std::exchange(list_, &list), place_);
   }
 
   Task<> run() {
-    Http1Transport::Outcome outcome{Ending::keep_alive, hosts_->default_server().header_timeout};
+    Http1Stream::Outcome outcome{Ending::keep_alive, hosts_->default_server().header_timeout};
     try {
       if (secured_) {
         const Io result = co_await shake_hands(outcome.keepalive_timeout);
         if (result != Io::ok) outcome.ending = Ending::abort;
       }
       while (outcome.ending == Ending::keep_alive && list_ != &owner_.closed_) {
-        if (!transport_) {
+        if (!http1_) {
           enter(owner_.idle_);
           Io result = co_await stream.readable(closing ? grace_when_draining : outcome.keepalive_timeout);
           if (result != Io::ok) break;
           enter(owner_.busy_);
-          transport_ = owner_.lend_transport();
-          result = transport_->try_receive(stream);
+          http1_ = owner_.lend_http1();
+          result = http1_->try_receive(stream);
           if (result != Io::ok && result != Io::would_block) break;
         }
-        if (transport_->has_input()) outcome = co_await transport_->serve(*this, *generation_, *hosts_);
-        if (!transport_->has_input() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(transport_));
+        if (http1_->has_input()) outcome = co_await http1_->serve(*this, *generation_, *hosts_);
+        if (!http1_->has_input() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(http1_));
       }
       if (outcome.ending == Ending::linger) {
         co_await linger();
@@ -101,8 +101,8 @@ class ClientConnections::Connection final : public ClientLink {
       result = co_await stream.readable(timeout);
       if (result == Io::ok) result = stream.peek();
     }
-    info.lacks_tls = result == Io::ok && !stream.hears_tls();
-    if (result != Io::ok || info.lacks_tls) co_return result;
+    info.plain_http_on_tls_port = result == Io::ok && !stream.hears_tls();
+    if (result != Io::ok || info.plain_http_on_tls_port) co_return result;
     Task<Io> handshake = stream.accept_tls(*hosts_->default_server().tls.context, chooser(), timeout);
     result = co_await handshake;
     if (result == Io::ok) info.tls = stream.tls();
@@ -137,7 +137,7 @@ class ClientConnections::Connection final : public ClientLink {
   Generation::Pin generation_;
   const VirtualHosts* hosts_ = nullptr;
   bool secured_ = false;
-  std::unique_ptr<Http1Transport> transport_;
+  std::unique_ptr<Http1Stream> http1_;
   Task<> task_;
 };
 
@@ -174,16 +174,16 @@ void ClientConnections::drain() {
   }
 }
 
-std::unique_ptr<Http1Transport> ClientConnections::lend_transport() {
-  if (spare_transports_.empty()) return std::make_unique<Http1Transport>(metrics_);
-  std::unique_ptr<Http1Transport> transport = std::move(spare_transports_.back());
-  spare_transports_.pop_back();
-  return transport;
+std::unique_ptr<Http1Stream> ClientConnections::lend_http1() {
+  if (spare_streams_.empty()) return std::make_unique<Http1Stream>(metrics_);
+  std::unique_ptr<Http1Stream> http1 = std::move(spare_streams_.back());
+  spare_streams_.pop_back();
+  return http1;
 }
 
-void ClientConnections::take_back(std::unique_ptr<Http1Transport> transport) {
-  transport->recycle();
-  if (spare_transports_.size() < most_spare_transports) spare_transports_.push_back(std::move(transport));
+void ClientConnections::take_back(std::unique_ptr<Http1Stream> http1) {
+  http1->recycle();
+  if (spare_streams_.size() < most_spare_streams) spare_streams_.push_back(std::move(http1));
 }
 
 void ClientConnections::destroy_closed() {

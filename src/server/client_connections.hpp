@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/http1_transport.hpp"
+#include "server/http1_stream.hpp"
 #include "sluice/base/descriptor.hpp"
 
 namespace sluice {
@@ -30,14 +30,14 @@ class ClientConnections {
   using List = std::list<Connection>;
 
   bool make_room(std::size_t most);
-  std::unique_ptr<Http1Transport> lend_transport();
-  void take_back(std::unique_ptr<Http1Transport> transport);
+  std::unique_ptr<Http1Stream> lend_http1();
+  void take_back(std::unique_ptr<Http1Stream> http1);
   void destroy_closed();
 
   Loop& loop_;
   const ServerMetrics& metrics_;
   std::function<void(std::size_t)> on_closed_;
-  std::vector<std::unique_ptr<Http1Transport>> spare_transports_;
+  std::vector<std::unique_ptr<Http1Stream>> spare_streams_;
   Deferred sweep_;
   LogThrottle complaints_;
   List busy_;

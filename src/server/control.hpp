@@ -8,6 +8,7 @@
 
 #include "net/listener.hpp"
 #include "sluice/base/task_group.hpp"
+#include "sluice/net/stream.hpp"
 
 // How `sluice -s` talks to the daemon: a command on one line of a Unix socket beside the pid file, answered by "ok"
 // or "error" on one line and then any text for the operator. Unlike a signal, it carries the result back.

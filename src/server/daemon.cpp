@@ -63,7 +63,10 @@ class Daemon {
       file->open();
       if (file->path().is_absolute()) log_paths.push_back(file->path());
     }
-    if (!current_ && next->process.user) switch_user(*next->process.user, source_.prefix / "data", log_paths);
+    std::vector<std::filesystem::path> folders{source_.prefix / "data"};
+    folders.insert(folders.end(), next->temp_folders.begin(), next->temp_folders.end());
+    if (!current_ && next->process.user) switch_user(*next->process.user, folders, log_paths);
+    for (const std::filesystem::path& folder : next->temp_folders) prepare_temp_folder(folder);
     for (const auto& feature : next->features) feature->start();
 
     set_process_log(next->process.error_log);

@@ -1,6 +1,16 @@
 #include "server/generation.hpp"
 
 namespace sluice {
+namespace {
+
+Task<> run_pinned(Generation& generation, Task<> task) {
+  const Generation::Pin pin{generation};
+  // The task is moved to a local, so that it is destroyed while the generation is still pinned.
+  const Task<> pinned = std::move(task);
+  co_await pinned;
+}
+
+}  // namespace
 
 Generation::Generation(std::shared_ptr<const Configuration> configuration, Loop& loop, const bool& draining,
                        KnownObjects& known, Deferred& on_unpinned)
@@ -16,8 +26,11 @@ Generation::Generation(std::shared_ptr<const Configuration> configuration, Loop&
 
 // Later objects may use earlier ones.
 Generation::~Generation() {
+  spawned_.cancel();
   while (!objects_.empty()) objects_.pop_back();
 }
+
+void Generation::spawn(Task<> task) { spawned_.spawn(run_pinned(*this, std::move(task))); }
 
 const std::shared_ptr<void>& Generation::object(std::size_t slot) {
   std::shared_ptr<void>& object = objects_[slot];

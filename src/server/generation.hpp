@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pipeline/configuration.hpp"
+#include "sluice/base/task_group.hpp"
 
 namespace sluice {
 
@@ -43,6 +44,8 @@ class Generation final : public Worker {
 
   Loop& loop() override { return loop_; }
   bool draining() const override { return draining_; }
+  void spawn(Task<> task) override;
+  std::size_t spawned_tasks() const override { return spawned_.size(); }
 
  private:
   const std::shared_ptr<void>& object(std::size_t slot) override;
@@ -54,6 +57,7 @@ class Generation final : public Worker {
   Deferred& on_unpinned_;
   std::vector<std::shared_ptr<void>> objects_;
   std::size_t pins_ = 0;
+  TaskGroup spawned_;
 };
 
 }  // namespace sluice

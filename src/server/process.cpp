@@ -109,7 +109,14 @@ void set_priority_and_core_limit(std::optional<int> priority, std::optional<std:
   if (largest_core && ::setrlimit(RLIMIT_CORE, &limit) != 0) complain("worker_rlimit_core");
 }
 
-void switch_user(const Directive& user, const std::filesystem::path& data_folder,
+void prepare_temp_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error && ::access(folder.c_str(), W_OK | X_OK) != 0) error = {errno, std::generic_category()};
+  if (error) throw std::system_error{error, fmt::format("cannot keep temporary files in \"{}\"", folder.string())};
+}
+
+void switch_user(const Directive& user, const std::vector<std::filesystem::path>& folders,
                  const std::vector<std::filesystem::path>& files) {
   const passwd* account = ::getpwnam(user[0].text().c_str());
   if (account && account->pw_uid == ::geteuid()) return;
@@ -123,8 +130,9 @@ void switch_user(const Directive& user, const std::filesystem::path& data_folder
     if (!named) user.fail("unknown group \"" + user[1].shown() + '"');
     gid = named->gr_gid;
   }
-  if (std::filesystem::create_directories(data_folder) && ::chown(data_folder.c_str(), uid, gid) != 0) {
-    throw_errno("cannot give the data folder to \"" + user[0].shown() + '"');
+  for (const std::filesystem::path& folder : folders) {
+    if (std::filesystem::create_directories(folder) && ::chown(folder.c_str(), uid, gid) != 0)
+      throw_errno(fmt::format(R"(cannot give "{}" to "{}")", folder.string(), user[0].shown()));
   }
   for (const std::filesystem::path& file : files) {
     const bool is_plain_file = std::filesystem::is_regular_file(std::filesystem::symlink_status(file));

@@ -53,9 +53,12 @@ void raise_descriptor_limit();
 // Before any thread starts, since each has a priority of its own. As in nginx, a failure is only logged.
 void set_priority_and_core_limit(std::optional<int> priority, std::optional<std::uint64_t> largest_core);
 
-// If the process is root, gives the data folder and the files to the user that the directive names, and becomes that
-// user.
-void switch_user(const Directive& user, const std::filesystem::path& data_folder,
+// If the process is root, gives the files, and those of the folders that it has to make, to the user that the directive
+// names, and becomes that user.
+void switch_user(const Directive& user, const std::vector<std::filesystem::path>& folders,
                  const std::vector<std::filesystem::path>& files);
+
+// Makes the folder if it is missing. Throws std::system_error unless this process can write in it.
+void prepare_temp_folder(const std::filesystem::path& folder);
 
 }  // namespace sluice

@@ -19,7 +19,7 @@ constexpr int longest_exit_ms = 5000;
 }  // namespace
 
 Invocation Invocation::of(int argc, char** argv) {
-  // The path as given, if there is one, since it may be a link that an upgrade turns to another file.
+  // The path as given, if there is one, since it may be a connection that an upgrade turns to another file.
   const std::filesystem::path given = argv[0];
   std::error_code reported_by_the_upgrade;
   return {given.has_parent_path() ? given : std::filesystem::read_symlink("/proc/self/exe", reported_by_the_upgrade),

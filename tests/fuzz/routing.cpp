@@ -2,7 +2,7 @@
 
 #include "fuzz.hpp"
 #include "load.hpp"
-#include "pipeline/phases.hpp"
+#include "pipeline/driver.hpp"
 
 namespace sluice {
 namespace {
@@ -25,12 +25,12 @@ constexpr std::string_view routes = R"conf(http {
   }
 })conf";
 
-struct Client final : Transport {
+struct FakeStream final : ClientStream {
   Task<BodyPiece> read_body() override { co_return BodyPiece{body, true}; }
-  Task<bool> write(std::string_view /*piece*/, bool /*last*/) override { co_return true; }
-  void cancel_if_client_leaves() override {}
+  Task<bool> write(Piece piece) override { co_return is_answered = piece.last; }
 
   std::string_view body;
+  bool is_answered = false;
 };
 
 }  // namespace
@@ -39,7 +39,7 @@ void try_input(std::string_view input) {
   static ProcessState process;
   static const std::shared_ptr<Configuration> configuration = load_text(routes, process);
   const ConnectionInfo connection;
-  Client client;
+  FakeStream client;
   Exchange exchange{client};
   exchange.connection = &connection;
   const Parsed head = MessageParser{}.parse_request_head(input, {}, exchange.arena, exchange.request);
@@ -47,8 +47,8 @@ void try_input(std::string_view input) {
   client.body = input.substr(head.consumed);
   if (admit(exchange, *configuration->addresses.find({*IpAddress::parse("127.0.0.1"), 1}))) return;
   require((std::string{exchange.request.uri} + '/').find("/../") == std::string::npos);
-  require(run_phases(exchange).result() == Verdict::respond);
-  require(exchange.stream(exchange.response.body, true).result());
+  drive_request(exchange).result();
+  require(client.is_answered);
   for (const Field& field : exchange.response.headers) {
     std::string line;
     append_field(line, field.name, field.value);

@@ -220,8 +220,6 @@ TEST(Framing, BadHeadsAreRefused) {
       {"a user in Host", host("user@h")},
       {"a port that is no number", host("h:port")},
       {"an open bracket in Host", host("[::1")},
-      {"bare LF throughout", "GET / HTTP/1.1\nHost: h\n\n"},
-      {"a bare LF between fields", field("X-A: 1\nX-B: 2")},
       {"a bare CR in a value", field("X-A: 1\rX-B: 2")},
       {"a NUL in a value", field("X-A: 1\0 2"s)},
       {"a folded line", field("X-A: 1\r\n 2")},

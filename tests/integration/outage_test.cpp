@@ -21,7 +21,7 @@ bool redis_is(const Gateway& gateway, std::string_view state) {
   return eventually([&] { return gateway.admin("GET", "status").json("/data/redis/main/status") == state; });
 }
 
-TEST(Outage, L6AFewRequestsPayTheTimeoutAndTheRestSkipRedis) {
+TEST(Outage, AFewRequestsPayTheTimeoutAndTheRestSkipRedis) {
   RedisServer redis;
   Gateway gateway{redis.block("timeout 1s;") + "rate_limit_zone z key=$uri rate=1000/1h;", limited};
   EXPECT_EQ(gateway.get("/before").body, "999");

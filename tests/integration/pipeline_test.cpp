@@ -84,7 +84,7 @@ TEST(Pipeline, RequestIdIsSteadyWithinARequestAndNewForEach) {
   EXPECT_THAT(ids, SizeIs(20));
 }
 
-TEST(Pipeline, P5ForwardedLinesAreJoinedAndWalkedFromTheRight) {
+TEST(Pipeline, ForwardedLinesAreJoinedAndWalkedFromTheRight) {
   Gateway gateway{R"(set_real_ip_from 127.0.0.1; set_real_ip_from 10.0.0.0/8;
                      real_ip_header X-Forwarded-For; real_ip_recursive on;)",
                   "location / { respond 200 $remote_addr; }"};

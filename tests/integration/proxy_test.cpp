@@ -27,7 +27,7 @@ void close_when_reused(Call& call) {
   }
 }
 
-TEST(Proxy, P1TheTargetPassesByteForByte) {
+TEST(Proxy, TheTargetPassesByteForByte) {
   Backend backend;
   Gateway gateway{backend.upstream(), "location /api/ { proxy_pass http://backend; }"};
   const std::string target = "/api/a%2Fb/%3Cx%3E?q=a+b%20c";
@@ -35,7 +35,7 @@ TEST(Proxy, P1TheTargetPassesByteForByte) {
   EXPECT_EQ(backend.last_request().target, target);
 }
 
-TEST(Proxy, P2AGetIsRetriedWhenAPooledConnectionCloses) {
+TEST(Proxy, AGetIsRetriedWhenAPooledConnectionCloses) {
   Backend backend{close_when_reused};
   Gateway gateway{backend.upstream(), proxy_all};
   HttpClient client = gateway.connect();
@@ -45,7 +45,7 @@ TEST(Proxy, P2AGetIsRetriedWhenAPooledConnectionCloses) {
   EXPECT_EQ(backend.connections(), 2);
 }
 
-TEST(Proxy, P2APostThatWasSentIsNotRetried) {
+TEST(Proxy, APostThatWasSentIsNotRetried) {
   for (const Request& request : {Request{"POST", "/", {}, "pay"}, Request{"POST"}, Request{"PATCH", "/", {}, "pay"}}) {
     Backend backend{close_when_reused};
     Gateway gateway{backend.upstream(), proxy_all};
@@ -56,7 +56,7 @@ TEST(Proxy, P2APostThatWasSentIsNotRetried) {
   }
 }
 
-TEST(Proxy, P2APooledConnectionThatClosedWhileIdleIsNotUsed) {
+TEST(Proxy, APooledConnectionThatClosedWhileIdleIsNotUsed) {
   Backend backend{sends_and_closes(serialize(Response{}))};
   Gateway gateway{backend.upstream(), proxy_all};
   HttpClient client = gateway.connect();
@@ -67,7 +67,7 @@ TEST(Proxy, P2APooledConnectionThatClosedWhileIdleIsNotUsed) {
   EXPECT_THAT(backend.requests(), SizeIs(3));
 }
 
-TEST(Proxy, P4EachEventIsForwardedAsItComes) {
+TEST(Proxy, EachEventIsForwardedAsItComes) {
   const auto event = [](int number) { return fmt::format("data: {}\n\n", number); };
   for (const bool chunked : {true, false}) {
     // The backend sends an event only once the client has all that came before, so any buffering is a deadlock.

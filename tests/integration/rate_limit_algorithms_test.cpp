@@ -32,7 +32,7 @@ TEST_P(EitherStore, EveryAlgorithmAdmitsExactlyItsLimitFromAllWorkers) {
   }
 }
 
-TEST_P(EitherStore, L2ARefusalByOneZoneChargesNoOther) {
+TEST_P(EitherStore, ARefusalByOneZoneChargesNoOther) {
   Gateway gateway{redis.block() + zone("key=$arg_user rate=5/1h", "user") + zone("key=all rate=10/1h", "overall"),
                   "location / { rate_limit overall user; respond 200; }" + observed};
   EXPECT_THAT(gateway.statuses("/?user=a", 8), Contains(200).Times(5));
@@ -42,7 +42,7 @@ TEST_P(EitherStore, L2ARefusalByOneZoneChargesNoOther) {
   EXPECT_EQ(gateway.admin("GET", "limits/overall?key=all").json("/data/used"), "10");
 }
 
-TEST_P(EitherStore, L3UsageSurvivesAChangedRate) {
+TEST_P(EitherStore, UsageSurvivesAChangedRate) {
   for (const std::string& algorithm : rate_algorithms) {
     Gateway gateway{redis.block() + zone("key=a rate=10/1000d algorithm=" + algorithm), limited};
     EXPECT_THAT(gateway.statuses("/", 50), Contains(200).Times(10)) << algorithm;
@@ -51,7 +51,7 @@ TEST_P(EitherStore, L3UsageSurvivesAChangedRate) {
   }
 }
 
-TEST_P(EitherStore, L10RetryAfterIsRoundedUpAndEnough) {
+TEST_P(EitherStore, RetryAfterIsRoundedUpAndEnough) {
   Gateway gateway{redis.block() + zone("key=a rate=10/s burst=1 algorithm=token_bucket"), limited};
   Response refusal;
   ASSERT_TRUE(eventually([&] {
@@ -66,7 +66,7 @@ TEST_P(EitherStore, L10RetryAfterIsRoundedUpAndEnough) {
   EXPECT_EQ(gateway.get("/").status, 200);
 }
 
-TEST_P(EitherStore, L11AnIpv6NetworkIsOneClient) {
+TEST_P(EitherStore, AnIpv6NetworkIsOneClient) {
   Gateway gateway{redis.block() + zone("key=$remote_addr rate=2/1h") +
                       zone("key=$remote_addr rate=1/1h ipv6_prefix=128", "exact") + "set_real_ip_from 127.0.0.1;",
                   limited + "location /exact { rate_limit exact; respond 200; }"};
@@ -160,7 +160,7 @@ TEST(Limits, SeveralZonesAreOneRoundTrip) {
   EXPECT_THAT(redis.calls("evalsha") - before, AllOf(Ge(100), Lt(150)));
 }
 
-TEST(Limits, L5AKilledGatewaysSlotsReturnWhileLiveRequestsKeepTheirs) {
+TEST(Limits, AKilledGatewaysSlotsReturnWhileLiveRequestsKeepTheirs) {
   const RedisServer redis;
   Backend backend{held};
   const std::string http =
@@ -181,7 +181,7 @@ TEST(Limits, L5AKilledGatewaysSlotsReturnWhileLiveRequestsKeepTheirs) {
   backend.release();
 }
 
-TEST(Limits, L12EveryKeyExpiresJustAfterItsStateStopsMattering) {
+TEST(Limits, EveryKeyExpiresJustAfterItsStateStopsMattering) {
   const RedisServer redis;
   Backend backend{held};
   struct Case {

@@ -215,7 +215,7 @@ TEST_F(RateLimit, RequestsForOneKeyShareAScriptCallAndStayExact) {
   EXPECT_THAT(redis.calls("evalsha") - before, AllOf(Gt(0), Lt(50)));
 }
 
-TEST_F(RateLimit, L1ExactlyTenPassOverTwoGateways) {
+TEST_F(RateLimit, ExactlyTenPassOverTwoGateways) {
   const std::string http = redis.block("connections 2;") + zone("key=$remote_addr rate=10/1h");
   Gateway first{http, limited, {.main = "worker_processes 2;"}};
   Gateway second{http, limited, {.main = "worker_processes 2;"}};
@@ -229,7 +229,7 @@ TEST_F(RateLimit, L1ExactlyTenPassOverTwoGateways) {
   EXPECT_EQ(statuses.count(429), 190U);
 }
 
-TEST_F(RateLimit, L4ASteadyLoadUnderTheLimitIsNeverRefusedAsKeysExpire) {
+TEST_F(RateLimit, ASteadyLoadUnderTheLimitIsNeverRefusedAsKeysExpire) {
   Gateway gateway{redis.block() + zone("key=a rate=3000/s") + zone("key=a rate=3000/s align=clock", "clock") +
                       "access_log off; keepalive_requests 10000;",
                   std::string{limited} + "location /clock { rate_limit clock; respond 200; }"};
@@ -247,7 +247,7 @@ TEST_F(RateLimit, L4ASteadyLoadUnderTheLimitIsNeverRefusedAsKeysExpire) {
   });
 }
 
-TEST_F(RateLimit, L8AScriptFlushIsUnseenAndChargesOnce) {
+TEST_F(RateLimit, AScriptFlushIsUnseenAndChargesOnce) {
   Gateway gateway{redis.block() + zone("key=a rate=10/1h"), limited};
   for (const char* remaining : {"9", "8", "7"}) {
     const Response response = gateway.get("/");
@@ -257,7 +257,7 @@ TEST_F(RateLimit, L8AScriptFlushIsUnseenAndChargesOnce) {
   }
 }
 
-TEST_F(RateLimit, L8AScriptFlushUnderLoadLosesAndDoublesNothing) {
+TEST_F(RateLimit, AScriptFlushUnderLoadLosesAndDoublesNothing) {
   Gateway gateway{redis.block() + zone("key=$uri rate=1000/1h"), limited};
   in_parallel(9, [&](int role) {
     HttpClient client = gateway.connect();
@@ -272,7 +272,7 @@ TEST_F(RateLimit, L8AScriptFlushUnderLoadLosesAndDoublesNothing) {
   });
 }
 
-TEST_F(RateLimit, L9TwoBlocksAtOneAddressKeepToTheirDatabases) {
+TEST_F(RateLimit, TwoBlocksAtOneAddressKeepToTheirDatabases) {
   Gateway gateway{redis.block("database 1;", "one") + redis.block("database 2;", "two") + zone("key=a rate=2/1h", "a") +
                       zone("key=a rate=2/1h", "b"),
                   R"(location /one { rate_limit a; respond 200; }
@@ -284,7 +284,7 @@ TEST_F(RateLimit, L9TwoBlocksAtOneAddressKeepToTheirDatabases) {
   EXPECT_THAT(redis.keys(0), IsEmpty());
 }
 
-TEST_F(RateLimit, P5AForgedForwardedLineBuysNoNewBudget) {
+TEST_F(RateLimit, AForgedForwardedLineBuysNoNewBudget) {
   Gateway gateway{redis.block() + zone("key=$remote_addr rate=2/1h") +
                       "set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For; real_ip_recursive on;",
                   limited};

@@ -98,7 +98,7 @@ TEST(Sentinel, IsNotBelievedWhenItNamesAReplica) {
   EXPECT_EQ(left(gateway, "a"), "99");
 }
 
-TEST(Sentinel, L7ADemotedPrimaryLeadsToTheNewOneUnseen) {
+TEST(Sentinel, ADemotedPrimaryLeadsToTheNewOneUnseen) {
   RedisSentinels redis;
   Gateway gateway{redis.block() + zones, server};
   EXPECT_EQ(left(gateway, "a"), "99");
@@ -148,7 +148,7 @@ TEST(Cluster, ANodeThatHidesItsAddressIsReachedAtTheSameHost) {
   for (int key = 0; key < 20; ++key) EXPECT_EQ(left(gateway, std::to_string(key)), "99");
 }
 
-TEST(Cluster, L2ZonesInDifferentSlotsAreTakenAndRefundedAndNeverOverAdmit) {
+TEST(Cluster, ZonesInDifferentSlotsAreTakenAndRefundedAndNeverOverAdmit) {
   const RedisCluster redis;
   const std::string http = redis.block() + R"(rate_limit_zone user key=$arg_user rate=5/1h on_error=deny;
                                               rate_limit_zone overall key=$uri rate=10/1h on_error=deny;)";

@@ -50,14 +50,14 @@ Headers framing(bool chunked) {
 
 class HugeBody : public TestWithParam<bool> {};
 
-TEST_P(HugeBody, AnUploadToASlowReaderAddsUnder8MiB) {
+TEST_P(HugeBody, AnUnbufferedUploadToASlowReaderAddsUnder8MiB) {
   Transfer transfer;
   Backend backend{[&](Call& call) {
                     transfer.read(call.connection, call.request);
                     call.reply({});
                   },
                   {.reads_body = false}};
-  Gateway gateway{backend.upstream() + "client_max_body_size 3g;", proxy_all};
+  Gateway gateway{backend.upstream() + "client_max_body_size 3g; proxy_request_buffering off;", proxy_all};
   const std::size_t before = gateway.process().rss();
 
   HttpClient client = gateway.connect();
@@ -68,13 +68,13 @@ TEST_P(HugeBody, AnUploadToASlowReaderAddsUnder8MiB) {
   EXPECT_LT(gateway.process().peak_rss(), before + 8 * MiB);
 }
 
-TEST_P(HugeBody, ADownloadToASlowReaderAddsUnder8MiB) {
+TEST_P(HugeBody, AnUnbufferedDownloadToASlowReaderAddsUnder8MiB) {
   Transfer transfer;
   Backend backend{[&, chunked = GetParam()](Call& call) {
     call.reply({.headers = framing(chunked)});
     transfer.write(call.connection, chunked);
   }};
-  Gateway gateway{backend.upstream(), proxy_all};
+  Gateway gateway{backend.upstream() + "proxy_buffering off;", proxy_all};
   const std::size_t before = gateway.process().rss();
 
   HttpClient client = gateway.connect();

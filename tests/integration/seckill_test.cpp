@@ -25,7 +25,7 @@ class Sale : public AnyRedis {
 };
 SLUICE_ON_ANY_REDIS(Sale);
 
-TEST_P(Sale, F1AHundredClicksOfOneUserTakeOneUnit) {
+TEST_P(Sale, AHundredClicksOfOneUserTakeOneUnit) {
   put_sale(gateway, R"({"total":10})");
   const Gateway other{http(), sale_routes};
   std::vector<std::string> verdicts(100);
@@ -35,7 +35,7 @@ TEST_P(Sale, F1AHundredClicksOfOneUserTakeOneUnit) {
   EXPECT_THAT(claim(gateway, "ann").body, Not(HasSubstr("token"))) << "the route does not authenticate";
 }
 
-TEST_P(Sale, F2ARetryGetsTheSameTokenEvenAfterSellingOut) {
+TEST_P(Sale, ARetryGetsTheSameTokenEvenAfterSellingOut) {
   put_sale(gateway, R"({"total":2,"per_user":2})");
   const Response first = claim(gateway, "ann", "try-1");
   EXPECT_THAT(first.json("/data/token"), MatchesRegex("[0-9a-f]{32}"));
@@ -47,7 +47,7 @@ TEST_P(Sale, F2ARetryGetsTheSameTokenEvenAfterSellingOut) {
   EXPECT_EQ(claim(gateway, "ann", "try-1").body, first.body);
 }
 
-TEST_P(Sale, F3ALapsedHoldGoesToTheNextBuyer) {
+TEST_P(Sale, ALapsedHoldGoesToTheNextBuyer) {
   put_sale(gateway, R"({"total":1,"hold_seconds":2})");
   const std::string late = win(gateway, "ann");
   const Response refused = claim(gateway, "bob");
@@ -62,7 +62,7 @@ TEST_P(Sale, F3ALapsedHoldGoesToTheNextBuyer) {
   EXPECT_EQ(verdict(claim(gateway, "cy")), "410 sold_out");
 }
 
-TEST_P(Sale, F4AConfirmedOrderIsDeliveredAfterItsGatewayIsKilled) {
+TEST_P(Sale, AConfirmedOrderIsDeliveredAfterItsGatewayIsKilled) {
   std::atomic<bool> accepts = false;
   Backend backend{[&](Call& call) { accepts ? call.reply({}) : call.stall(); }};
   put_sale(gateway, fmt::format(R"({{"total":1,"notify_url":"http://{}/orders"}})", backend.address()));
@@ -77,7 +77,7 @@ TEST_P(Sale, F4AConfirmedOrderIsDeliveredAfterItsGatewayIsKilled) {
   EXPECT_EQ(backend.last_request().header("Webhook-Id"), token);
 }
 
-TEST_P(Sale, F5HoldsOutliveTheSalesEndAndSettleOnce) {
+TEST_P(Sale, HoldsOutliveTheSalesEndAndSettleOnce) {
   put_sale(gateway, R"({"total":5})");
   const std::string kept = win(gateway, "ann");
   const std::string dropped = win(gateway, "bob");
@@ -93,7 +93,7 @@ TEST_P(Sale, F5HoldsOutliveTheSalesEndAndSettleOnce) {
   EXPECT_EQ(ledger(gateway), "4 0 1");
 }
 
-TEST_P(Sale, F6RaisingTheTotalUnderLoadReopensEveryGateway) {
+TEST_P(Sale, RaisingTheTotalUnderLoadReopensEveryGateway) {
   put_sale(gateway, R"({"total":50,"hold_seconds":0})");
   const Gateway other{http(), sale_routes};
   Load load{{gateway.port(), other.port()}, {.request = [](int n) { return claim_request(std::to_string(n)); }}};
@@ -110,7 +110,7 @@ TEST_P(Sale, F6RaisingTheTotalUnderLoadReopensEveryGateway) {
     EXPECT_TRUE(eventually([&] { return claim(*node, fmt::format("on {}", node->port())).status == 200; }));
 }
 
-TEST_P(Sale, F7LargeNumbersAreDifferentUsers) {
+TEST_P(Sale, LargeNumbersAreDifferentUsers) {
   put_sale(gateway, R"({"total":5})");
   for (const char* user : {"9007199254740992", "9007199254740993"})
     EXPECT_EQ(gateway.post("/claim?sale=drop", fmt::format(R"({{"user":{},"quantity":1}})", user)).status, 200);

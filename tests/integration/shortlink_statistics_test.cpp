@@ -11,7 +11,7 @@ class Clicks : public AnyRedis {
 };
 SLUICE_ON_ANY_REDIS(Clicks);
 
-TEST_P(Clicks, S5HeadIsNotCountedAndBotsAreCountedApart) {
+TEST_P(Clicks, HeadIsNotCountedAndBotsAreCountedApart) {
   for (int i = 0; i < 3; ++i)
     EXPECT_EQ(gateway.request({"HEAD", "/" + code, {{"User-Agent", browser_agent}}}).status, 302);
   EXPECT_EQ(visit(gateway, code, as_bot).status, 302);
@@ -48,7 +48,7 @@ TEST_P(Clicks, AreBrokenDownAndVisitorsAreShownOnlyToThoseAllowed) {
   EXPECT_EQ(gateway.admin("GET", "metrics").json("/data/total_clicks"), "4");
 }
 
-TEST_P(Clicks, S11ManyClientsOnOneLinkAreCountedExactlyThroughReloadsAndAStop) {
+TEST_P(Clicks, ManyClientsOnOneLinkAreCountedExactlyThroughReloadsAndAStop) {
   Gateway other{block() + "access_log off;", link_routes};
   Load load{{gateway.port(), other.port()},
             {.clients = 12, .request = [&](int n) {

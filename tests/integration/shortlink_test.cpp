@@ -14,7 +14,7 @@ class Links : public AnyRedis {
 };
 SLUICE_ON_ANY_REDIS(Links);
 
-TEST_P(Links, S1ToS4ATargetKeepsItsBytesAndTakesTheVisitorsQuery) {
+TEST_P(Links, ToS4ATargetKeepsItsBytesAndTakesTheVisitorsQuery) {
   const std::vector<std::array<std::string, 3>> cases{
       {"https://example.com/?abc#123", "?x=1", "https://example.com/?abc&x=1#123"},
       {"https://example.com/a", "?Some%20Filter=1", "https://example.com/a?Some%20Filter=1"},
@@ -61,7 +61,7 @@ TEST_P(Links, ABadRequestSaysWhyAndStoresNothing) {
   EXPECT_THAT(keys(), IsEmpty());
 }
 
-TEST_P(Links, S6AWindowHoldsWhateverItsOffset) {
+TEST_P(Links, AWindowHoldsWhateverItsOffset) {
   const std::int64_t ends = unix_time() + 3;
   const std::string in_moscow = replace_all(rfc3339(ends + 3 * 3600), "+00:00", "+03:00");
   const std::string brief = shorten(gateway, fmt::format(R"({{"url":"http://a.test","expires_at":"{}"}})", in_moscow));
@@ -76,7 +76,7 @@ TEST_P(Links, S6AWindowHoldsWhateverItsOffset) {
   EXPECT_EQ(gateway.get("/api/stats?code=" + brief).json("/data/long_url"), "null");
 }
 
-TEST_P(Links, S7NoCodeIsOneThatTheRoutesWouldSendElsewhere) {
+TEST_P(Links, NoCodeIsOneThatTheRoutesWouldSendElsewhere) {
   for (const char* code : {"api", "apiary", "metrics", "admin", "a%3Fb", "a/b", "ab", "..", "a.b.c"}) {
     EXPECT_TRUE(is_error(create(gateway, fmt::format("url=http://a.test&custom_code={}", code)), 400)) << code;
   }
@@ -90,7 +90,7 @@ TEST_P(Links, S7NoCodeIsOneThatTheRoutesWouldSendElsewhere) {
     EXPECT_EQ(shorten(gateway, "url=http://a.test"), expected);
 }
 
-TEST_P(Links, S8OfTwentyWhoWantOneCodeOneGetsIt) {
+TEST_P(Links, OfTwentyWhoWantOneCodeOneGetsIt) {
   const Gateway other{block(), link_routes};
   std::vector<Response> responses(20);
   in_parallel(20, [&](int i) {
@@ -102,7 +102,7 @@ TEST_P(Links, S8OfTwentyWhoWantOneCodeOneGetsIt) {
   EXPECT_EQ(create(gateway, "url=http://b.test&custom_code=sale").json("/msg"), "custom code already exists");
 }
 
-TEST_P(Links, S9AChangeShowsAtOnceHereAndSoonElsewhere) {
+TEST_P(Links, AChangeShowsAtOnceHereAndSoonElsewhere) {
   const Gateway other{block(), link_routes};
   const auto here = [&] {
     return std::vector{visit(gateway, "sale").header("Location"), visit(gateway, "sale").header("Location")};
@@ -123,7 +123,7 @@ TEST_P(Links, S9AChangeShowsAtOnceHereAndSoonElsewhere) {
   EXPECT_TRUE(there(absent));
 }
 
-TEST_P(Links, S10AOneTimeLinkIsUsedOnceAndOnlyByAPerson) {
+TEST_P(Links, AOneTimeLinkIsUsedOnceAndOnlyByAPerson) {
   const Gateway other{block(), link_routes};
   const std::string code = shorten(gateway, "url=http://secret.test&max_visits=1");
   for (const Response& peek :

@@ -168,7 +168,7 @@ TEST_F(Tls, AnUpstreamIsShownACertificateAndCheckedOverTls) {
   EXPECT_EQ(gateway.get("/").body, "CN=gateway");
 }
 
-TEST_F(Tls, P4EachEventIsForwardedAsItComes) {
+TEST_F(Tls, EachEventIsForwardedAsItComes) {
   std::atomic<int> seen = 0;
   Backend backend{
       [&](Call& call) {

@@ -24,7 +24,7 @@ std::string answers(const Gateway& gateway, int count) {
 
 void hangs_up(Call& call) { call.close(); }
 
-TEST(Upstream, P3APostAnsweredWith500IsNotResentAndItsReplyArrives) {
+TEST(Upstream, APostAnsweredWith500IsNotResentAndItsReplyArrives) {
   const Script fails = replies({500, {{"Content-Type", "application/json"}}, R"({"why":"no stock"})"});
   Backend first{fails};
   Backend second{fails};
@@ -172,12 +172,11 @@ TEST(Upstream, ANameIsFollowedToItsNewAddressThoughTheOldOneStillAnswers) {
   Backend after{replies({.body = "new"}), {.host = "127.0.0.2", .port = before.port()}};
   const TempDir folder;
   folder.write("hosts", "127.0.0.1 app.test\n");
-  // The library reads the file again when its time of change has moved on by a second.
-  std::filesystem::last_write_time(folder.path("hosts"), std::filesystem::file_time_type::clock::now() - 1h);
+
   Gateway gateway{fmt::format("access_log off; upstream backend {{ server app.test:{}; keepalive_requests 1000000; }}",
                               before.port()),
                   proxy_all,
-                  {.process = {.env = {"LD_PRELOAD=libnss_wrapper.so", "NSS_WRAPPER_HOSTS=" + folder.path("hosts")}}}};
+                  {.process = {.env = {"CARES_HOSTS=" + folder.path("hosts")}}}};
   EXPECT_EQ(gateway.get("/").body, "old");
   folder.write("hosts", "127.0.0.2 app.test\n");
   EXPECT_TRUE(eventually([&] { return gateway.get("/").body == "new"; }));

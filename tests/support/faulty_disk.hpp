@@ -9,7 +9,7 @@
 
 namespace sluice::test {
 
-/// A disk under Redis's append-only files that can be made "slow", by 300 ms for each sync, or "full".
+/// A disk under a gateway and its private Redis that can be given the faults that preload/faulty_disk.cpp lists.
 class FaultyDisk {
  public:
   FaultyDisk() {
@@ -27,6 +27,7 @@ class FaultyDisk {
 
   void begin(std::string_view fault) const { folder_.write(fault, ""); }
   void end(std::string_view fault) const { std::filesystem::remove(folder_.path(fault)); }
+  bool has_a_call_waiting() const { return file_exists(folder_.path("waiting")); }
 
  private:
   TempDir folder_;

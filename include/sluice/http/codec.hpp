@@ -23,7 +23,8 @@ struct HeadLimits {
 struct Parsed {
   std::size_t consumed = 0;
   bool complete = false;
-  std::string_view data;  // decoded body bytes, inside the input
+  std::string_view data;      // The decoded body bytes are inside the input.
+  std::string_view trailers;  // The lines after a reply's last chunk are inside the input too.
   std::optional<Error> error;
 };
 
@@ -36,8 +37,9 @@ class MessageParser {
 
   // A head's text is copied into the arena.
   Parsed parse_request_head(std::string_view input, const HeadLimits& limits, Arena& arena, Request& request);
-  Parsed parse_response_head(std::string_view input, bool answers_head_request, Arena& arena, Response& response);
-  // Decodes in place. Trailers are dropped.
+  Parsed parse_response_head(std::string_view input, bool answers_head_request, Arena& arena, Response& response,
+                             std::size_t largest_head = 64 * 1024);
+  // Decodes in place. A request's trailers are dropped.
   Parsed parse_body(std::span<char> input);
 
   bool body_complete() const;
@@ -52,6 +54,9 @@ class MessageParser {
   std::unique_ptr<Impl> impl_;
 };
 
+// Adds the fields of Parsed::trailers, with their text copied into the arena. Lines that are no field are left out.
+void read_trailers(std::string_view lines, Arena& arena, Headers& trailers);
+
 // Control characters in the value are percent-encoded, so that it cannot end its line.
 void append_field(std::string& out, std::string_view name, std::string_view value);
 
@@ -63,7 +68,9 @@ class BodyFramer {
   explicit BodyFramer(bool chunked) : chunked_(chunked) {}
 
   // Appends to `out`, and returns what is to be written after it.
-  std::string_view frame(std::string& out, std::string_view piece, bool last);
+  std::string_view frame(std::string& out, std::string_view piece, bool last, const Headers* trailers = nullptr);
+  // Appends what must precede a piece of this size that the caller writes itself.
+  void begin_piece(std::string& out, std::uint64_t size);
 
  private:
   bool chunked_ = false;

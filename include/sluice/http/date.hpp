@@ -5,10 +5,16 @@
 #include <string>
 #include <string_view>
 
+#include "sluice/base/clock.hpp"
+#include "sluice/http/message.hpp"
+
 namespace sluice {
 
 std::string http_date(std::time_t time);
 // Any of the three forms of RFC 9110.
 std::optional<std::time_t> parse_http_date(std::string_view text);
+
+// How long Retry-After asks for, in seconds or as a date. It is 0 if the field is missing or malformed.
+Duration retry_after(const Headers& fields);
 
 }  // namespace sluice

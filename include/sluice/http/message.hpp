@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,9 @@ void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
   }
 }
 
+// Adds a name to Vary, unless that covers it already.
+void add_vary(Headers& fields, std::string_view name);
+
 // Visits the name and value of each cookie. One with no "=" has an empty name, as in browsers.
 template <class Visit>
 void for_each_cookie(const Headers& fields, Visit visit) {
@@ -66,6 +70,15 @@ struct Request {
   // The target's path as the client sent it.
   std::string_view raw_path() const { return target.substr(0, target.find('?')); }
 
+  // Clears it for the next message, and keeps its storage.
+  void reset() {
+    headers.clear();
+    line = method = target = host = uri = args = {};
+    version = 11;
+    content_length.reset();
+    chunked = expects_continue = keep_alive = body_dropped = rewritten = rewritten_in_place = false;
+  }
+
   std::string_view line;
   std::string_view method;
   std::string_view target;  // path and query as the client sent them
@@ -83,16 +96,38 @@ struct Request {
   bool rewritten_in_place = false;  // and uri need no longer match its location
 };
 
+// A body that the cache holds. A filter that is given exactly this text can find its earlier work by the digest.
+struct CachedBody {
+  std::string_view digest;
+  std::string_view text;
+};
+
 // The gateway frames every reply itself, so `headers` never holds Content-Length, Transfer-Encoding or Connection
 // when it is written.
 struct Response {
+  // Clears it for the next message, and keeps its storage.
+  void reset() {
+    headers.clear();
+    trailers.clear();
+    status = 0;
+    reason = body = {};
+    cached_body = nullptr;
+    hidden_fields = {};
+    content_length.reset();
+    expects_trailers = may_be_cut_short = is_default_page = false;
+  }
+
   int status = 0;
   std::string_view reason;  // empty for the standard phrase
   Headers headers;
   std::string_view body;
   std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
-  bool may_be_cut_short = false;                // its end was a TLS connection's, which closed without notice
-  bool is_stock = false;                        // an error or redirect with no text of its own, so `error_page` applies
+  Headers trailers;                             // They are sent after the last piece of a chunked body.
+  std::span<const Field> hidden_fields;         // An upstream sent these too, but the client does not get them.
+  const CachedBody* cached_body = nullptr;      // It is set when the cache answers.
+  bool expects_trailers = false;                // The body is sent in chunks even if its length is known.
+  bool may_be_cut_short = false;  // The body ended with a TLS connection that closed without close_notify.
+  bool is_default_page = false;   // It is an error or redirect with no text of its own, so `error_page` applies.
 };
 
 std::string_view reason_phrase(int status);

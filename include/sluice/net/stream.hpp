@@ -16,6 +16,7 @@ struct ssl_st;
 namespace sluice {
 
 class TlsContext;
+struct FileRange;
 
 enum class Io { ok, would_block, closed, timed_out, failed };
 
@@ -71,11 +72,19 @@ class Stream {
   Io try_read(Buffer& into, std::size_t room);
   Task<Io> read(Buffer& into, std::size_t room, Duration timeout);
   Readiness readable(Duration timeout);
+  // Whether a read would probably find input without waiting.
+  bool has_input() const;
   // Gives a read that is already waiting a new timeout.
   void restart_read_timeout(Duration timeout);
 
   // Writes all of both pieces. The timeout is for each pause, not the whole.
   Task<Io> write(std::string_view first, std::string_view second, Duration timeout);
+  // Writes as much as the socket takes now, and removes that from the views. Gives ok if nothing is left.
+  Io try_write(std::string_view& first, std::string_view& second);
+  Readiness writable(Duration timeout);
+  // Writes the text and then the file with sendfile, and removes what has been sent from `range`. It is not for a
+  // stream in TLS. Throws FileError.
+  Task<Io> send_file(std::string_view text, FileRange& range, Duration timeout);
 
   // Calls back once if input, or its end, arrives while no task is reading. The callback may destroy the stream.
   void watch(std::function<void()> on_input);

@@ -36,21 +36,22 @@ class Handler {
  public:
   virtual ~Handler() = default;
   virtual Step run(Exchange& exchange) const = 0;
+  // For the Router: does what run() does to the request's path and variables, and has no other effect.
+  virtual Step predict(Exchange& /*exchange*/) const { return Verdict::next; }
 };
 
-// Runs when a route's reply is a stock one. It gives next to leave the reply as it is.
+// Runs when a route's reply is a default page. It gives next to leave the reply as it is.
 class ErrorPages {
  public:
   virtual ~ErrorPages() = default;
   virtual Verdict run(Exchange& exchange) const = 0;
   virtual bool covers(int status) const = 0;
-  virtual bool may_replay() const = 0;
 };
 
-// Runs before a reply's head is written, or in the log phase. It never waits.
-class Hook {
+// Runs in the log phase, after the reply has been sent. It never waits.
+class LogHandler {
  public:
-  virtual ~Hook() = default;
+  virtual ~LogHandler() = default;
   virtual void run(Exchange& exchange) const = 0;
 };
 

@@ -18,6 +18,7 @@ namespace sluice {
 class Feature;
 class LogFile;
 class Metrics;
+struct TempFolder;
 
 // What a feature may use while a configuration loads. It does not outlive the load.
 class Loader {
@@ -74,6 +75,9 @@ class Loader {
   virtual Metrics& metrics() = 0;
   // A path, "stdout" or "stderr". It is opened when the configuration starts.
   virtual std::shared_ptr<LogFile> log_file(const Argument& path) = 0;
+
+  // The folder is made when the configuration starts. A null path stands for the system's own.
+  virtual std::shared_ptr<const TempFolder> temp_folder(const Argument* path) = 0;
 
   // One object for the process. A reload that asks for the same type and key gets the same object, so the key must
   // spell out every setting that the object keeps, and the object must not point into the configuration.

@@ -10,7 +10,8 @@
 #include "sluice/config/directive.hpp"
 #include "sluice/pipeline/handler.hpp"
 #include "sluice/pipeline/loader.hpp"
-#include "sluice/pipeline/route_probe.hpp"
+#include "sluice/pipeline/reply_filter.hpp"
+#include "sluice/pipeline/router.hpp"
 
 namespace sluice {
 
@@ -43,7 +44,6 @@ Sources checks_in(const Directive& block, const Loader& loader);
 class RouteBuilder {
  public:
   using HandlerPtr = std::shared_ptr<const Handler>;
-  using HookPtr = std::shared_ptr<const Hook>;
 
   virtual ~RouteBuilder() = default;
 
@@ -54,7 +54,7 @@ class RouteBuilder {
   virtual std::optional<std::string_view> location_path() const = 0;
 
   // For the server that this block is in. It may be used once the configuration serves.
-  virtual RouteProbe probe() const = 0;
+  virtual Router router() const = 0;
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
 
@@ -84,8 +84,9 @@ class RouteBuilder {
   // Puts a handler in the content's place, which is given the content to run.
   virtual void wrap_content(std::function<HandlerPtr(HandlerPtr content)> wrap) = 0;
   virtual void set_error_pages(std::shared_ptr<const ErrorPages> pages) = 0;
-  virtual void on_reply_head(HookPtr hook) = 0;
-  virtual void on_log(HookPtr hook) = 0;
+  // Within a stage, filters run in the order of the feature table.
+  virtual void add_filter(FilterStage stage, std::shared_ptr<const ReplyFilter> filter) = 0;
+  virtual void on_log(std::shared_ptr<const LogHandler> handler) = 0;
 
   // Replaces the default of client_max_body_size.
   virtual void expects_large_bodies(std::uint64_t most_bytes) = 0;

@@ -21,6 +21,9 @@ class Worker {
 
   virtual Loop& loop() = 0;
   virtual bool draining() const = 0;
+  // Keeps the task, and with it this configuration, until it ends. Shutdown cancels it.
+  virtual void spawn(Task<> task) = 0;
+  virtual std::size_t spawned_tasks() const = 0;
 
   template <class T>
   T& get(PerWorker<T> handle) {

@@ -40,7 +40,7 @@ struct Destination {
   std::optional<Template> condition;
 };
 
-struct Logger final : Hook {
+struct Logger final : LogHandler {
   void run(Exchange& exchange) const override {
     for (const Destination& destination : destinations) {
       const std::string_view condition = destination.condition ? destination.condition->render(exchange) : "1";

@@ -33,14 +33,14 @@ struct Expiry {
   std::int64_t seconds;
 };
 
-class Expires final : public Hook {
+class Expires final : public HeaderFilter {
  public:
   Expires(const Directive& directive, Loader& loader) : directive_(directive), time_(loader.compile(directive[0])) {
     if (directive.args.size() > 1) directive.fail(R"("expires modified" is not supported; give a time from now)");
     if (time_.constant()) constant_ = Expiry::of(directive[0]);
   }
 
-  void run(Exchange& exchange) const override {
+  void filter_head(Exchange& exchange) const override {
     if (!is_success(exchange.response.status)) return;
     const std::optional<Expiry> expiry = time_.constant() ? constant_ : from_variables(exchange);
     if (!expiry) return;
@@ -66,9 +66,10 @@ class Expires final : public Hook {
   std::optional<Expiry> constant_;
 };
 
-class AddedHeaders final : public Hook {
+// A block's `add_header` or `add_trailer` directives.
+class AddedFields {
  public:
-  AddedHeaders(Directives directives, Loader& loader) {
+  AddedFields(Directives directives, Loader& loader) {
     for (const Directive* directive : directives) {
       const Argument& name = (*directive)[0];
       if (directive->args.size() > 2) (*directive)[2].one_of({"always"});
@@ -81,13 +82,15 @@ class AddedHeaders final : public Hook {
     }
   }
 
-  void run(Exchange& exchange) const override {
+  bool applies_to(int status) const { return is_success(status) || std::ranges::any_of(headers_, &Header::always); }
+
+  void add_to(Headers& fields, Exchange& exchange) const {
     const bool succeeded = is_success(exchange.response.status);
     for (const Header& header : headers_) {
       if (!succeeded && !header.always) continue;
       const std::string_view value = header.value.render(exchange);
-      if (header.replaces) exchange.response.headers.remove(header.name);
-      if (!value.empty()) exchange.response.headers.add(header.name, value);
+      if (header.replaces) fields.remove(header.name);
+      if (!value.empty()) fields.add(header.name, value);
     }
   }
 
@@ -101,22 +104,67 @@ class AddedHeaders final : public Hook {
   std::vector<Header> headers_;
 };
 
+// Adds the trailers as the last piece passes, so that their variables have their final values.
+class TrailerWriter final : public BodyFilter {
+ public:
+  TrailerWriter(Exchange& exchange, const AddedFields& fields) : exchange_(exchange), fields_(fields) {}
+
+  Task<bool> write(Piece piece) override {
+    if (piece.last) fields_.add_to(exchange_.response.trailers, exchange_);
+    return next().write(piece);
+  }
+
+ private:
+  Exchange& exchange_;
+  const AddedFields& fields_;
+};
+
+class AddedHeaders final : public HeaderFilter {
+ public:
+  AddedHeaders(Directives directives, Loader& loader) : fields_(directives, loader) {}
+
+ private:
+  void filter_head(Exchange& exchange) const override { fields_.add_to(exchange.response.headers, exchange); }
+
+  AddedFields fields_;
+};
+
+class AddedTrailers final : public ReplyFilter {
+ public:
+  AddedTrailers(Directives directives, Loader& loader) : fields_(directives, loader) {}
+
+  BodyFilter* open(Exchange& exchange) const override {
+    if (exchange.parent || !fields_.applies_to(exchange.response.status)) return nullptr;
+    exchange.response.expects_trailers = true;
+    return &exchange.make<TrailerWriter>(exchange, fields_);
+  }
+
+ private:
+  AddedFields fields_;
+};
+
 class AddHeader final : public Feature {
  public:
   void declare(Registry& registry) override {
     registry.directive({"add_header", any_http_level, 2, 3, true});
+    registry.directive({"add_trailer", any_http_level, 2, 3, true});
     registry.directive({"expires", any_http_level, 1, 2});
   }
 
   void compile(RouteBuilder& route) override {
     const Directive* expires = route.inherited("expires");
-    if (expires && (*expires)[0] != "off") route.on_reply_head(std::make_shared<Expires>(*expires, route.loader()));
+    if (expires && (*expires)[0] != "off")
+      route.add_filter(FilterStage::headers, std::make_shared<Expires>(*expires, route.loader()));
     const auto make = [&route](Directives listed) { return std::make_shared<AddedHeaders>(listed, route.loader()); };
-    if (const auto hook = headers_.of(route, make)) route.on_reply_head(hook);
+    if (const auto filter = headers_.of(route, make)) route.add_filter(FilterStage::headers, filter);
+    const auto trailers = trailers_.of(
+        route, [&route](Directives listed) { return std::make_shared<AddedTrailers>(listed, route.loader()); });
+    if (trailers) route.add_filter(FilterStage::headers, trailers);
   }
 
  private:
   InheritedList<AddedHeaders> headers_{"add_header"};
+  InheritedList<AddedTrailers> trailers_{"add_trailer"};
 };
 
 }  // namespace

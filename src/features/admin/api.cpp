@@ -76,7 +76,7 @@ Task<Verdict> Api::serve(std::string_view path, Exchange& exchange) const {
     allowed = exchange.arena.join({allowed, allowed.empty() ? "" : ", ", route.method});
     if (route.method != method) continue;
     std::optional<Error> error;
-    if (!route.streams_body) error = co_await exchange.read_whole_body();
+    if (!route.streams_body) error = co_await exchange.body.load();
     if (error) co_return exchange.fail(*error);
     AdminCall call{exchange, std::move(*parameters)};
     try {

@@ -11,6 +11,8 @@ constexpr std::size_t largest_file = 64 * 1024 * 1024;
 constexpr Error two_keys{400, "ambiguous_request", "the request has two different keys"};
 
 struct KeyHolder {
+  void copy_to(Exchange& background) const { background.state<KeyHolder>() = *this; }
+
   std::string_view name;
 };
 
@@ -34,7 +36,7 @@ class ApiKeyGuard final : public Handler {
     const auto holder = names_.find(to_hex(sha256(key)));
     if (holder != names_.end()) {
       exchange.state<KeyHolder>().name = holder->second;
-      exchange.checked_by |= source::api_key;
+      exchange.client.checked_by |= source::api_key;
       return Verdict::next;
     }
     exchange.response.headers.set("WWW-Authenticate", challenge_);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "sluice/base/text.hpp"
-#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/subrequest.hpp"
 
 namespace sluice::features::auth {
 namespace {
@@ -21,15 +21,13 @@ class SubrequestGuard final : public Handler {
 
  private:
   Task<Verdict> ask(Exchange& exchange) const {
-    Exchange* answer = co_await exchange.subrequest(uri_);
-    // A reply that was cut short decides nothing, whatever its status said.
-    const bool whole = answer && !(answer->head_sent() && answer->error);
-    const int status = whole ? answer->response.status : 0;
-    if (whole && assignments_) {
+    Exchange* answer = co_await run_subrequest(exchange, uri_);
+    const int status = answer ? answer->response.status : 0;
+    if (answer && assignments_) {
       for (const auto& [variable, value] : *assignments_) variable->write(exchange, value.render(*answer));
     }
     if (status >= 200 && status < 300) {
-      exchange.checked_by |= source::auth_request;
+      exchange.client.checked_by |= source::auth_request;
       co_return Verdict::next;
     }
     if (status != 401 && status != 403) {

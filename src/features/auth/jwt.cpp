@@ -22,7 +22,9 @@ using SharedClaims = std::shared_ptr<const Claims>;
 using VerifiedTokens = LruCache<SharedClaims>;
 
 // Every token that the request has had accepted, the latest last: a variable may hold a view of an earlier one.
-using Accepted = std::vector<SharedClaims>;
+struct Accepted : std::vector<SharedClaims> {
+  void copy_to(Exchange& background) const { background.state<Accepted>() = *this; }
+};
 
 double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -87,7 +89,7 @@ class JwtGuard final : public Handler {
                               bytes_per_claim * (claims->texts.size() + claims->audiences.size());
     if (!cached) cache.store(cache_key, claims, bytes);
     exchange.state<Accepted>().push_back(std::move(claims));
-    exchange.checked_by |= source::token;
+    exchange.client.checked_by |= source::token;
     return Verdict::next;
   }
 

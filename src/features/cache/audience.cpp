@@ -89,19 +89,19 @@ std::string server_mark(const Directive& block) {
 // Variables such as $request_uri stay those of the client's request, so the key alone cannot tell these apart.
 std::string_view route_taken(Exchange& exchange) {
   const Request& request = exchange.request;
-  const Exchange::Detours& detours = exchange.detours;
+  const Routing& routing = exchange.routing;
   Arena& arena = exchange.arena;
   if (exchange.parent) return arena.join({"subrequest ", request.uri, "?", request.args});
-  if (detours.redirects == 0 && !request.rewritten) return "";
+  if (routing.internal_redirects == 0 && !request.rewritten) return "";
   // The client's own query is for the key to heed or leave out.
   const bool has_own_query =
       request.args == request.target.substr(std::min(request.raw_path().size() + 1, request.target.size()));
   const std::string_view rewritten =
       request.rewritten ? arena.join({request.uri, "?", has_own_query ? "" : request.args}) : "";
-  if (detours.redirects == 0) return arena.join({"rewrite ", rewritten});
+  if (routing.internal_redirects == 0) return arena.join({"rewrite ", rewritten});
   const Directive& block = exchange.block();
   const std::string_view location = block.args.empty() ? "" : std::string_view{block.args.back().text()};
-  const std::string_view how = detours.in_error_page ? arena.keep_integer(detours.status) : "redirect";
+  const std::string_view how = routing.in_error_page ? arena.keep_integer(routing.status_override) : "redirect";
   if (location.starts_with('@')) return arena.join({how, " ", location, rewritten});
   return arena.join({how, " ", request.uri, "?", request.args});
 }
@@ -205,7 +205,7 @@ Audience AudienceRules::of(Exchange& exchange) const {
   }
   // The reply to an `auth_request` is about whoever asked, however they showed it.
   const bool is_a_check = exchange.parent && !exchange.is_captured;
-  const Sources checks = exchange.checked_by | exchange.outermost().checked_by;
+  const Sources checks = exchange.client.checked_by | exchange.outermost().client.checked_by;
   if (trusts_key_ || (!is_a_check && checks == 0 && signs.authorization.empty() && signs.credentials.empty())) {
     return audience;
   }

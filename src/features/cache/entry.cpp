@@ -20,7 +20,7 @@ std::string_view take_line(std::string_view& rest) {
 
 std::shared_ptr<const Entry> Entry::of(const Response& reply) {
   const bool makes_etag = reply.status == 200 && !reply.headers.find("ETag");
-  std::string text = fmt::format("{} {:d}{:d}\r\n", reply.status, reply.is_stock, makes_etag);
+  std::string text = fmt::format("{} {:d}{:d}\r\n", reply.status, reply.is_default_page, makes_etag);
   for (const Field& field : reply.headers) {
     if (!equals_ignoring_case(field.name, "Age")) append_field(text, field.name, field.value);
   }
@@ -40,13 +40,14 @@ Entry::Entry(std::string text) : text_(std::move(text)) {
   std::string_view rest = std::string_view{text_}.substr(checksum_size);
   std::string_view line = take_line(rest);
   reply_.status = parse_integer<int>(take_until(line, ' ')).value_or(500);
-  reply_.is_stock = line.starts_with('1');
+  reply_.is_default_page = line.starts_with('1');
   has_made_etag_ = line.ends_with('1');
   for (line = take_line(rest); !line.empty(); line = take_line(rest)) {
     const std::string_view name = take_until(line, ':');
     reply_.headers.add(name, trim(line));
   }
   reply_.body = rest;
+  body_ = {std::string_view{text_}.substr(0, checksum_size), rest};
   if (const auto etag = reply_.headers.find("ETag"); etag && !has_made_etag_) conditions_.add("If-None-Match", *etag);
   if (const auto date = reply_.headers.find("Last-Modified")) conditions_.add("If-Modified-Since", *date);
 }

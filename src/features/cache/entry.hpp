@@ -26,6 +26,7 @@ class Entry {
   // That it holds on the heap, with an allowance for the allocator's own.
   std::size_t bytes() const { return sizeof(Entry) + text_.size() + 2 * sizeof(Field) * (reply_.headers.size() + 4); }
   const Response& reply() const { return reply_; }
+  const CachedBody& body() const { return body_; }
   // With which to ask the origin whether it has changed.
   const Headers& conditions() const { return conditions_; }
   // As it stands after a 304 with these fields.
@@ -34,6 +35,7 @@ class Entry {
  private:
   std::string text_;
   Response reply_;
+  CachedBody body_;
   Headers conditions_;
   bool has_made_etag_ = false;
 };

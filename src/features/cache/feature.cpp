@@ -19,10 +19,10 @@ Value status_of(Exchange& exchange) {
   return consulted ? Value{status_names[static_cast<int>(consulted->status)]} : std::nullopt;
 }
 
-struct Report final : Hook {
-  void run(Exchange& exchange) const override {
+struct Report final : HeaderFilter {
+  void filter_head(Exchange& exchange) const override {
     const Consulted* consulted = exchange.find<Consulted>();
-    if (!consulted) return;
+    if (!consulted || exchange.is_background) return;
     exchange.response.headers.set("X-Cache", *status_of(exchange));
     counts[static_cast<int>(consulted->status)]->add();
   }
@@ -66,7 +66,7 @@ class Cache final : public Feature, public AdminRoutes {
                                        : redis_for(loader, route.block(), Stored::pages),
                    loader);
       route.wrap_content([policy, shelf](auto content) { return make_reader(policy, shelf, std::move(content)); });
-      route.on_reply_head(report_);
+      route.add_filter(FilterStage::headers, report_);
     }
     for (const Directive* directive : route.block().all("cache_invalidate")) {
       route.uses(*directive);

@@ -6,16 +6,11 @@
 
 namespace sluice::features::cache {
 
-// Runs a route's content for the request that holds the lock, and stores the reply if it may. Gives the copy to answer
-// with, or else a verdict on a reply that has been sent or is ready to be.
-struct Filled {
-  Verdict verdict = Verdict::respond;
-  Copy copy;
-};
-// Has the last word on whether a whole reply is stored.
-using Approval = std::function<bool(const Copy&)>;
+// Makes a stored copy the request's reply.
+using Answer = std::function<Verdict(const Copy&)>;
 
-Task<Filled> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
-                  const Found& found, const Approval& approves);
+// Runs a route's content for the request that holds the lock, stores the reply if it may, and answers the request.
+Task<Verdict> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
+                   const Found& found, Answer answer);
 
 }  // namespace sluice::features::cache

@@ -90,7 +90,7 @@ bool Policy::any_is_set(const std::vector<Template>& conditions, Exchange& excha
 std::optional<Terms> Policy::terms_for(int status, const Headers& own, const Headers& earlier,
                                        Exchange& exchange) const {
   Headers heeded = own;
-  for (const Field& field : exchange.hidden_fields) heeded.add(field.name, field.value);
+  for (const Field& field : exchange.response.hidden_fields) heeded.add(field.name, field.value);
   for (const std::string& name : ignored_fields_) heeded.remove(name);
   // What the gateway itself tells the client can keep a reply out, or split it, but never prolong or share it.
   Headers added = earlier;

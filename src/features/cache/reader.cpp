@@ -3,6 +3,7 @@
 #include "features/cache/fill.hpp"
 #include "features/cache/keys.hpp"
 #include "sluice/http/not_modified.hpp"
+#include "sluice/pipeline/subrequest.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -25,8 +26,9 @@ Verdict answer(const Copy& copy, Status status, Instant now, Exchange& exchange)
   Response& response = exchange.response;
   response.status = is_unchanged ? 304 : stored.status;
   response.reason = {};
-  response.is_stock = stored.is_stock;
+  response.is_default_page = stored.is_default_page;
   response.body = is_unchanged ? "" : stored.body;
+  response.cached_body = &copy.entry->body();
   response.content_length = status_allows_body(response.status) ? std::optional{stored.body.size()} : std::nullopt;
   if (response.headers.size() > 0) response.headers.remove("Content-Type");
   for (const Field& field : stored.headers) {
@@ -47,7 +49,7 @@ class Reader final : public Handler {
   Step run(Exchange& exchange) const override {
     const Request& request = exchange.request;
     // A subrequest keeps the outer request's $request_uri, so a key that was not written for it says nothing of it.
-    const bool is_unfit = exchange.is_order || (exchange.parent && policy_.is_inherited());
+    const bool is_unfit = exchange.backend.is_order || (exchange.parent && policy_.is_inherited());
     if (!request.is_get_or_head() || is_unfit || needs_origin(request)) return go_past(Status::bypass, exchange);
     const std::string_view key = policy_.key().render(exchange);
     const bool is_secret = policy_.key_is_secret() || needs_digest(key);
@@ -115,35 +117,23 @@ class Reader final : public Handler {
   }
 
   Task<Verdict> refresh(const Query& query, const Found& found, Exchange& exchange) const {
-    // An error page could not replace a reply that has gone out already.
-    if (!found.copy.entry || Clock::now() >= found.copy.stale_until || found.copy.entry->reply().is_stock) {
-      const Status status = exchange.state<Consulted>().status = query.replaces ? Status::bypass : Status::miss;
-      // A script may yet mark the reply private, so the head goes through it before the reply is stored.
-      Task<bool> sending;
-      const Approval script_approves = [&](const Copy& copy) {
-        if (!policy_.has_header_script() || copy.entry->reply().is_stock) return true;
-        answer(copy, status, Clock::now(), exchange);
-        sending = exchange.stream(exchange.response.body, true);
-        return !is_private(exchange.response.headers);
-      };
-      const Filled filled = co_await fill(exchange, *content_, policy_, query, found, script_approves);
-      if (sending) {
-        co_await sending;
-        co_return Verdict::respond;
-      }
-      co_return filled.copy.entry ? answer(filled.copy, status, Clock::now(), exchange) : filled.verdict;
+    if (found.copy.entry && Clock::now() < found.copy.stale_until) {
+      spawn_background(exchange, [this, query, found](Exchange& background) {
+        return refresh_in_background(query, found, background);
+      });
+      co_return answer(found.copy, Status::stale, Clock::now(), exchange);
     }
-    answer(found.copy, Status::stale, Clock::now(), exchange);
-    // It goes out now, and this request stays to refresh it, so the client's next must come on another connection.
-    exchange.request.keep_alive = false;
-    co_await exchange.stream(exchange.response.body, true);
-    Response sent = std::exchange(exchange.response, {});
-    const Approval was_not_private = [&sent](const Copy&) { return !is_private(sent.headers); };
-    co_await fill(exchange, *content_, policy_, query, found, was_not_private);
-    exchange.response = std::move(sent);
-    exchange.error.reset();
-    exchange.answered_by = "cache";
-    co_return Verdict::respond;
+    co_return co_await fill_and_answer(query, found, query.replaces ? Status::bypass : Status::miss, exchange);
+  }
+
+  Task<> refresh_in_background(const Query& query, const Found& found, Exchange& background) const {
+    co_await fill_and_answer(query, found, Status::stale, background);
+  }
+
+  Task<Verdict> fill_and_answer(const Query& query, const Found& found, Status status, Exchange& exchange) const {
+    exchange.state<Consulted>().status = status;
+    return fill(exchange, *content_, policy_, query, found,
+                [status, &exchange](const Copy& copy) { return answer(copy, status, Clock::now(), exchange); });
   }
 
   Policy policy_;

@@ -87,6 +87,9 @@ std::optional<Terms> terms_for(int status, const Headers& fields, const Lifetime
     varies_on_anything |= name == "*";
     if (!name.empty()) terms.vary += lower_case(name) + ',';
   });
+  // Many backends compress without saying that the reply varies, and other clients could not read it.
+  if (fields.find("Content-Encoding") && terms.vary.find("accept-encoding,") == std::string::npos)
+    terms.vary += "accept-encoding,";
   if (varies_on_anything || terms.fresh <= Duration{0}) return std::nullopt;
   return terms;
 }

@@ -50,6 +50,8 @@ class Lock {
   // These two let the waiters go to the origin. After a failure, what is stored stays.
   void fail();
   void refuse();
+  // For when the origin itself has failed. A stale entry is then served for a while before the next refresh.
+  void back_off(Duration retry_after) { give_up("back_off", retry_after); }
 
  private:
   void give_up(std::string_view action, Duration pass);

@@ -1,14 +1,14 @@
 #include "features/cache/writer.hpp"
 
 #include "features/cache/keys.hpp"
-#include "sluice/pipeline/reply_tap.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 namespace {
 
-class Write final : public ReplyTap {
+class Write final : public BodyFilter {
  public:
-  using ReplyTap::ReplyTap;
+  explicit Write(Exchange& exchange) : exchange_(exchange) {}
   // It was cut off, and may have been carried out.
   ~Write() override {
     for (const auto& [purger, key] : keys_) {
@@ -22,33 +22,36 @@ class Write final : public ReplyTap {
     if (std::ranges::count(keys_, key) == 0) keys_.push_back(std::move(key));
   }
 
-  Task<bool> write(std::string_view piece, bool last) override {
+  Task<bool> write(Piece piece) override { return keys_.empty() ? next().write(piece) : purge_then_write(piece); }
+
+ private:
+  Task<bool> purge_then_write(Piece piece) {
     std::vector<Task<Purger::Count>> purges;
     for (auto& [purger, key] : std::exchange(keys_, {})) {
       if (may_still_be_running()) purger->purge_again_later(key);
       if (may_have_changed()) purges.push_back(purger->purge(std::move(key)));
     }
     for (const Task<Purger::Count>& purge : purges) co_await purge;
-    const bool delivered = co_await pass_on(piece, last);
+    const bool delivered = co_await next().write(piece);
     co_return delivered;
   }
 
- private:
   // An upstream that fails may have got as far as the change, and an error page hides how it failed.
   bool may_have_changed() const {
-    const Exchange& write = exchange();
+    const Exchange& write = exchange_;
     const int status = write.response.status;
-    return status < 400 || write.detours.earlier_outcome ||
-           (write.was_forwarded && (status >= 500 || write.detours.in_error_page));
+    return status < 400 || write.backend.earlier_outcome ||
+           (write.backend.was_reached && (status >= 500 || write.routing.in_error_page));
   }
 
   bool may_still_be_running() const {
-    const Exchange& write = exchange();
-    const std::optional<Exchange::Outcome> outcome =
-        write.detours.earlier_outcome ? write.detours.earlier_outcome : write.outcome();
+    const Exchange& write = exchange_;
+    const std::optional<BackendOutcome> outcome =
+        write.backend.earlier_outcome ? write.backend.earlier_outcome : write.backend_outcome();
     return outcome && outcome->broke_off;
   }
 
+  Exchange& exchange_;
   std::vector<std::pair<Purger*, std::string>> keys_;  // that have yet to be dealt with
 };
 
@@ -59,10 +62,10 @@ class Writer final : public Handler {
 
   Step run(Exchange& exchange) const override {
     const bool is_read = spares_reads_ && exchange.request.is_get_or_head();
-    if (is_read || exchange.request.method == "OPTIONS" || exchange.detours.is_probe) return Verdict::next;
-    exchange.is_seen_through = true;
+    if (is_read || exchange.request.method == "OPTIONS") return Verdict::next;
+    exchange.ignore_client_abort = true;
     std::optional<Write>& write = exchange.state<std::optional<Write>>();
-    if (!write) write.emplace(exchange);
+    if (!write) exchange.reply.add_filter(FilterStage::commit, write.emplace(exchange));
     for (const Template& key : keys_) {
       for (const std::string& name : names_of(key, exchange)) {
         for (const auto& [identity, shelf] : places_.shelves) write->add(exchange.local(shelf).purger(), name);

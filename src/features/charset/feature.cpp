@@ -8,12 +8,12 @@
 namespace sluice::features::charset {
 namespace {
 
-class AddCharset final : public Hook {
+class AddCharset final : public HeaderFilter {
  public:
   AddCharset(Template charset, std::vector<std::string> types)
       : charset_(std::move(charset)), types_(std::move(types)) {}
 
-  void run(Exchange& exchange) const override {
+  void filter_head(Exchange& exchange) const override {
     const std::string_view type = exchange.response.headers.find("Content-Type").value_or("");
     const auto names_it = [type](const std::string& listed) {
       return listed == "*" || equals_ignoring_case(listed, type);
@@ -46,7 +46,8 @@ class Charset final : public Feature {
       types.resize(1);
       for (const Argument& type : listed->args) types.push_back(type.text());
     }
-    route.on_reply_head(std::make_shared<AddCharset>(route.loader().compile((*charset)[0]), std::move(types)));
+    route.add_filter(FilterStage::headers,
+                     std::make_shared<AddCharset>(route.loader().compile((*charset)[0]), std::move(types)));
   }
 };
 

@@ -17,9 +17,9 @@ int code_of(const Exchange& exchange) {
 
 // The page's status will say nothing of what a backend did with the request.
 void take_over(Exchange& exchange) {
-  if (!exchange.detours.earlier_outcome) exchange.detours.earlier_outcome = exchange.outcome();
-  exchange.was_forwarded = false;
-  exchange.detours.in_error_page = true;
+  if (!exchange.backend.earlier_outcome) exchange.backend.earlier_outcome = exchange.backend_outcome();
+  exchange.backend.was_reached = false;
+  exchange.routing.in_error_page = true;
 }
 
 class Pages final : public ErrorPages {
@@ -36,17 +36,15 @@ class Pages final : public ErrorPages {
       }
       if (codes.empty()) directive->fail(R"("error_page" needs a status, such as 404)");
       if (target.text().starts_with('@') && page.target.constant()) route.require_named_location(target);
-      may_replay_ = may_replay_ || target.text().starts_with('@');
       for (const Argument& code : codes) pages_.emplace(code.integer(300, 599), page);
     }
   }
 
   bool covers(int status) const override { return pages_.contains(status); }
-  bool may_replay() const override { return may_replay_; }
 
   Verdict run(Exchange& exchange) const override {
     const auto page = pages_.find(code_of(exchange));
-    if (page == pages_.end() || exchange.detours.in_error_page) return Verdict::next;
+    if (page == pages_.end() || exchange.routing.in_error_page) return Verdict::next;
     const std::string_view target = page->second.target.render(exchange);
     const int status = page->second.status.value_or(exchange.response.status);
     if (!target.starts_with('/') && !target.starts_with('@')) {
@@ -58,14 +56,14 @@ class Pages final : public ErrorPages {
     if (target.starts_with('/')) {
       if (!request.is_head()) request.method = "GET";
       request.body_dropped = true;
-    } else if (request.has_body() && exchange.body_is_spent()) {
+    } else if (request.has_body() && !exchange.body.rewind()) {
       exchange.log(Level::warn, "the error page is not used, since the request's body cannot be read again");
       return Verdict::next;
     }
     exchange.response.headers.remove("Content-Type");
     take_over(exchange);
     exchange.response.status = 0;
-    exchange.detours.status = status;
+    exchange.routing.status_override = status;
     return exchange.redirect_internally(target);
   }
 
@@ -76,7 +74,6 @@ class Pages final : public ErrorPages {
   };
 
   std::map<int, Page> pages_;
-  bool may_replay_ = false;
 };
 
 class ErrorPage final : public Feature {

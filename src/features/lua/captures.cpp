@@ -1,4 +1,5 @@
 #include "features/lua/native.hpp"
+#include "sluice/pipeline/subrequest.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -16,7 +17,7 @@ void prepare(Exchange& inner, const Wanted& wanted) {
   inner.request.args = wanted.args;
   inner.request.method = wanted.method;
   inner.request.headers.remove("Content-Length");
-  if (wanted.body) inner.replace_body(*wanted.body);
+  if (wanted.body) inner.body.replace(*wanted.body);
   for (const auto& [variable, value] : wanted.variables) variable.write(inner, value);
 }
 
@@ -32,7 +33,7 @@ Task<int> run_capture(Thread& thread, Wanted wanted, int table) {
     lua_pushvalue(thread.results, table);
     context.table = luaL_ref(thread.results, LUA_REGISTRYINDEX);
   };
-  const std::optional<Captured> captured = co_await outer.exchange->capture("/", preparation);
+  const std::optional<CapturedReply> captured = co_await capture_subrequest(*outer.exchange, "/", preparation);
   if (!captured) co_return 0;
   Headers fields;
   for (const auto& [name, value] : captured->fields) fields.add(name, value);

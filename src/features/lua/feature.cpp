@@ -188,8 +188,9 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     if (const Directive* content = script_in(route.block(), Phase::content)) {
       route.set_content(make_handler(place(*content, route)), *content);
     }
-    if (const auto placement = place(Phase::header_filter, route)) route.on_reply_head(make_hook(*placement));
-    if (const auto placement = place(Phase::log, route)) route.on_log(make_hook(*placement));
+    if (const auto placement = place(Phase::header_filter, route))
+      route.add_filter(FilterStage::headers, make_header_filter(*placement));
+    if (const auto placement = place(Phase::log, route)) route.on_log(make_log_handler(*placement));
   }
 
   RewriteStep rewrite_step(const Directive& directive, RouteBuilder& route) override {

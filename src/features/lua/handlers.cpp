@@ -38,11 +38,11 @@ std::optional<Error> error_of(const Run& run) {
   return run.ending == Run::Ending::refused ? run.refusal : std::nullopt;
 }
 
-Verdict stock_reply(int status, Exchange& exchange) {
+Verdict default_page(int status, Exchange& exchange) {
   if (status > 999) return exchange.fail(script_failed);
   if (status >= 400) return exchange.fail(status);
   exchange.respond(status, "");
-  exchange.response.is_stock = true;
+  exchange.response.is_default_page = true;
   return Verdict::respond;
 }
 
@@ -50,7 +50,7 @@ Step conclude_exit(Run& run, Exchange& exchange) {
   const int status = run.exit_status;
   if (status == ngx_error || status == 408 || status == 444 || status == 499) {
     if (run.reply.has_ended()) return run.reply.conclude();
-    if (!exchange.head_sent()) exchange.response.status = status == ngx_error ? 500 : status;
+    if (!exchange.reply.head_sent()) exchange.response.status = status == ngx_error ? 500 : status;
     return Verdict::drop;
   }
   if (run.reply.has_begun()) {
@@ -61,7 +61,7 @@ Step conclude_exit(Run& run, Exchange& exchange) {
     }
     return run.reply.conclude();
   }
-  if (status >= 300 || status == 204) return stock_reply(status, exchange);
+  if (status >= 300 || status == 204) return default_page(status, exchange);
   if (status < 200 && run.phase != Phase::content) return Verdict::next;
   if (status >= 200 && exchange.response.status == 0) exchange.response.status = status;
   return run.reply.conclude();
@@ -73,7 +73,7 @@ Step conclude(Run& run, Exchange& exchange) {
   }
   if (run.ending == Run::Ending::rerouted) {
     // What the next location answers says nothing of a write that the script has made.
-    if (exchange.detours.subrequest_wrote) exchange.detours.earlier_outcome = {200};
+    if (exchange.backend.subrequest_wrote) exchange.backend.earlier_outcome = {200};
     return Verdict::reroute;
   }
   if (run.ending == Run::Ending::exited) return conclude_exit(run, exchange);
@@ -85,22 +85,19 @@ class ScriptHandler final : public Handler {
   explicit ScriptHandler(Placement placement)
       : placement_(std::move(placement)), name_(fmt::format("{}_by_lua", name_of(placement_.script.phase))) {}
 
-  // A probe must have no side effects.
-  Step run(Exchange& exchange) const override {
-    return exchange.detours.is_probe ? Step{Verdict::next} : serve(exchange);
-  }
+  Step run(Exchange& exchange) const override { return serve(exchange); }
 
  private:
   Task<Verdict> serve(Exchange& exchange) const {
     const Site& site = *placement_.site;
     if (site.needs_body) {
-      const std::optional<Error> error = co_await exchange.read_whole_body();
+      const std::optional<Error> error = co_await exchange.body.load();
       if (error) co_return exchange.fail(*error);
     }
     const bool is_content = placement_.script.phase == Phase::content;
     // Either may have looked at who is asking, or acted on the request.
-    if (!is_content) exchange.checked_by |= source::script;
-    if (is_content && !exchange.detours.in_error_page) exchange.was_forwarded = true;
+    if (!is_content) exchange.client.checked_by |= source::script;
+    if (is_content && !exchange.routing.in_error_page) exchange.backend.was_reached = true;
     Run run{context_of(exchange, placement_), site, placement_.script.phase, placement_.script.place};
     start(run, placement_.script);
     if (!run.is_over()) {
@@ -119,19 +116,33 @@ class ScriptHandler final : public Handler {
   std::string name_;
 };
 
-class ScriptHook final : public Hook {
+class ScriptFilter final : public ReplyFilter {
  public:
-  explicit ScriptHook(Placement placement) : placement_(std::move(placement)) {}
+  explicit ScriptFilter(Placement placement) : placement_(std::move(placement)) {}
+
+  BodyFilter* open(Exchange& exchange) const override {
+    Context& context = context_of(exchange, placement_);
+    const Vm::Leniency leniency{*context.vm};
+    Run run{context, *placement_.site, placement_.script.phase, placement_.script.place};
+    start(run, placement_.script);
+    // A filter that fails may have been meant to hide something, so the reply does not go out.
+    if (error_of(run) || run.exit_status == ngx_error || run.exit_status > 999) return exchange.reply.replace(500);
+    return run.exit_status >= 300 ? exchange.reply.replace(run.exit_status) : nullptr;
+  }
+
+ private:
+  Placement placement_;
+};
+
+class ScriptLogHandler final : public LogHandler {
+ public:
+  explicit ScriptLogHandler(Placement placement) : placement_(std::move(placement)) {}
 
   void run(Exchange& exchange) const override {
     Context& context = context_of(exchange, placement_);
     const Vm::Leniency leniency{*context.vm};
     Run run{context, *placement_.site, placement_.script.phase, placement_.script.place};
     start(run, placement_.script);
-    if (run.phase == Phase::log) return;
-    // A filter that fails may have been meant to hide something, so the reply does not go out.
-    if (error_of(run) || run.exit_status == ngx_error || run.exit_status > 999) return exchange.replace_reply(500);
-    if (run.exit_status >= 300) exchange.replace_reply(run.exit_status);
   }
 
  private:
@@ -150,13 +161,16 @@ std::shared_ptr<const Handler> make_handler(Placement placement) {
   return std::make_shared<ScriptHandler>(std::move(placement));
 }
 
-std::shared_ptr<const Hook> make_hook(Placement placement) {
-  return std::make_shared<ScriptHook>(std::move(placement));
+std::shared_ptr<const ReplyFilter> make_header_filter(Placement placement) {
+  return std::make_shared<ScriptFilter>(std::move(placement));
+}
+
+std::shared_ptr<const LogHandler> make_log_handler(Placement placement) {
+  return std::make_shared<ScriptLogHandler>(std::move(placement));
 }
 
 RewriteStep make_assignment(Placement placement, const Variable& variable, std::vector<Template> arguments) {
   return [placement = std::move(placement), &variable, arguments = std::move(arguments)](Exchange& exchange) {
-    if (exchange.detours.is_probe) return Verdict::next;
     Run run{context_of(exchange, placement), *placement.site, Phase::set, placement.script.place};
     run.arguments = arguments;
     start(run, placement.script);

@@ -23,8 +23,8 @@ struct Placement {
 
 // For rewrite, access and content.
 std::shared_ptr<const Handler> make_handler(Placement placement);
-// For header_filter and log.
-std::shared_ptr<const Hook> make_hook(Placement placement);
+std::shared_ptr<const ReplyFilter> make_header_filter(Placement placement);
+std::shared_ptr<const LogHandler> make_log_handler(Placement placement);
 RewriteStep make_assignment(Placement placement, const Variable& variable, std::vector<Template> arguments);
 
 }  // namespace sluice::features::lua

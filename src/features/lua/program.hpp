@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "features/lua/script.hpp"
+#include "sluice/net/resolver.hpp"
 #include "sluice/net/tls.hpp"
 #include "sluice/pipeline/limit_zones.hpp"
 #include "sluice/redis/redis.hpp"
@@ -50,6 +51,7 @@ struct Site : std::enable_shared_from_this<Site> {
   Duration read_timeout{60'000};
   Duration keepalive_timeout{60'000};
   std::int64_t pool_size = 30;
+  Resolver resolver;
   std::shared_ptr<ClientTls> tls;
   std::optional<PerWorker<Redis>> redis;
   std::shared_ptr<const Limiters> limiters;  // only for requests, which pin the configuration

@@ -66,7 +66,7 @@ int end_reply(lua_State* state) {
   if (lua_gettop(state) != 0) throw std::runtime_error{"no argument is expected"};
   Run& run = run_in(state, answering_phases);
   if (run.reply.has_ended()) return give(state, nil, "seen eof");
-  run.context.exchange->is_seen_through = true;  // what follows is work that the client does not wait for
+  run.context.exchange->ignore_client_abort = true;  // what follows is work that the client does not wait for
   run.reply.end();
   return outcome(state, run.reply);
 }
@@ -82,8 +82,8 @@ int exit_script(lua_State* state) {
 int get_status(lua_State* state) {
   const Run& run = request_run(state);
   const Exchange& exchange = *run.context.exchange;
-  const bool is_overridden = exchange.detours.status != 0 && run.phase < Phase::header_filter;
-  return give(state, is_overridden ? exchange.detours.status : exchange.response.status);
+  const bool is_overridden = exchange.routing.status_override != 0 && run.phase < Phase::header_filter;
+  return give(state, is_overridden ? exchange.routing.status_override : exchange.response.status);
 }
 
 int set_status(lua_State* state) {
@@ -97,7 +97,7 @@ int set_status(lua_State* state) {
   Exchange& exchange = *run.context.exchange;
   exchange.response.status = static_cast<int>(status);
   exchange.response.reason = {};
-  exchange.detours.status = 0;
+  exchange.routing.status_override = 0;
   return 0;
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 bool client_has_it(const Exchange& exchange) {
   const Request& request = exchange.request;
-  if (!request.is_get_or_head() || exchange.parent || exchange.detours.in_error_page) return false;
+  if (!request.is_get_or_head() || exchange.parent || exchange.routing.in_error_page) return false;
   return is_not_modified(request.headers, exchange.response.headers, ModifiedSince::exact);
 }
 
@@ -29,7 +29,7 @@ void Reply::begin() {
     response.headers.remove("Content-Type");
   }
   response.reason = {};
-  response.is_stock = false;
+  response.is_default_page = false;
   bytes_owed_ = response.content_length;
   if (run_.site.uses_default_type && !run_.context.chose_type && status_allows_body(response.status)) {
     response.headers.set("Content-Type", exchange.type_by_extension());
@@ -62,8 +62,9 @@ Task<> Reply::send() {
     cut_to_length(piece);
     is_last = has_ended_;
     // Only closing the connection can tell the client that a body is shorter than it was said to be.
-    const bool falls_short = is_last && exchange.head_sent() && bytes_owed_.value_or(0) > 0 && !has_no_body(exchange);
-    const bool is_sent = co_await exchange.stream(piece, is_last && !falls_short);
+    const bool falls_short =
+        is_last && exchange.reply.head_sent() && bytes_owed_.value_or(0) > 0 && !has_no_body(exchange);
+    const bool is_sent = co_await exchange.reply.write(piece, is_last && !falls_short);
     has_failed_ = !is_sent || falls_short;
   } while (!has_failed_ && !is_last && (has_ended_ || !unsent_.empty()));
   for (const std::uint64_t waiter : std::exchange(waiters_, {})) run_.vm().wake(waiter);

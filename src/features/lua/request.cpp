@@ -13,8 +13,8 @@ int get_variable(lua_State* state) {
   Exchange& exchange = *run.context.exchange;
   if (lua_type(state, 2) == LUA_TNUMBER) {
     const std::int64_t number = integer_at(state, 2);
-    const bool is_captured = number >= 1 && number <= 9 && exchange.captures[number].data();
-    return is_captured ? give(state, exchange.captures[number]) : give(state, nil);
+    const bool is_captured = number >= 1 && number <= 9 && exchange.variables.captures[number].data();
+    return is_captured ? give(state, exchange.variables.captures[number]) : give(state, nil);
   }
   if (lua_type(state, 2) != LUA_TSTRING) throw std::runtime_error{"bad variable name"};
   const std::string_view name = text_at(state, 2);
@@ -60,7 +60,7 @@ int set_uri(lua_State* state) {
   if (jumps && run.reply.has_begun()) throw std::runtime_error{"attempt to jump after sending out response headers"};
   Exchange& exchange = *run.context.exchange;
   exchange.request.uri = run.context.keep(text_at(state, 1));
-  exchange.request.rewritten = exchange.may_enter_internal_locations = true;
+  exchange.request.rewritten = exchange.routing.may_enter_internal_locations = true;
   exchange.request.rewritten_in_place = !jumps;
   if (!jumps) return 0;
   run.cut_short(Run::Ending::rerouted);
@@ -122,7 +122,7 @@ int set_field(lua_State* state) {
 Task<int> read_whole_body(Thread& thread) {
   Run& run = thread.run;
   run.context.is_reading_body = true;
-  run.refusal = co_await run.context.exchange->read_whole_body();
+  run.refusal = co_await run.context.exchange->body.load();
   run.context.is_reading_body = false;
   if (run.refusal) run.cut_short(Run::Ending::refused);
   co_return 0;
@@ -136,7 +136,7 @@ int read_body(lua_State* state) {
 
 int discard_body(lua_State* state) {
   Exchange& exchange = exchange_of(state);
-  if (!exchange.whole_body()) exchange.request.body_dropped = true;
+  if (!exchange.body.text()) exchange.request.body_dropped = true;
   return 0;
 }
 
@@ -144,8 +144,8 @@ int set_body(lua_State* state) {
   const Run& run = request_run(state);
   Exchange& exchange = *run.context.exchange;
   if (exchange.request.body_dropped) throw std::runtime_error{"request body already discarded asynchronously"};
-  if (!exchange.whole_body()) throw std::runtime_error{"request body not read yet"};
-  exchange.replace_body(std::string{text_at(state, 1)});
+  if (!exchange.body.text()) throw std::runtime_error{"request body not read yet"};
+  exchange.body.replace(std::string{text_at(state, 1)});
   return 0;
 }
 
@@ -168,27 +168,28 @@ const Variable& assignable_variable(const Run& run, std::string_view name) {
 }
 
 void open_request(lua_State* state) {
-  offer(state, {{"get_variable", get_variable},
-                {"set_variable", set_variable},
-                {"get_argument", get_argument},
-                {"method", [](lua_State* s) { return give(s, exchange_of(s).request.method); }},
-                {"args", [](lua_State* s) { return give(s, exchange_of(s).request.args); }},
-                {"request_line", [](lua_State* s) { return give(s, exchange_of(s).request.line); }},
-                {"version", [](lua_State* s) { return give(s, exchange_of(s).request.version / 10.0); }},
-                {"request_fields", [](lua_State* s) { return give_fields(s, exchange_of(s).request.headers); }},
-                {"body", [](lua_State* s) { return give(s, exchange_of(s).whole_body()); }},
-                {"body_is_dropped", [](lua_State* s) { return give(s, exchange_of(s).request.body_dropped); }},
-                {"is_internal", [](lua_State* s) { return give(s, exchange_of(s).may_enter_internal_locations); }},
-                {"is_subrequest", [](lua_State* s) { return give(s, exchange_of(s).parent != nullptr); }},
-                {"start_time", start_time},
-                {"set_method", set_method},
-                {"set_args", set_args},
-                {"set_uri", set_uri},
-                {"exec", redirect_internally},
-                {"set_request_field", set_field},
-                {"read_body", read_body},
-                {"discard_body", discard_body},
-                {"set_body", set_body}});
+  offer(state,
+        {{"get_variable", get_variable},
+         {"set_variable", set_variable},
+         {"get_argument", get_argument},
+         {"method", [](lua_State* s) { return give(s, exchange_of(s).request.method); }},
+         {"args", [](lua_State* s) { return give(s, exchange_of(s).request.args); }},
+         {"request_line", [](lua_State* s) { return give(s, exchange_of(s).request.line); }},
+         {"version", [](lua_State* s) { return give(s, exchange_of(s).request.version / 10.0); }},
+         {"request_fields", [](lua_State* s) { return give_fields(s, exchange_of(s).request.headers); }},
+         {"body", [](lua_State* s) { return give(s, exchange_of(s).body.text()); }},
+         {"body_is_dropped", [](lua_State* s) { return give(s, exchange_of(s).request.body_dropped); }},
+         {"is_internal", [](lua_State* s) { return give(s, exchange_of(s).routing.may_enter_internal_locations); }},
+         {"is_subrequest", [](lua_State* s) { return give(s, exchange_of(s).parent != nullptr); }},
+         {"start_time", start_time},
+         {"set_method", set_method},
+         {"set_args", set_args},
+         {"set_uri", set_uri},
+         {"exec", redirect_internally},
+         {"set_request_field", set_field},
+         {"read_body", read_body},
+         {"discard_body", discard_body},
+         {"set_body", set_body}});
 }
 
 }  // namespace sluice::features::lua

@@ -29,7 +29,22 @@ Context::~Context() {
   if (!vm) return;
   while (!sockets.empty()) sockets.back()->close();
   luaL_unref(vm->state(), LUA_REGISTRYINDEX, table);
-  if (own_vm) Vm::retire(std::move(own_vm));
+  // A background request may still be using it.
+  if (own_vm.use_count() == 1) Vm::retire(std::move(own_vm));
+}
+
+void Context::copy_to(Exchange& background) const {
+  if (!vm) return;
+  Context& copy = background.state<Context>();
+  copy.vm = vm;
+  copy.own_vm = own_vm;
+  copy.exchange = &background;
+  copy.table_redirects = table_redirects;
+  copy.chose_type = chose_type;
+  if (table == LUA_NOREF) return;
+  const Vm::Leniency leniency{*vm};
+  lua_rawgeti(vm->state(), LUA_REGISTRYINDEX, table);
+  copy.table = luaL_ref(vm->state(), LUA_REGISTRYINDEX);
 }
 
 void Context::spend(std::size_t bytes) {

@@ -19,6 +19,8 @@ struct Context {
   // Copies text into the request's arena. Throws once the scripts have put too much there.
   std::string_view keep(std::string_view text);
   void spend(std::size_t bytes);
+  // A background request shares this one's ngx.ctx.
+  void copy_to(Exchange& background) const;
 
   Vm* vm = nullptr;
   std::shared_ptr<Vm> own_vm;  // under `lua_code_cache off`

@@ -14,7 +14,7 @@ int context_table(lua_State* state) {
   Run& run = current_run(state);
   if (run.phase == Phase::init) throw std::runtime_error{"no request found"};
   Context& context = run.context;
-  const int redirects = context.exchange ? context.exchange->detours.redirects : 0;
+  const int redirects = context.exchange ? context.exchange->routing.internal_redirects : 0;
   const bool is_outdated = std::exchange(context.table_redirects, redirects) != redirects;
   if (lua_gettop(state) == 0 && context.table != LUA_NOREF && !is_outdated) {
     lua_rawgeti(state, LUA_REGISTRYINDEX, context.table);

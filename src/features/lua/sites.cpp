@@ -3,6 +3,7 @@
 #include <array>
 
 #include "sluice/pipeline/client_tls.hpp"
+#include "sluice/pipeline/resolver_settings.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -51,6 +52,7 @@ std::shared_ptr<Site> Sites::read(RouteBuilder& route) {
   site->keepalive_timeout = route.duration("lua_socket_keepalive_timeout", site->keepalive_timeout);
   if (const Directive* size = route.inherited("lua_socket_pool_size"))
     site->pool_size = (*size)[0].integer(1, 1'000'000);
+  site->resolver = resolver_in(route.block());
   site->tls = tls_for(route.block(), route.loader());
   return site;
 }

@@ -109,7 +109,7 @@ Task<int> Socket::connect(Thread& thread, Destination destination) {
   std::shared_ptr<Link> link = pool.take();
   if (!link) {
     link = std::make_shared<Link>(pool);
-    const std::shared_ptr<Dialer> dialer = run.vm().pools().dialer(destination.server);
+    const std::shared_ptr<Dialer> dialer = run.vm().pools().dialer(destination.server, run.site.resolver);
     Dialed dialed = co_await dialer->dial(timeout);
     if (!dialed.stream) {
       co_return give_failure(thread, "connect to " + destination.server.text(),

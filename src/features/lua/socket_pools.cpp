@@ -62,10 +62,10 @@ Pool& SocketPools::named(std::string_view name) {
   return pools_.try_emplace(std::string{name}, vm_).first->second;
 }
 
-std::shared_ptr<Dialer> SocketPools::dialer(const HostPort& server) {
+std::shared_ptr<Dialer> SocketPools::dialer(const HostPort& server, const Resolver& resolver) {
   if (dialers_.size() == most_dialers) dialers_.clear();
-  std::shared_ptr<Dialer>& dialer = dialers_[server];
-  if (!dialer) dialer = std::make_shared<Dialer>(vm_.loop(), server);
+  std::shared_ptr<Dialer>& dialer = dialers_[{server, resolver}];
+  if (!dialer) dialer = std::make_shared<Dialer>(vm_.loop(), server, resolver);
   return dialer;
 }
 

@@ -53,13 +53,13 @@ class SocketPools {
 
   // Valid while it has a link or a waiter, or else until the next call.
   Pool& named(std::string_view name);
-  std::shared_ptr<Dialer> dialer(const HostPort& server);
+  std::shared_ptr<Dialer> dialer(const HostPort& server, const Resolver& resolver);
 
  private:
   Vm& vm_;
   StringMap<Pool> pools_;
   std::size_t sweep_at_ = 0;
-  std::map<HostPort, std::shared_ptr<Dialer>> dialers_;
+  std::map<std::pair<HostPort, Resolver>, std::shared_ptr<Dialer>> dialers_;
 };
 
 }  // namespace sluice::features::lua

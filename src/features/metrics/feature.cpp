@@ -31,7 +31,7 @@ prometheus::ClientMetric::Histogram in_seconds(const Histogram::Reading& reading
   return histogram;
 }
 
-class TimeRequest final : public Hook {
+class TimeRequest final : public LogHandler {
  public:
   explicit TimeRequest(std::shared_ptr<Histogram> times) : times_(std::move(times)) {}
 

@@ -73,13 +73,13 @@ class Statement final : public Handler {
     const Result result = co_await exchange.local(database_.pool).run(query);
     database_.times->add(Clock::now() - started);
     // A procedure that gives no row may have written all the same.
-    if (!result.failure && effect_ == Effect::unknown && !is_read_only) exchange.detours.earlier_outcome = {200};
+    if (!result.failure && effect_ == Effect::unknown && !is_read_only) exchange.backend.earlier_outcome = {200};
     if (!result.failure)
       co_return result.json.empty() ? exchange.fail(errors::not_found) : exchange.respond_data_text(result.json);
     if (result.failure->error.status == errors::method_not_allowed.status)
       co_return exchange.refuse_method(unsafe_methods);
     database_.failures->add();
-    exchange.was_forwarded |= result.failure->may_have_run;
+    exchange.backend.was_reached |= result.failure->may_have_run;
     exchange.log(Level::error, fmt::format(R"({}: mysql "{}": {})", source_.position.text(), settings.name,
                                            settings.without_secrets(result.failure->cause)));
     co_return exchange.fail(result.failure->error);

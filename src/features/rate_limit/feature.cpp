@@ -66,7 +66,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
       const bool script_follows = stage != AccessStage::after_scripts && stages.contains(AccessStage::after_scripts);
       route.guard(std::make_shared<LimitHandler>(std::move(ledgers), refusal, script_follows), *list->source, stage);
     }
-    if (families != 0) route.on_reply_head(std::make_shared<LimitHeaders>((families & 1) != 0, (families & 2) != 0));
+    if (families != 0)
+      route.add_filter(FilterStage::headers, std::make_shared<LimitHeaders>((families & 1) != 0, (families & 2) != 0));
   }
 
   void start() override {

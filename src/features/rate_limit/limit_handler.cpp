@@ -79,7 +79,8 @@ Step LimitHandler::decide(Exchange& exchange) const {
   if (earlier && Decisions::of(exchange)->outcome() != Decision::Outcome::passed) return Verdict::next;
 
   static_assert(std::is_trivially_destructible_v<Charge>);
-  const std::span<const Charge> paid = earlier ? earlier->charges_of(exchange.route) : std::span<const Charge>{};
+  const std::span<const Charge> paid =
+      earlier ? earlier->charges_of(exchange.routing.route) : std::span<const Charge>{};
   auto* const charges =
       static_cast<Charge*>(exchange.arena.allocate((paid.size() + ledgers_.size()) * sizeof(Charge), alignof(Charge)));
   std::ranges::uninitialized_copy(paid, std::span{charges, paid.size()});
@@ -107,7 +108,7 @@ Step LimitHandler::decide(Exchange& exchange) const {
   }
 
   if (size == paid.size()) return Verdict::next;
-  Decision& decision = exchange.state<Decisions>().for_route(exchange.route);
+  Decision& decision = exchange.state<Decisions>().for_route(exchange.routing.route);
   if (decision.decide_at_once({charges, size}, exchange)) return conclude(decision, exchange);
   return wait_for_redis(decision, exchange);
 }

@@ -63,7 +63,7 @@ std::int64_t seconds_to_reset(const Charge& charge) {
   return whole_seconds(reading.retry > 0 ? reading.retry : reading.reset);
 }
 
-void LimitHeaders::run(Exchange& exchange) const {
+void LimitHeaders::filter_head(Exchange& exchange) const {
   const Decision* decision = Decisions::of(exchange);
   const Charge* tightest = decision ? decision->tightest(false) : nullptr;
   if (!tightest) return;

@@ -11,10 +11,10 @@ inline std::int64_t whole_seconds(std::int64_t milliseconds) { return (milliseco
 // For a refusal, until the request would pass. Rounded up, so that waiting this long is enough.
 std::int64_t seconds_to_reset(const Charge& charge);
 
-class LimitHeaders final : public Hook {
+class LimitHeaders final : public HeaderFilter {
  public:
   LimitHeaders(bool ietf, bool legacy) : ietf_(ietf), legacy_(legacy) {}
-  void run(Exchange& exchange) const override;
+  void filter_head(Exchange& exchange) const override;
 
  private:
   bool ietf_;

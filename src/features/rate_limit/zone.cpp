@@ -141,7 +141,7 @@ bool Zone::needs_identity() const {
 bool Zone::awaits_script(const Exchange& exchange) const {
   const auto is_unfilled = [&exchange](const Template::Part& part) {
     return part.variable && (part.variable->sources & source::script) &&
-           exchange.assigned(*part.variable).value_or("").empty();
+           exchange.variables.find(*part.variable).value_or("").empty();
   };
   return std::ranges::any_of(key.parts(), is_unfilled) || (cost && std::ranges::any_of(cost->parts(), is_unfilled));
 }

@@ -26,7 +26,8 @@ class RealAddress final : public Handler {
   Step run(Exchange& exchange) const override {
     if (exchange.parent || exchange.find<Replaced>() || !trusts(exchange.client.address)) return Verdict::next;
     if (const std::optional<Endpoint> client = walk_from_the_right(exchange.request.headers)) {
-      exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text())};
+      exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text()),
+                         exchange.client.checked_by};
       exchange.state<Replaced>();
     }
     return Verdict::next;

@@ -29,7 +29,7 @@ void append_json(std::string& out, RedisValue value) {
 
 // Redis calls every script "user_script", and adds the line.
 Verdict fail(const RedisResult& result, std::string source, Exchange& exchange) {
-  exchange.was_forwarded |= !result.nothing_ran();
+  exchange.backend.was_reached |= !result.nothing_ran();
   if (result.outcome() != RedisResult::Outcome::replied || result.nothing_ran())
     return exchange.fail(errors::redis_unavailable);
   constexpr std::string_view mark = "user_script:";

@@ -32,22 +32,27 @@ class Script final : public Handler {
   Script(std::vector<Instruction> instructions, std::vector<bool> is_postponed)
       : instructions_(std::move(instructions)), is_postponed_(std::move(is_postponed)) {}
 
-  Step run(Exchange& exchange) const override {
-    std::size_t end = instructions_.size();
-    const Verdict verdict = run_pass(false, end, exchange);
-    if (!is_postponed_.empty()) exchange.state<Reached>().end = end;
-    return verdict;
-  }
+  Step run(Exchange& exchange) const override { return run_first_pass(true, exchange); }
+  Step predict(Exchange& exchange) const override { return run_first_pass(false, exchange); }
 
-  Verdict run_postponed(Exchange& exchange) const { return run_pass(true, exchange.state<Reached>().end, exchange); }
+  Verdict run_postponed(bool runs_scripts, Exchange& exchange) const {
+    return run_pass(true, runs_scripts, exchange.state<Reached>().end, exchange);
+  }
 
  private:
   struct Reached {
     std::size_t end = 0;
   };
 
+  Verdict run_first_pass(bool runs_scripts, Exchange& exchange) const {
+    std::size_t end = instructions_.size();
+    const Verdict verdict = run_pass(false, runs_scripts, end, exchange);
+    if (!is_postponed_.empty()) exchange.state<Reached>().end = end;
+    return verdict;
+  }
+
   // A `break` brings `end` forward, so that what follows it is left out of the second pass too.
-  Verdict run_pass(bool takes_postponed, std::size_t& end, Exchange& exchange) const {
+  Verdict run_pass(bool takes_postponed, bool runs_scripts, std::size_t& end, Exchange& exchange) const {
     bool uri_changed = false;
     for (std::size_t i = 0; i < end; ++i) {
       if (!is_postponed_.empty() && is_postponed_[i] != takes_postponed) continue;
@@ -57,6 +62,7 @@ class Script final : public Handler {
       } else if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
         assignment->variable->write(exchange, assignment->value.render(exchange));
       } else if (const auto* step = std::get_if<RewriteStep>(&instruction)) {
+        if (!runs_scripts) continue;
         if (const Verdict verdict = (*step)(exchange); verdict != Verdict::next) return verdict;
       } else if (const auto* reply = std::get_if<FixedReply>(&instruction)) {
         return reply->give(exchange, exchange.type_by_extension());
@@ -89,7 +95,8 @@ class PostponedPart final : public Handler {
  public:
   explicit PostponedPart(std::shared_ptr<const Script> script) : script_(std::move(script)) {}
 
-  Step run(Exchange& exchange) const override { return script_->run_postponed(exchange); }
+  Step run(Exchange& exchange) const override { return script_->run_postponed(true, exchange); }
+  Step predict(Exchange& exchange) const override { return script_->run_postponed(false, exchange); }
 
  private:
   std::shared_ptr<const Script> script_;

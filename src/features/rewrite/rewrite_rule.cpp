@@ -60,7 +60,7 @@ Verdict RewriteRule::apply(Exchange& exchange) const {
   }
   request.uri = uri;
   request.args = query;
-  request.rewritten = exchange.may_enter_internal_locations = true;
+  request.rewritten = exchange.routing.may_enter_internal_locations = true;
   return Verdict::next;
 }
 

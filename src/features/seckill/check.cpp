@@ -6,26 +6,27 @@
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/replies.hpp"
 #include "sluice/base/crypto.hpp"
-#include "sluice/pipeline/reply_tap.hpp"
+#include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::seckill {
 namespace {
 
 // One request's use of a token, which ends before its reply's head goes out.
-class Use final : public ReplyTap {
+class Use final : public BodyFilter {
  public:
   Use(Exchange& exchange, Shop& shop, std::string_view sale, Wish wish, const std::set<int>& refusals)
-      : ReplyTap(exchange),
+      : exchange_(exchange),
         shop_(shop),
         sale_(sale),
         wish_(std::move(wish)),
         refusals_(refusals),
         lapse_(Clock::now() + Duration{wish_.amount}) {}
   ~Use() override {
-    if (!ended_) shop_.insist(sale_, ending(exchange().was_forwarded || left_doubt() ? "assume" : "release"), lapse_);
+    if (!ended_)
+      shop_.insist(sale_, ending(exchange_.backend.was_reached || left_doubt() ? "assume" : "release"), lapse_);
   }
 
-  Task<bool> write(std::string_view piece, bool last) override {
+  Task<bool> write(Piece piece) override {
     if (!std::exchange(ended_, true)) {
       const Wish wish = ending(outcome());
       Pending<Answer> pending;
@@ -33,7 +34,7 @@ class Use final : public ReplyTap {
       const Answer answer = co_await pending;
       if (answer.refusal && answer.refusal->fault == Fault::redis) shop_.insist(sale_, wish, lapse_);
     }
-    const bool delivered = co_await pass_on(piece, last);
+    const bool delivered = co_await next().write(piece);
     co_return delivered;
   }
 
@@ -41,35 +42,34 @@ class Use final : public ReplyTap {
   Wish ending(std::string_view action) const { return {action, wish_.user, wish_.token, wish_.key}; }
 
   // Only a refusal says that no order was placed.
-  bool is_doubtful(const std::optional<Exchange::Outcome>& outcome) const {
+  bool is_doubtful(const std::optional<BackendOutcome>& outcome) const {
     return outcome && (outcome->broke_off || (outcome->status / 100 != 4 && !refusals_.contains(outcome->status)));
   }
 
-  bool left_doubt() const { return !had_earlier_outcome_ && is_doubtful(exchange().detours.earlier_outcome); }
+  bool left_doubt() const { return !had_earlier_outcome_ && is_doubtful(exchange_.backend.earlier_outcome); }
 
   std::string_view outcome() const {
-    const Exchange& order = exchange();
+    const Exchange& order = exchange_;
     const int status = order.response.status;
-    const bool is_in_error_page = order.detours.in_error_page != began_in_error_page_;
-    const std::optional<Exchange::Outcome>& earlier = order.detours.earlier_outcome;
+    const bool is_in_error_page = order.routing.in_error_page != began_in_error_page_;
+    const std::optional<BackendOutcome>& earlier = order.backend.earlier_outcome;
     const bool follows_failure = is_in_error_page || (!had_earlier_outcome_ && earlier && earlier->status / 100 != 2);
     // The status of a page that follows a failure says nothing of the order, unless it sent the whole request on.
-    const bool is_own_answer = !follows_failure || (order.was_forwarded && !order.request.body_dropped);
-    const bool is_success = status / 100 == 2 || (status == 303 && order.was_forwarded);
+    const bool is_own_answer = !follows_failure || (order.backend.was_reached && !order.request.body_dropped);
+    const bool is_success = status / 100 == 2 || (status == 303 && order.backend.was_reached);
     if (is_own_answer && is_success && !refusals_.contains(status)) return "confirm";
-    // A backend's own reply has no error, though one from before the error page may still be noted.
-    const std::optional<Exchange::Outcome> last =
-        order.answered_by.empty() && order.was_forwarded ? Exchange::Outcome{status} : order.outcome();
-    return left_doubt() || (is_own_answer && is_doubtful(last)) ? "assume" : "release";
+
+    return left_doubt() || (is_own_answer && is_doubtful(order.backend_outcome())) ? "assume" : "release";
   }
 
+  Exchange& exchange_;
   Shop& shop_;
   std::string_view sale_;
   Wish wish_;
   const std::set<int>& refusals_;
   Instant lapse_;
-  bool had_earlier_outcome_ = exchange().detours.earlier_outcome.has_value();
-  bool began_in_error_page_ = exchange().detours.in_error_page;
+  bool had_earlier_outcome_ = exchange_.backend.earlier_outcome.has_value();
+  bool began_in_error_page_ = exchange_.routing.in_error_page;
   bool ended_ = false;
 };
 
@@ -127,10 +127,11 @@ class Check final : public Handler {
     Checked& checked = exchange.state<Checked>();
     checked.token = wish.token;
     checked.quantity = answer.quantity;
-    exchange.is_order = true;
+    exchange.backend.is_order = true;
     if (confirms_) {
-      checked.use.emplace(exchange, shop, sale, std::move(wish), refusals_);
-      exchange.is_seen_through = true;
+      exchange.reply.add_filter(FilterStage::commit,
+                                checked.use.emplace(exchange, shop, sale, std::move(wish), refusals_));
+      exchange.ignore_client_abort = true;
     }
     co_return Verdict::next;
   }

@@ -26,7 +26,7 @@ Task<Verdict> send_orders_as_csv(Shop& shop, std::string_view sale, std::string 
     }
     begin_csv(exchange, "orders.csv");
     ended = page.value().size() < largest_page;
-    const bool delivered = co_await exchange.stream(piece, ended);
+    const bool delivered = co_await exchange.reply.write(piece, ended);
     if (!delivered) co_return Verdict::drop;
   }
   co_return Verdict::respond;

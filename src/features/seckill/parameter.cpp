@@ -62,7 +62,7 @@ Error Parameter::bad(std::string_view how, Exchange& exchange) const {
 }
 
 Error Parameter::missing(Exchange& exchange) const {
-  const std::string_view body = exchange.whole_body().value_or("");
+  const std::string_view body = exchange.body.text().value_or("");
   if (is_from_json_ && !body.empty() && !nlohmann::json::accept(body))
     return {400, "invalid_json", "the body is not valid JSON"};
   return bad("is required, as text or a number", exchange);

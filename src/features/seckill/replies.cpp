@@ -79,7 +79,7 @@ Verdict reply(const Answer& answer, Format format, Exchange& exchange) {
   }
   const Verdict verdict = refuse(*answer.refusal, answer.standing, format, exchange);
   // Without authentication, anyone who can guess a user's id would get that user's token.
-  if (!answer.token || !(exchange.checked_by & source::authentication) || format == Format::resp) return verdict;
+  if (!answer.token || !(exchange.client.checked_by & source::authentication) || format == Format::resp) return verdict;
   const std::string_view body = exchange.response.body;
   exchange.respond(answer.refusal->status,
                    arena.join({body.substr(0, body.rfind('}')), R"(,"data":)", describe(answer, arena), "}\n"}),

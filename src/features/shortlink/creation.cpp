@@ -48,7 +48,9 @@ class Creation {
   }
 
   Task<Created> with_custom_code() {
-    if (!site_.routes(link_.code, exchange_)) co_return Created{code_unreachable};
+    const Task<bool> routing = site_.routes(link_.code, exchange_);
+    const bool is_reachable = co_await routing;
+    if (!is_reachable) co_return Created{code_unreachable};
     std::optional<Created> created = co_await insert();
     co_return created ? std::move(*created) : Created{code_taken};
   }
@@ -61,7 +63,9 @@ class Creation {
          !created && collisions < most_collisions && unreachable < most_unreachable_codes;) {
       std::optional<std::string> code = co_await service_.codes.next(site_.settings.scrambles, std::exchange(skip, 0));
       if (!code) co_return Created{errors::redis_unavailable};
-      if (!site_.routes(*code, exchange_)) {
+      const Task<bool> routing = site_.routes(*code, exchange_);
+      const bool is_reachable = co_await routing;
+      if (!is_reachable) {
         // Sequential codes that a prefix location hides come in long runs.
         if (++unreachable > 8 && !site_.settings.scrambles) skip = std::int64_t{1} << std::min(unreachable - 8, 24);
         continue;

@@ -38,7 +38,7 @@ Task<Verdict> export_links(const Site& site, Exchange& exchange) {
     if (!usages) co_return exchange.fail(errors::redis_unavailable);
     for (std::size_t i = 0; i < links->size(); ++i) append_row(piece, *(*links)[i], (*usages)[i], base_url);
     begin_csv(exchange, "links.csv");
-    const bool delivered = co_await exchange.stream(piece, scan.ended());
+    const bool delivered = co_await exchange.reply.write(piece, scan.ended());
     if (!delivered) co_return Verdict::drop;
     piece.clear();
   } while (!scan.ended());

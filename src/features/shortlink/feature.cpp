@@ -34,7 +34,7 @@ class ShortLinks final : public Feature, public AdminRoutes {
       const Site& site = new_site();
       const Template code = loader.compile_exact((*directive)[0]);
       entrances_.emplace(&route.block(),
-                         Entrance{code, site.redis_name(), route.probe(), path_before_code(route.block())});
+                         Entrance{code, site.redis_name(), route.router(), path_before_code(route.block())});
       route.set_content(std::make_shared<Redirect>(site, code, std::move(countries)), *directive);
     }
     if (const Directive* directive = route.own("shortlink_stats"))

@@ -29,7 +29,7 @@ class Create final : public Handler {
 
  private:
   Task<Verdict> read_and_answer(Exchange& exchange) const {
-    const std::optional<Error> error = co_await exchange.read_whole_body();
+    const std::optional<Error> error = co_await exchange.body.load();
     if (error) co_return exchange.fail(*error);
     const Verdict verdict = co_await answer_create(site_, exchange);
     co_return verdict;

@@ -1,5 +1,3 @@
-#include <cstdio>
-
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -7,7 +5,6 @@
 #include "features/shortlink/creation.hpp"
 #include "features/shortlink/csv_layout.hpp"
 #include "features/shortlink/transfer.hpp"
-#include "sluice/base/descriptor.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/base/unix_time.hpp"
 
@@ -16,32 +13,29 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t piece_size = 64 * 1024;
 constexpr std::size_t links_at_once = 512;
 constexpr std::int64_t most_rows = 5'000'000;
 
-// The upload waits in a temporary file: one that breaks off then imports nothing, and a client that sends all of its
-// request before it reads cannot block the results.
-class Spool {
+// The next part of a stored upload, in a size that bounds the work of one turn. It is empty at the end.
+class UploadReader {
  public:
-  Spool() {
-    if (!file_) throw_errno("cannot make a temporary file");
-  }
+  explicit UploadReader(RequestBody& body) : body_(body) {}
 
-  void write(std::string_view bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() || std::fflush(file_.get()) != 0)
-      throw_errno("cannot keep the upload");
-  }
-  void rewind() { std::rewind(file_.get()); }
-  std::string read() {
-    std::string piece(piece_size, '\0');
-    piece.resize(std::fread(piece.data(), 1, piece.size(), file_.get()));
-    if (std::ferror(file_.get()) != 0) throw_errno("cannot read the upload back");
-    return piece;
+  Task<std::string> read() {
+    constexpr std::size_t piece_size = 64 * 1024;
+    std::string piece;
+    while (piece.size() < piece_size && !(rest_.last && rest_.data.empty())) {
+      if (rest_.data.empty()) rest_ = co_await body_.read();
+      const std::string_view taken = rest_.data.substr(0, piece_size - piece.size());
+      piece += taken;
+      rest_.data.remove_prefix(taken.size());
+    }
+    co_return piece;
   }
 
  private:
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{std::tmpfile(), std::fclose};
+  RequestBody& body_;
+  BodyPiece rest_;
 };
 
 struct Outcome {
@@ -69,12 +63,13 @@ class Import {
     out_ = fmt::format(R"({{"code":200,"data":{{"dry_run":{},"rows":[)", dry_run_);
   }
 
-  Task<Verdict> run(Spool& spool) {
-    std::string piece = spool.read();
+  Task<Verdict> run() {
+    UploadReader upload{exchange_.body};
+    std::string piece = co_await upload.read();
     if (piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
     const CsvLayout layout{piece};
     CsvReader reader{layout.separator};
-    for (bool ended = false; !ended && stopped_.empty(); piece = spool.read()) {
+    for (bool ended = false; !ended && stopped_.empty();) {
       ended = piece.empty();
       for (const CsvReader::Row& row : reader.feed(piece)) {
         if (++row_ > most_rows) stopped_ = "a file may have at most 5,000,000 rows";
@@ -85,13 +80,14 @@ class Import {
       if (stopped_.empty() && !reader.fault().empty())
         started_.push_back(refusal(++row_, "bad_row", stopped_ = reader.fault()));
       co_await collect();
-      if (redis_failed_ && !exchange_.head_sent() && counts_[0] == 0)
+      if (redis_failed_ && !exchange_.reply.head_sent() && counts_[0] == 0)
         co_return exchange_.fail(errors::redis_unavailable);
-      if (!exchange_.head_sent()) exchange_.begin_stream("application/json");
-      const bool delivered = co_await exchange_.stream(out_, false);
+      if (!exchange_.reply.head_sent()) exchange_.begin_stream("application/json");
+      const bool delivered = co_await exchange_.reply.write(out_, false);
       if (!delivered) co_return Verdict::drop;
       out_.clear();
       co_await sleep_for(exchange_.worker->loop(), Duration{0});  // rows that never reach Redis would hold the loop
+      piece = co_await upload.read();
     }
     const Json totals{{"created", counts_[0]},
                       {"unchanged", counts_[1]},
@@ -99,7 +95,7 @@ class Import {
                       {"ignored_columns", layout.ignored_columns},
                       {"stopped", stopped_.empty() ? Json{} : Json(stopped_)}};
     out_ = "\n]," + json_text(totals).substr(1) + "}\n";
-    const bool delivered = co_await exchange_.stream(out_, true);
+    const bool delivered = co_await exchange_.reply.write(out_, true);
     co_return delivered ? Verdict::respond : Verdict::drop;
   }
 
@@ -139,7 +135,9 @@ class Import {
       error = created.error;
       if (!error) outcome.code = created.link.code;
     } else if (!outcome.code.empty()) {
-      error = site_.routes(outcome.code, exchange_) ? code_taken : code_unreachable;
+      const Task<bool> routing = site_.routes(outcome.code, exchange_);
+      const bool is_reachable = co_await routing;
+      error = is_reachable ? code_taken : code_unreachable;
       if (error->label == code_taken.label) existing = pretend_to_store(draft.link);
     }
     if (error && error->label == code_taken.label) {
@@ -190,14 +188,11 @@ Task<Verdict> import_links(const Site& site, Exchange& exchange) {
     throw BadInput{"send the file itself as the body, as curl --data-binary @FILE does"};
   }
   Import import{site, exchange};
-  Spool spool;
-  for (BodyPiece piece; !piece.last;) {
-    piece = co_await exchange.read_body();
-    if (piece.error) co_return exchange.fail(*piece.error);
-    if (!piece.data.empty()) spool.write(piece.data);
-  }
-  spool.rewind();
-  const Verdict verdict = co_await import.run(spool);
+  // The upload is stored first, so that one that breaks off imports nothing, and a client that sends all of its request
+  // before it reads cannot block the results.
+  const std::optional<Error> error = co_await exchange.body.buffer();
+  if (error) co_return exchange.fail(*error);
+  const Verdict verdict = co_await import.run();
   co_return verdict;
 }
 

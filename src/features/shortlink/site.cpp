@@ -70,14 +70,16 @@ std::string Site::base_url(const Exchange& exchange) const {
   return url.append(host ? *host : std::string_view{exchange.connection->local.text()}).append(settings.path);
 }
 
-bool Site::routes(std::string_view code, Exchange& exchange) const {
-  if (!entrance_) return true;
-  return entrance_->probe.reaches(settings.host.empty() ? exchange.request.host : settings.host,
-                                  settings.path + std::string{code}, exchange, [this, &code](Exchange& probe) {
-                                    const auto reached = entrances_.find(&probe.block());
-                                    return reached != entrances_.end() && reached->second.redis == redis_name_ &&
-                                           reached->second.code.render(probe) == code;
-                                  });
+Task<bool> Site::routes(std::string code, Exchange& exchange) const {
+  if (!entrance_) co_return true;
+  const auto is_this_code = [this, &code](Exchange& routed) {
+    const auto reached = entrances_.find(&routed.block());
+    return reached != entrances_.end() && reached->second.redis == redis_name_ &&
+           reached->second.code.render(routed) == code;
+  };
+  const std::string_view host = settings.host.empty() ? exchange.request.host : settings.host;
+  const Task<bool> query = entrance_->router.reaches(host, settings.path + code, exchange, is_this_code);
+  co_return co_await query;
 }
 
 }  // namespace sluice::features::shortlink

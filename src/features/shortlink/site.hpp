@@ -14,7 +14,7 @@ namespace sluice::features::shortlink {
 struct Entrance {
   Template code;
   std::string redis;
-  RouteProbe probe;
+  Router router;
   std::string path;  // what its location has before the code, as far as the pattern shows
 };
 
@@ -47,7 +47,7 @@ class Site {
   // What a code follows in a short URL.
   std::string base_url(const Exchange& exchange) const;
   // Whether this code's short URL would reach a redirect, and be taken for this code. True where none is configured.
-  bool routes(std::string_view code, Exchange& exchange) const;
+  Task<bool> routes(std::string code, Exchange& exchange) const;
 
   SiteSettings settings;
 

@@ -46,6 +46,7 @@ class StaticFiles final : public Feature {
     if (const Directive* rule = route.inherited("if_modified_since")) {
       settings.modified_since = static_cast<ModifiedSince>((*rule)[0].one_of({"off", "exact", "before"}));
     }
+    for (Compression* feature : route.loader().providers<Compression>()) settings.codings = feature->codings_for(route);
     if (const Directive* tries = route.own("try_files"))
       route.before_content(std::make_shared<TryFiles>(*tries, root, route));
     route.set_default_content(std::make_shared<ServeFile>(root, indexes ? indexes : default_indexes, settings), "file");

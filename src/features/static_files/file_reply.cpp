@@ -9,9 +9,6 @@
 namespace sluice::features::static_files {
 namespace {
 
-constexpr std::uint64_t piece_size = 64 * 1024;
-// A fast reader never makes a write wait, so the loop is given back after this many pieces.
-constexpr int pieces_per_turn = 16;
 constexpr Error cut_short{500, "file_changed", "the file could not be read to its end", Fault::gateway};
 
 // Text, and then some of the file.
@@ -44,34 +41,30 @@ std::vector<Part> partial_parts(const std::vector<ByteRange>& ranges, std::uint6
   return parts;
 }
 
-Task<Verdict> send_parts(const OpenFile& file, const std::vector<Part>& parts, Exchange& exchange) {
-  std::string piece;
-  int pieces = 0;
+Task<bool> send_ranges(FileRange file, const std::vector<ByteRange>& ranges, Exchange& exchange) {
+  const std::vector<Part> parts = partial_parts(ranges, file.size, exchange);
+  std::uint64_t length = 0;
+  for (const Part& part : parts) length += part.before.size() + part.range.size;
+  exchange.response.content_length = length;
   for (const Part& part : parts) {
-    piece = part.before;
-    ByteRange left = part.range;
-    do {
-      const std::size_t start = piece.size();
-      const std::size_t wanted = std::min(left.size, piece_size);
-      piece.resize(start + wanted);
-      if (::pread(file.descriptor.get(), piece.data() + start, wanted, static_cast<off_t>(left.first)) !=
-          static_cast<ssize_t>(wanted)) {
-        exchange.log(Level::error, cut_short.message);
-        co_return exchange.fail(cut_short);
-      }
-      left = {left.first + wanted, left.size - wanted};
-      const bool delivered = co_await exchange.stream(piece, left.size == 0 && &part == &parts.back());
-      if (!delivered) co_return Verdict::drop;
-      piece.clear();
-      if (++pieces % pieces_per_turn == 0 && left.size > 0) co_await sleep_for(exchange.worker->loop(), Duration{0});
-    } while (left.size > 0);
+    const bool is_last = &part == &parts.back();
+    const Piece text{part.before, false, is_last && part.range.size == 0};
+    bool is_delivered = true;
+    if (!part.before.empty()) is_delivered = co_await exchange.reply.write(text);
+    file.offset = part.range.first;
+    file.size = part.range.size;
+    if (is_delivered && file.size > 0) {
+      const Task<bool> sending = exchange.reply.write_file(file, is_last);
+      is_delivered = co_await sending;
+    }
+    if (!is_delivered) co_return false;
   }
-  co_return Verdict::respond;
+  co_return true;
 }
 
 }  // namespace
 
-Task<Verdict> send_file(OpenFile file, const ReplySettings& settings, Exchange& exchange) {
+Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySettings& settings, Exchange& exchange) {
   const auto size = static_cast<std::uint64_t>(file.status.st_size);
   const Headers& asked = exchange.request.headers;
   Validators validators{"", file.status.st_mtime};
@@ -79,33 +72,42 @@ Task<Verdict> send_file(OpenFile file, const ReplySettings& settings, Exchange& 
     validators.etag = exchange.arena.keep(fmt::format("\"{:x}-{:x}\"", validators.modified, size));
 
   // An error page is no representation of what was asked for.
-  const bool is_what_was_asked = (exchange.detours.status == 0 || exchange.detours.status == 200) && !exchange.parent;
+  const bool is_what_was_asked =
+      (exchange.routing.status_override == 0 || exchange.routing.status_override == 200) && !exchange.parent;
   const int status = is_what_was_asked ? judge_preconditions(asked, validators, settings.modified_since) : 200;
   if (status == 412) co_return exchange.fail(status);
-  std::optional<std::vector<ByteRange>> ranges;
-  if (is_what_was_asked && status == 200 && range_applies(asked, validators))
-    ranges = parse_ranges(asked.find("Range").value_or(""), size);
   Headers& headers = exchange.response.headers;
+  exchange.respond(status, "", headers.find("Content-Type").value_or(exchange.type_by_extension()));
+  if (status == 200) exchange.response.content_length = size;
+  if (is_what_was_asked) exchange.routing.status_override = 0;
+
+  std::optional<std::vector<ByteRange>> ranges;
+  const std::optional<std::string_view> range = is_what_was_asked && status == 200 ? asked.find("Range") : std::nullopt;
+  // A range of the file would not be a range of the compressed reply that this client gets.
+  if (range && range_applies(asked, validators) &&
+      !(coding.empty() && settings.codings && settings.codings->would_compress(exchange)))
+    ranges = parse_ranges(*range, size);
   if (ranges && ranges->empty()) {
     headers.set("Content-Range", exchange.arena.keep(fmt::format("bytes */{}", size)));
     co_return exchange.fail(416);
   }
 
-  exchange.respond(status, "", headers.find("Content-Type").value_or(exchange.type_by_extension()));
-  if (is_what_was_asked) {
-    exchange.detours.status = 0;
-    headers.set("Last-Modified", exchange.arena.keep(http_date(validators.modified)));
-  }
+  if (is_what_was_asked) headers.set("Last-Modified", exchange.arena.keep(http_date(validators.modified)));
   if (settings.sends_etag) headers.set("ETag", validators.etag);
   if (status == 304) co_return Verdict::respond;
+  if (!coding.empty()) headers.set("Content-Encoding", coding);
   if (is_what_was_asked && !ranges) headers.set("Accept-Ranges", "bytes");
-  const std::vector<Part> parts = ranges ? partial_parts(*ranges, size, exchange) : std::vector<Part>{{"", {0, size}}};
-  std::uint64_t length = 0;
-  for (const Part& part : parts) length += part.before.size() + part.range.size;
-  exchange.response.content_length = length;
-  if (exchange.request.is_head() || (exchange.parent && !exchange.is_captured)) co_return Verdict::respond;
-  const Verdict verdict = co_await send_parts(file, parts, exchange);
-  co_return verdict;
+  if (exchange.request.is_head() && !ranges) co_return Verdict::respond;
+  FileRange whole{&exchange.worker->loop(), std::make_shared<Descriptor>(std::move(file.descriptor)), 0, size};
+  try {
+    const Task<bool> sending =
+        ranges ? send_ranges(std::move(whole), *ranges, exchange) : exchange.reply.write_file(std::move(whole), true);
+    const bool is_delivered = co_await sending;
+    co_return is_delivered ? Verdict::respond : Verdict::drop;
+  } catch (const FileError& error) {
+    exchange.log(Level::error, error.what());
+    co_return exchange.fail(cut_short);
+  }
 }
 
 }  // namespace sluice::features::static_files

@@ -18,28 +18,51 @@ Verdict refuse(const OpenFile& file, Exchange& exchange) {
 }  // namespace
 
 Step ServeFile::run(Exchange& exchange) const {
-  const Request& request = exchange.request;
-  if (request.uri.ends_with('/')) return serve_index(exchange);
-  OpenFile file = root_->open(root_->wanted_by(exchange), exchange);
-  if (file.is_folder()) return exchange.redirect_to_folder();
-  if (!file.is_file()) return refuse(file, exchange);
-  if (!request.is_get_or_head()) return exchange.refuse_method("GET, HEAD");
-  return send_file(std::move(file), settings_, exchange);
+  return exchange.request.uri.ends_with('/') ? serve_index(exchange) : serve_file(exchange);
 }
 
-Verdict ServeFile::serve_index(Exchange& exchange) const {
+Task<Verdict> ServeFile::serve_file(Exchange& exchange) const {
+  const bool is_read = exchange.request.is_get_or_head();
+  std::string_view coding;
+  OpenFile file;
+  if (settings_.codings && is_read) file = co_await open_precompressed(exchange, coding);
+  if (coding.empty()) file = co_await root_->open(root_->wanted_by(exchange), exchange);
+  if (file.is_folder()) co_return exchange.redirect_to_folder();
+  if (!file.is_file()) co_return refuse(file, exchange);
+  if (!is_read) co_return exchange.refuse_method("GET, HEAD");
+  co_return co_await send_file(file, coding, settings_, exchange);
+}
+
+// `coding` stays empty unless a compressed copy is to be sent.
+Task<OpenFile> ServeFile::open_precompressed(Exchange& exchange, std::string_view& coding) const {
+  const std::vector<ContentCodings::Precompressed> copies = settings_.codings->precompressed(exchange);
+  bool is_marked = false;
+  for (const ContentCodings::Precompressed& copy : copies) {
+    if (!copy.is_accepted && (is_marked || !copy.varies)) continue;
+    OpenFile file = co_await root_->open(root_->wanted_by(exchange), exchange, copy.suffix);
+    if (!file.is_file()) continue;
+    if (copy.varies && !std::exchange(is_marked, true)) add_vary(exchange.response.headers, "Accept-Encoding");
+    if (!copy.is_accepted) continue;
+    coding = copy.coding;
+    co_return std::move(file);
+  }
+  co_return OpenFile{};
+}
+
+Task<Verdict> ServeFile::serve_index(Exchange& exchange) const {
   const Request& request = exchange.request;
   for (const Template& index : *indexes_) {
     const std::string_view name = index.render(exchange);
-    if (name.starts_with('/')) return exchange.redirect_internally(name, request.args);
+    if (name.starts_with('/')) co_return exchange.redirect_internally(name, request.args);
     const std::string_view uri = exchange.arena.join({request.uri, name});
-    const OpenFile file = root_->open(exchange.arena.join({root_->wanted_by(exchange), name}), exchange);
-    if (file.is_file()) return exchange.redirect_internally(uri, request.args);
-    if (file.error != 0 && !file.is_missing()) return refuse(file, exchange);
+    const std::string_view wanted = exchange.arena.join({root_->wanted_by(exchange), name});
+    const OpenFile file = co_await root_->open(wanted, exchange);
+    if (file.is_file()) co_return exchange.redirect_internally(uri, request.args);
+    if (file.error != 0 && !file.is_missing()) co_return refuse(file, exchange);
   }
-  const OpenFile folder = root_->open(root_->wanted_by(exchange), exchange);
-  return folder.is_folder() ? exchange.fail(errors::forbidden.saying("this folder has no index"))
-                            : refuse(folder, exchange);
+  const OpenFile folder = co_await root_->open(root_->wanted_by(exchange), exchange);
+  co_return folder.is_folder() ? exchange.fail(errors::forbidden.saying("this folder has no index"))
+                               : refuse(folder, exchange);
 }
 
 TryFiles::TryFiles(const Directive& directive, std::shared_ptr<const Root> root, RouteBuilder& route)
@@ -55,22 +78,23 @@ TryFiles::TryFiles(const Directive& directive, std::shared_ptr<const Root> root,
   if (last.text().starts_with('@') && fallback_.constant()) route.require_named_location(last);
 }
 
-Step TryFiles::run(Exchange& exchange) const {
+Task<Verdict> TryFiles::choose(Exchange& exchange) const {
   Request& request = exchange.request;
   for (const Candidate& candidate : candidates_) {
     std::string_view uri = candidate.name.render(exchange);
     if (!uri.starts_with(root_->replaced())) uri = exchange.arena.join({root_->replaced(), uri});
-    const OpenFile file = root_->open(uri, exchange);
-    if (file.error == ELOOP) return refuse(file, exchange);
+    const OpenFile file = co_await root_->open(uri, exchange);
+    if (file.error == ELOOP) co_return refuse(file, exchange);
     if (candidate.is_folder ? !file.is_folder() : !file.is_file()) continue;
     if (root_->is_whole_path()) {
       exchange.state<FoundUnderAlias>() = {&exchange.block(), uri};
     } else {
       request.uri = uri;
     }
-    return Verdict::next;
+    co_return Verdict::next;
   }
-  return fallback_reply_ ? fallback_reply_->give(exchange) : exchange.redirect_internally(fallback_.render(exchange));
+  co_return fallback_reply_ ? fallback_reply_->give(exchange)
+                            : exchange.redirect_internally(fallback_.render(exchange));
 }
 
 }  // namespace sluice::features::static_files

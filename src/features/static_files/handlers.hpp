@@ -13,12 +13,14 @@ class ServeFile final : public Handler {
  public:
   ServeFile(std::shared_ptr<const Root> root, std::shared_ptr<const std::vector<Template>> indexes,
             ReplySettings settings)
-      : root_(std::move(root)), indexes_(std::move(indexes)), settings_(settings) {}
+      : root_(std::move(root)), indexes_(std::move(indexes)), settings_(std::move(settings)) {}
 
   Step run(Exchange& exchange) const override;
 
  private:
-  Verdict serve_index(Exchange& exchange) const;
+  Task<Verdict> serve_file(Exchange& exchange) const;
+  Task<Verdict> serve_index(Exchange& exchange) const;
+  Task<OpenFile> open_precompressed(Exchange& exchange, std::string_view& coding) const;
 
   std::shared_ptr<const Root> root_;
   std::shared_ptr<const std::vector<Template>> indexes_;
@@ -29,9 +31,12 @@ class TryFiles final : public Handler {
  public:
   TryFiles(const Directive& directive, std::shared_ptr<const Root> root, RouteBuilder& route);
 
-  Step run(Exchange& exchange) const override;
+  Step run(Exchange& exchange) const override { return choose(exchange); }
+  Step predict(Exchange& exchange) const override { return choose(exchange); }
 
  private:
+  Task<Verdict> choose(Exchange& exchange) const;
+
   struct Candidate {
     Template name;
     bool is_folder;

@@ -1,7 +1,5 @@
 #include "features/static_files/root.hpp"
 
-#include <fcntl.h>
-
 #include <filesystem>
 
 namespace sluice::features::static_files {
@@ -21,11 +19,6 @@ const Directive* nearest_root_or_alias(const Directive* block) {
 // Whether a ".." segment ends after `start`.
 bool climbs(const std::string& path, std::size_t start) {
   return (path + '/').find("/../", std::max<std::size_t>(start, 2) - 2) != std::string::npos;
-}
-
-bool is_within(const std::string& path, const std::string& folder) {
-  return path.starts_with(folder) &&
-         (path.size() == folder.size() || folder.ends_with('/') || path[folder.size()] == '/');
 }
 
 }  // namespace
@@ -58,7 +51,7 @@ Root::Root(RouteBuilder& route) {
   }
   text_ = Template{std::move(parts)};
   if (const Directive* links = route.inherited("disable_symlinks"))
-    links_ = (*links)[0].flag() ? Links::none : Links::any;
+    symlinks_ = (*links)[0].flag() ? Symlinks::none : Symlinks::any;
 }
 
 std::optional<std::string> Root::path_of(std::string_view uri, Exchange& exchange) const {
@@ -81,32 +74,11 @@ std::string_view Root::wanted_by(const Exchange& exchange) const {
   return found && found->location == &exchange.block() ? found->name : "";
 }
 
-// The root itself may be a link, as a release's "current" is.
-bool Root::permits(const std::string& path, const std::string& resolved, Exchange& exchange) const {
-  if (links_ == Links::any || resolved == path) return true;
-  const std::string base = boundary_.empty() ? std::string{folder(exchange)} : boundary_;
-  std::error_code error;
-  const std::string resolved_base = fs::canonical(base.empty() ? "/" : base, error);
-  if (error || !is_within(resolved, resolved_base)) return false;
-  const fs::path direct = fs::path{resolved_base + '/' + path.substr(base.size())}.lexically_normal();
-  return links_ == Links::inside || direct / "" == fs::path{resolved} / "";
-}
-
-OpenFile Root::open(std::string_view uri, Exchange& exchange) const {
-  const std::optional<std::string> path = path_of(uri, exchange);
-  if (!path) return {.error = ENOENT};
-  std::error_code error;
-  const std::string resolved = fs::canonical(*path, error);
-  if (error) return {.error = error.value()};
-  if (!permits(*path, resolved, exchange)) return {.error = ELOOP};
-  OpenFile file;
-  if (::stat(resolved.c_str(), &file.status) != 0) return {.error = errno};
-  if (path->ends_with('/') && !file.is_folder()) return {.error = ENOTDIR};
-  if (!file.is_file()) return file;
-  // Without O_NONBLOCK, a pipe put in the file's place would hold the worker.
-  file.descriptor = Descriptor{::open(resolved.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
-  if (!file.descriptor || ::fstat(file.descriptor.get(), &file.status) != 0) return {.error = errno};
-  return file;
+Task<OpenFile> Root::open(std::string_view uri, Exchange& exchange, std::string_view suffix) const {
+  std::optional<std::string> path = path_of(uri, exchange);
+  if (!path) return open_file(exchange.worker->loop(), "", "", symlinks_);
+  return open_file(exchange.worker->loop(), std::move(path->append(suffix)),
+                   boundary_.empty() ? folder(exchange) : boundary_, symlinks_);
 }
 
 }  // namespace sluice::features::static_files

@@ -7,7 +7,7 @@ namespace sluice {
 namespace {
 
 void turn(Loop& loop) {
-  loop.see_through(sleep_for(loop, Duration{1}));
+  loop.detach(sleep_for(loop, Duration{1}));
   loop.finish(Duration{10'000});
 }
 
@@ -31,16 +31,16 @@ Task<std::vector<int>> double_all(const int& /*group*/, const std::vector<int>& 
   co_return answers;
 }
 
-Task<int> ask(TurnBatcher<int, int, int>& batcher, int item) {
+Task<int> ask(Batcher<int, int, int>& batcher, int item) {
   Pending<int> pending;
   batcher.add(0, item, pending);
   const int answer = co_await pending;
   co_return answer;
 }
 
-TEST(TurnBatcher, ABatchThatThrowsFailsItsCallersAndTheNextIsServed) {
+TEST(Batcher, ABatchThatThrowsFailsItsCallersAndTheNextIsServed) {
   Loop loop;
-  TurnBatcher<int, int, int> batcher{loop, 8, double_all};
+  Batcher<int, int, int> batcher{loop, 8, double_all};
   const Task<int> first = ask(batcher, 0);
   const Task<int> second = ask(batcher, 1);
   turn(loop);

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "sluice/http/error.hpp"
+#include "sluice/http/message.hpp"
+#include "sluice/pipeline/reply_filter.hpp"
+
+namespace sluice {
+
+class Buffer;
+class Stream;
+
+// Part of a request's body, or the reason why there is no more.
+struct BodyPiece {
+  std::string_view data;  // It is valid until the next read.
+  bool last = false;
+  std::optional<Error> error;
+};
+
+// A client's connection after it has switched from HTTP to another protocol.
+struct RawClient {
+  Stream& stream;
+  Buffer& input;  // It holds what has arrived already.
+};
+
+// One request's channel to its client: the source of its body and the end of its filter chain. Each protocol has one,
+// and so have subrequests and background requests. The defaults suit a request that has no connection.
+class ClientStream : public ReplySink {
+ public:
+  virtual Task<BodyPiece> read_body() { co_return BodyPiece{.last = true}; }
+  // Whether a body that no handler has read must be read before the reply, to learn whether it is valid.
+  virtual bool must_check_unread_body() const { return false; }
+  virtual Task<std::optional<Error>> discard_body() { co_return std::nullopt; }
+
+  // Sends a 1xx reply ahead of the final one, if the client can take it.
+  virtual Task<bool> write_interim(const Response& /*head*/) { co_return true; }
+  // Copies whatever a waiting write() has yet to send, so that its piece need not stay valid.
+  virtual void copy_pending_output() {}
+
+  // While this is on, a client that closes its connection cancels the request's task.
+  virtual void cancel_if_client_leaves(bool /*cancels*/) {}
+  // For after a 101. The connection closes when the handler ends.
+  virtual std::optional<RawClient> take_over() { return std::nullopt; }
+};
+
+}  // namespace sluice

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "sluice/pipeline/route_builder.hpp"
+
+namespace sluice {
+
+// What a handler that serves files needs to know about a route's compression.
+class ContentCodings {
+ public:
+  // A compressed copy that may lie beside a file.
+  struct Precompressed {
+    std::string_view coding;
+    std::string_view suffix;
+    bool is_accepted;  // This client may be sent it.
+    bool varies;       // If the copy exists, the reply must say that it depends on Accept-Encoding.
+  };
+
+  virtual ~ContentCodings() = default;
+  // The most preferred comes first.
+  virtual std::vector<Precompressed> precompressed(Exchange& exchange) const = 0;
+  // Whether the reply whose head is in Exchange::response is going to be compressed.
+  virtual bool would_compress(Exchange& exchange) const = 0;
+};
+
+// The feature with this base compresses replies.
+class Compression {
+ public:
+  virtual ~Compression() = default;
+  // Null if the route has no compression of any kind.
+  virtual std::shared_ptr<const ContentCodings> codings_for(RouteBuilder& route) = 0;
+};
+
+}  // namespace sluice

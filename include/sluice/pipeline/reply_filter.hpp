@@ -1,0 +1,74 @@
+#pragma once
+
+#include <string_view>
+
+#include "sluice/net/file.hpp"
+
+namespace sluice {
+
+class Exchange;
+class ReplyWriter;
+
+// Part of a reply's body.
+struct Piece {
+  std::string_view data;  // It is valid until the write has ended.
+  bool flush = true;      // It is false only if more follows at once, so a filter may hold this piece for that long.
+  bool last = false;
+};
+
+// Takes a reply piece by piece, one write at a time. The first write also commits the head, which is in
+// Exchange::response. A write gives false once the client has gone.
+class ReplySink {
+ public:
+  virtual ~ReplySink() = default;
+  virtual Task<bool> write(Piece piece) = 0;
+  // The default reads the file and passes it to write(). Throws FileError.
+  virtual Task<bool> write_file(FileRange range, bool last);
+};
+
+// The order in which filters see a reply.
+enum class FilterStage {
+  capture,    // The cache keeps the reply as the content made it.
+  commit,     // A sale or an invalidation is settled before the client can learn the outcome.
+  headers,    // Header fields are added, changed and removed.
+  transform,  // The body's text is changed.
+  encode,     // The body is compressed.
+};
+
+// One reply's link in the filter chain. Make it with Exchange::make(), so that it lasts as long as the request.
+class BodyFilter : public ReplySink {
+ protected:
+  // The rest of the chain. Later filters do not see the head until this is first called.
+  ReplySink& next();
+
+ private:
+  friend class ReplyWriter;
+
+  ReplyWriter* writer_ = nullptr;
+  ReplySink* next_ = nullptr;
+  std::size_t next_route_filter_ = 0;
+  FilterStage stage_ = FilterStage::capture;
+};
+
+// A route's filter. It is immutable and shared by all workers.
+class ReplyFilter {
+ public:
+  virtual ~ReplyFilter() = default;
+  // Called once for each reply, before the head is sent, and may change Exchange::response. A filter that changes the
+  // body's size must reset its content_length. Returns null to leave the body alone.
+  virtual BodyFilter* open(Exchange& exchange) const = 0;
+};
+
+// A filter that changes only the head.
+class HeaderFilter : public ReplyFilter {
+ public:
+  BodyFilter* open(Exchange& exchange) const final {
+    filter_head(exchange);
+    return nullptr;
+  }
+
+ private:
+  virtual void filter_head(Exchange& exchange) const = 0;
+};
+
+}  // namespace sluice

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "sluice/net/temp_file.hpp"
+#include "sluice/pipeline/reply_filter.hpp"
+
+namespace sluice {
+
+class ReplyBuffer;
+
+// How much of a reply may wait for a slow client, so that whatever makes the reply can finish.
+struct ReplyBuffering {
+  std::size_t memory_bytes = 64 * 1024;
+  std::uint64_t file_bytes = 1024 * 1024 * 1024;
+  std::shared_ptr<const TempFolder> folder;
+};
+
+// The start of a request's filter chain. A handler that has its whole reply in hand need not use it: the driver
+// writes Exchange::response when the handler ends.
+class ReplyWriter {
+ public:
+  explicit ReplyWriter(Exchange& exchange) : exchange_(exchange) {}
+
+  // The first write sends the head too. A write gives false once the client has gone.
+  Task<bool> write(Piece piece) { return first_sink().write(piece); }
+  Task<bool> write(std::string_view data, bool last) { return write({.data = data, .last = last}); }
+  Task<bool> write_file(FileRange range, bool last) { return first_sink().write_file(std::move(range), last); }
+  // Whether a handler has written the head, although a filter may still be holding it.
+  bool head_sent() const { return state_.head_sent; }
+
+  // Adds a filter for this request alone, ahead of the route's own. Within a stage, the newest runs first.
+  void add_filter(FilterStage stage, BodyFilter& filter);
+  // Removes the first filter. If it has passed nothing on, another reply can be given.
+  void remove_first_filter();
+  // For ReplyFilter::open(): fails with this status instead, and drops what the handler goes on to write.
+  BodyFilter* replace(int status);
+  // From here on a write does not wait for a slow client, within these limits. Call it before the first write.
+  void enable_buffering(const ReplyBuffering& limits) { state_.buffering = &limits; }
+  // Null unless the reply is being buffered.
+  ReplyBuffer* buffer() const { return state_.buffer; }
+
+  void reset() { state_ = {}; }
+
+ private:
+  friend class BodyFilter;
+
+  struct State {
+    ReplySink* first = nullptr;
+    BodyFilter* own_filters = nullptr;
+    const ReplyBuffering* buffering = nullptr;
+    ReplyBuffer* buffer = nullptr;
+    bool head_sent = false;
+    bool head_passed_first_filter = false;
+  };
+
+  ReplySink& first_sink() {
+    state_.head_sent = true;
+    if (!state_.first) state_.first = &open_route_filters(0);
+    return *state_.first;
+  }
+  ReplySink& open_route_filters(std::size_t start);
+
+  Exchange& exchange_;
+  State state_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <forward_list>
+#include <memory>
+#include <string>
+
+#include "sluice/pipeline/client_stream.hpp"
+
+namespace sluice {
+
+// A request's body. It can be streamed once, or stored and then read any number of times.
+class RequestBody {
+ public:
+  // The most that load() holds, whatever client_max_body_size allows.
+  static constexpr std::size_t largest_in_memory = 16 * 1024 * 1024;
+
+  explicit RequestBody(Exchange& exchange);
+  ~RequestBody();
+
+  // The next piece. It is an error, never a short body, if an earlier reader was cancelled.
+  Task<BodyPiece> read();
+  // Stores the whole body: in memory up to client_body_buffer_size, and past that in a temporary file.
+  Task<std::optional<Error>> buffer() { return store(false); }
+  // Stores the whole body in memory, for text().
+  Task<std::optional<Error>> load() { return store(true); }
+  // Makes read() start again from the beginning. False if some of the body has been streamed and is gone.
+  bool rewind();
+
+  // Absent unless the whole body is in memory. The view lasts as long as the request.
+  std::optional<std::string_view> text() const;
+  // Absent unless the whole body is stored.
+  std::optional<std::uint64_t> size() const;
+  // Whether an attempt to store it failed or was cancelled, so that no reader can have it whole.
+  bool is_lost() const { return state_ == State::lost; }
+  void replace(std::string text);
+
+  void reset() {
+    if (state_ != State::unread) clear();
+  }
+
+ private:
+  enum class State { unread, streamed, lost, in_memory, in_file };
+  struct Spilled;
+
+  Task<std::optional<Error>> store(bool in_memory);
+  Task<std::optional<Error>> load_from_file();
+  Task<std::optional<Error>> spill(std::string& bytes);
+  void keep(std::string text);
+  void clear();
+
+  Exchange& exchange_;
+  State state_ = State::unread;
+  // The current text comes first. Those that it replaced stay, because variables may hold views of them.
+  std::forward_list<std::string> texts_;
+  std::unique_ptr<Spilled> spilled_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "sluice/http/codec.hpp"
+
+namespace sluice {
+class Exchange;
+}
+
+namespace sluice::upstream {
+
+// How a request's body will be sent.
+struct RequestFraming {
+  std::optional<std::uint64_t> content_length;
+  bool chunked = false;
+  std::string_view upgrade;  // It names the protocol that the server is asked to switch to, if any.
+};
+
+// One protocol's bytes on one connection. It does no I/O, and handles one request at a time.
+class Codec {
+ public:
+  virtual ~Codec() = default;
+
+  virtual void begin_request(const RequestFraming& framing, bool is_head) = 0;
+  // Appends to `out`, and returns what is to be written after it.
+  virtual std::string_view encode_body(std::string& out, std::string_view piece, bool last) = 0;
+  // These work as MessageParser's do. A 1xx is a whole head, and another follows it.
+  virtual Parsed decode_head(std::string_view input, std::size_t largest_head, Arena& arena, Response& head) = 0;
+  virtual Parsed decode_body(std::span<char> input) = 0;
+  virtual bool body_ends_at_close() const = 0;
+  // Whether the reply leaves the connection open for another request.
+  virtual bool keeps_alive() const = 0;
+};
+
+using CodecFactory = std::unique_ptr<Codec> (*)();
+
+std::unique_ptr<Codec> make_http1_codec();
+
+// What a feature such as the proxy supplies to speak to an upstream. The upstream layer does everything else.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  virtual CodecFactory codec() const = 0;
+  // Whether a body can be sent before its length is known.
+  virtual bool can_stream_unknown_length() const = 0;
+  // The protocol that the request asks to switch to, or empty.
+  virtual std::string_view wanted_upgrade(Exchange& /*exchange*/) const { return {}; }
+  // Returns whether the head leaves the connection open for another request.
+  virtual bool append_head(std::string& out, Exchange& exchange, const RequestFraming& framing) const = 0;
+  // The value that the client gets for a header field of the reply.
+  virtual std::string_view value_for_client(const Field& field, Exchange& /*exchange*/) const { return field.value; }
+};
+
+}  // namespace sluice::upstream

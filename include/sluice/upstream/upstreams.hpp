@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "sluice/upstream/protocol.hpp"
+#include "sluice/upstream/settings.hpp"
+
+// How a feature hands requests to the upstream layer.
+namespace sluice::upstream {
+
+// Where one request is sent.
+struct Destination {
+  // The authority as a Host field would have it. This is $proxy_host.
+  std::string_view host_header() const;
+
+  std::string_view authority;  // It is "host:port", an upstream's name or "unix:PATH".
+  bool secure = false;
+};
+
+// The servers that one location sends its requests to.
+class Target {
+ public:
+  virtual ~Target() = default;
+  // Tries the servers until one answers, and relays its reply. The arguments must outlive the task.
+  virtual Task<Verdict> forward(Exchange& exchange, const Destination& destination, const Protocol& protocol,
+                                const Settings& settings) const = 0;
+};
+
+// Find it with upstreams(). `pass` is the location's directive, such as `proxy_pass`.
+class Upstreams {
+ public:
+  virtual ~Upstreams() = default;
+  // For an authority with no variables, which is an `upstream` block's name or else a server's address.
+  virtual std::shared_ptr<const Target> fixed_target(const Argument& authority, bool secure, RouteBuilder& route) = 0;
+  // For a directive whose variables give the authority of each request.
+  virtual std::shared_ptr<const Target> variable_target(const Directive& pass, RouteBuilder& route) = 0;
+};
+
+inline Upstreams& upstreams(const Loader& loader) { return *loader.providers<Upstreams>().front(); }
+
+}  // namespace sluice::upstream

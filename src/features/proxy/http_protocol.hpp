@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "features/proxy/settings.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/upstream/upstreams.hpp"
+
+namespace sluice::features::proxy {
+
+// A `proxy_pass` URL, split.
+struct ProxyUrl : upstream::Destination {
+  // Absent unless the URL starts with "http://" or "https://" and names a host.
+  static std::optional<ProxyUrl> of(std::string_view text);
+
+  std::string_view text;
+  std::string_view uri;  // It is empty to pass the request's own.
+  // The part of the request's URI that `uri` replaces, unless the URL has variables.
+  std::optional<std::string_view> location_path;
+  bool has_variables = false;
+};
+
+// What a request's head becomes on its way to an HTTP/1 server, and how the reply's redirects are rewritten.
+class HttpProtocol final : public upstream::Protocol {
+ public:
+  HttpProtocol(const ProxySettings& settings, const ProxyUrl& url) : settings_(settings), url_(url) {}
+
+  upstream::CodecFactory codec() const override { return upstream::make_http1_codec; }
+  bool can_stream_unknown_length() const override { return !settings_.speaks_1_0; }
+  // This is WebSocket, or what `proxy_set_header Upgrade` says.
+  std::string_view wanted_upgrade(Exchange& exchange) const override;
+  bool append_head(std::string& out, Exchange& exchange, const upstream::RequestFraming& framing) const override;
+  std::string_view value_for_client(const Field& field, Exchange& exchange) const override;
+
+ private:
+  const ProxySettings& settings_;
+  const ProxyUrl& url_;
+};
+
+}  // namespace sluice::features::proxy

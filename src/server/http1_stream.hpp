@@ -1,0 +1,103 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "server/generation.hpp"
+#include "server/server_metrics.hpp"
+#include "sluice/http/codec.hpp"
+#include "sluice/net/stream.hpp"
+#include "sluice/pipeline/exchange.hpp"
+
+namespace sluice {
+
+// A client connection, as the protocol that serves it sees it.
+class ClientConnection {
+ public:
+  virtual ~ClientConnection() = default;
+  // Ends the connection, and cancels its request, once the caller has returned.
+  virtual void close() = 0;
+  // While it has no whole request in hand, it may be closed to make room for another.
+  virtual void set_idle(bool idle) = 0;
+
+  Stream stream;
+  ConnectionInfo info;
+  bool closing = false;  // the next reply is the last
+};
+
+// Serves HTTP/1.1 requests, one at a time. It holds all that a request needs, and is lent to a connection only
+// while that has one, which is what keeps idle connections small.
+class Http1Stream final : public ClientStream {
+ public:
+  enum class Ending {
+    keep_alive,
+    close,
+    abort,   // the reply is unfinished, and TLS must not say otherwise
+    linger,  // more may be on its way, and closing on it would reset the connection and destroy the reply
+  };
+  struct Outcome {
+    Ending ending = Ending::close;
+    Duration keepalive_timeout{0};
+  };
+
+  explicit Http1Stream(const ServerMetrics& metrics) : metrics_(metrics) {}
+
+  Io try_receive(Stream& stream);
+  bool has_input() const { return !input_.empty(); }
+
+  // Serves the request whose first bytes have been received.
+  Task<Outcome> serve(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts);
+  // Readies it for another connection. Call it after cancelling serve(), too, so that the request is logged.
+  void recycle();
+
+  Task<BodyPiece> read_body() override;
+  bool must_check_unread_body() const override { return !progress_.body_started && can_keep_alive(); }
+  Task<std::optional<Error>> discard_body() override;
+  Task<bool> write(Piece piece) override;
+  Task<bool> write_file(FileRange range, bool last) override;
+  Task<bool> write_interim(const Response& head) override;
+  void copy_pending_output() override;
+  void cancel_if_client_leaves(bool cancels) override;
+  std::optional<RawClient> take_over() override;
+
+ private:
+  struct Progress {
+    bool is_request = false;  // and so is to be logged
+    bool must_close = false;
+    bool body_started = false;
+    bool head_written = false;
+    bool sends_body = true;
+    bool reply_complete = false;
+    bool keeps_alive = false;
+    bool cancellable = false;
+    std::uint64_t body_bytes = 0;
+    std::optional<Error> body_error;
+    BodyFramer framer;
+  };
+
+  void begin(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts);
+  Parsed parse_head();
+  Task<Parsed> read_rest_of_head();
+  std::optional<BodyPiece> parse_body();
+  Task<std::optional<Error>> receive_more_body();
+  Task<bool> send_file(FileRange range, bool last);
+  void append_head(std::optional<std::uint64_t> whole_size);
+  bool can_keep_alive() const;
+  void watch_for_departure();
+  void log_request();
+  void finish();
+
+  const ServerMetrics& metrics_;
+  ClientConnection* connection_ = nullptr;
+  Generation::Pin generation_;
+  Buffer input_;
+  std::string output_;
+  // A write that is waiting has these two views left to send.
+  std::string_view unsent_first_;
+  std::string_view unsent_second_;
+  MessageParser parser_;
+  Progress progress_;
+  Exchange exchange_{*this};
+};
+
+}  // namespace sluice

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "sluice/net/stream.hpp"
+#include "sluice/upstream/protocol.hpp"
+
+namespace sluice::upstream {
+
+// A connection to one server, with the buffers that its requests reuse.
+struct Connection {
+  Connection(Stream connected, CodecFactory factory)
+      : stream(std::move(connected)), codec_factory(factory), codec(factory()) {}
+
+  Stream stream;
+  const CodecFactory codec_factory;
+  const std::unique_ptr<Codec> codec;
+  Buffer input;
+  std::string output;
+  Response head;  // It is the head of the latest reply.
+  std::uint64_t requests = 0;
+
+  // A pool uses these to decide which requests may have the connection.
+  std::size_t server = 0;
+  Endpoint endpoint;
+  std::string tls_identity;  // It spells out the TLS settings and the server's name, and is empty without TLS.
+  std::string shown_address;
+};
+
+}  // namespace sluice::upstream

@@ -1,0 +1,257 @@
+#include "upstream/forward.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "upstream/attempt.hpp"
+
+namespace sluice::upstream {
+namespace {
+
+constexpr Error no_live_servers{502, "no_live_upstreams", "every server of the upstream is down or busy",
+                                Fault::upstream};
+constexpr Error order_in_doubt{502, "order_in_doubt", "the order may have been placed, so it is not sent again",
+                               Fault::upstream};
+
+bool may_be_repeated(const Exchange& exchange, const Settings& settings) {
+  constexpr std::string_view idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
+  if (exchange.backend.is_order) return false;
+  return settings.next.repeats_any_method ||
+         std::ranges::find(idempotent, exchange.request.method) != std::end(idempotent);
+}
+
+// A named error page passes on the whole request.
+bool would_repeat_order(const Exchange& exchange) {
+  const BackendState& backend = exchange.backend;
+  return backend.is_order && exchange.routing.in_error_page && !exchange.request.body_dropped &&
+         backend.earlier_outcome && backend.earlier_outcome->status / 100 != 4;
+}
+
+std::string_view balancing_key(Exchange& exchange, const GroupSettings& group, const Template& hash_key) {
+  if (group.method != GroupSettings::Method::ip_hash) return hash_key.render(exchange);
+  const IpAddress& address = exchange.client.address;
+  return {reinterpret_cast<const char*>(address.bytes.data()), address.family == IpAddress::Family::v6 ? 16U : 3U};
+}
+
+// Even without buffering, the body's start is read before a server is involved, so that a short body can be sent again
+// and a malformed one never arrives.
+Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& prepared) {
+  RequestBody& body = request.exchange.body;
+  if (!body.rewind()) co_return errors::body_lost;
+  const bool needs_length = prepared.framing.chunked && !request.protocol.can_stream_unknown_length();
+  if (request.settings.buffers_request || needs_length) {
+    const std::optional<Error> error = co_await body.buffer();
+    if (error) co_return error;
+  }
+  if (body.size() && !body.text()) {
+    prepared.first_piece = {};  // Each attempt reads the file from its start.
+  } else {
+    prepared.first_piece = co_await body.read();
+  }
+  if (body.size()) prepared.framing = {body.size()};
+  co_return prepared.first_piece.error;
+}
+
+// The attempts at one request: which server is next, and what each outcome says of it.
+class Tries {
+ public:
+  explicit Tries(const Forwarding& request)
+      : request_(request),
+        exchange_(request.exchange),
+        group_(request.pool.group()),
+        prepared_{exchange_.state<Record>()} {
+    prepared_.record.begin(request.destination.host_header(), request.destination.secure);
+    if (request.settings.passes_body && !exchange_.request.body_dropped)
+      prepared_.framing = {exchange_.request.content_length, exchange_.request.chunked};
+  }
+  ~Tries() {
+    if (server_) prepared_.record.finished = Clock::now();
+  }
+
+  Prepared& prepared() { return prepared_; }
+  std::optional<std::size_t> server() const { return server_; }
+  bool is_repeatable() const { return repeatable_; }
+
+  // Chooses the first server.
+  void begin(const Template& hash_key) {
+    prepared_.framing.upgrade = request_.protocol.wanted_upgrade(exchange_);
+    if (request_.destination.secure) {
+      const UpstreamTls& tls = *request_.settings.tls;
+      const std::string_view name = tls.name ? tls.name->render(exchange_) : request_.destination.host_header();
+      prepared_.tls_name = exchange_.arena.keep(name_without_port(name));
+      prepared_.tls_identity = exchange_.arena.join({tls.identity, prepared_.tls_name});
+    }
+    repeatable_ =
+        (prepared_.first_piece.last || exchange_.body.size()) && may_be_repeated(exchange_, request_.settings);
+    key_ = balancing_key(exchange_, group_.settings, hash_key);
+    attempt_started_ = prepared_.record.started = Clock::now();
+    server_ = request_.pool.selector().choose(key_, {});
+  }
+
+  void note_connection(bool is_reused, bool is_connected) {
+    group_.requests->add();
+    exchange_.backend.was_reached |= is_connected;
+    prepared_.record.connected = is_reused ? attempt_started_ : is_connected ? Clock::now() : Instant{};
+  }
+
+  // For an attempt that got no reply. The result is absent if another attempt is to be made.
+  std::optional<Verdict> after_failure(const Attempt& attempt, const Failure& failure, bool was_sent, bool was_stale) {
+    end_attempt();
+    prepared_.record.add_attempt(attempt.address(), failure.error().status, exchange_.arena);
+    note_failure(attempt, failure.cause, !was_stale && failure.kind != Failure::Kind::out_of_resources);
+    if (wants_next(failure) && (!was_sent || repeatable_) && choose_next()) return std::nullopt;
+    return exchange_.fail(failure.error());
+  }
+
+  // For an attempt that got a reply's head. It gives next to relay the reply, and is absent for another attempt.
+  std::optional<Verdict> after_head(const Attempt& attempt) {
+    prepared_.record.head_received = end_attempt();
+    if (passes_over(attempt)) return std::nullopt;
+    const Response& head = attempt.head();
+    if (request_.settings.intercepts_errors && exchange_.has_error_page(head.status)) return intercept(head);
+    const std::optional<std::string_view> elsewhere = head.headers.find("X-Accel-Redirect");
+    return elsewhere && request_.settings.obeys_accel_redirect ? redirect_internally(*elsewhere, head) : Verdict::next;
+  }
+
+  // Once the head has gone out, closing without the body's end is the only way to tell the client.
+  Verdict break_off(const Attempt& attempt, const Failure& failure) {
+    if (attempt.client_error()) return exchange_.fail(*attempt.client_error());
+    note_failure(attempt, failure.cause, false);
+    return exchange_.fail(failure.error());
+  }
+
+  Verdict fail_for_want_of_servers() {
+    prepared_.record.add_attempt(group_.settings.name, no_live_servers.status, exchange_.arena);
+    exchange_.log(Level::error, fmt::format("upstream \"{}\" has no live servers", group_.settings.name));
+    return exchange_.fail(no_live_servers);
+  }
+
+ private:
+  Instant end_attempt() {
+    const Instant now = Clock::now();
+    group_.times->add(now - std::exchange(attempt_started_, now));
+    return now;
+  }
+
+  bool wants_next(const Failure& failure) const {
+    const NextUpstream& next = request_.settings.next;
+    if (failure.kind == Failure::Kind::out_of_resources) return false;
+    if (failure.kind == Failure::Kind::invalid_head) return next.on_invalid_head;
+    return failure.kind == Failure::Kind::timeout ? next.on_timeout : next.on_error;
+  }
+
+  bool choose_next() {
+    const NextUpstream& next = request_.settings.next;
+    tried_.push_back(*server_);
+    if (tried_.size() == next.most_tries) return false;
+    if (next.time_limit.count() > 0 && Clock::now() - prepared_.record.started >= next.time_limit) return false;
+    const std::optional<std::size_t> chosen = request_.pool.selector().choose(key_, tried_);
+    if (chosen) server_ = chosen;
+    return chosen.has_value();
+  }
+
+  // Whether the reply's status sends the request on to another server. The last server's reply is always the answer.
+  bool passes_over(const Attempt& attempt) {
+    const int status = attempt.head().status;
+    prepared_.record.add_attempt(attempt.address(), status, exchange_.arena);
+    const std::size_t answered = *server_;
+    const bool passes =
+        repeatable_ && std::ranges::count(request_.settings.next.on_statuses, status) > 0 && choose_next();
+    if (passes && status != 403 && status != 404) {
+      count_failure(answered, attempt, true);
+    } else {
+      group_.servers[answered].note_success();
+    }
+    if (!passes) prepared_.record.keep_fields(attempt.head().headers, exchange_.arena);
+    return passes;
+  }
+
+  // The backend has checked the request, and leaves it to an internal location to answer.
+  Verdict redirect_internally(std::string_view target, const Response& reply) {
+    static const FieldNames kept{"Content-Type", "Content-Disposition", "Set-Cookie", "Cache-Control", "Expires"};
+    const std::string path = percent_decoded(take_until(target, '?'));
+    const bool is_named = path.starts_with('@');
+    if (is_named ? !exchange_.body.rewind()
+                 : !path.starts_with('/') || (path + '/').find("/../") != std::string::npos) {
+      exchange_.log(Level::error, "the upstream's X-Accel-Redirect cannot be followed");
+      return exchange_.fail(errors::not_found);
+    }
+    for (const Field& field : reply.headers) {
+      if (lists(kept, field.name)) exchange_.response.headers.add(field.name, field.value);
+    }
+    exchange_.backend.earlier_outcome = {reply.status};
+    if (is_named) return exchange_.redirect_internally(exchange_.arena.keep(path));
+    if (!exchange_.request.is_head()) exchange_.request.method = "GET";
+    exchange_.request.body_dropped = true;
+    return exchange_.redirect_internally(exchange_.arena.keep(path), target);
+  }
+
+  Verdict intercept(const Response& reply) {
+    const std::optional<std::string_view> challenge = reply.headers.find("WWW-Authenticate");
+    if (reply.status == 401 && challenge) exchange_.response.headers.set("WWW-Authenticate", *challenge);
+    return exchange_.fail(reply.status);
+  }
+
+  void note_failure(const Attempt& attempt, std::string_view cause, bool blames_server) {
+    exchange_.log(Level::error, fmt::format("upstream {}: {}", attempt.address(), cause));
+    count_failure(*server_, attempt, blames_server);
+  }
+
+  void count_failure(std::size_t server, const Attempt& attempt, bool blames_server) {
+    group_.failures->add();
+    if (blames_server && group_.servers[server].note_failure()) {
+      exchange_.log(Level::warn, fmt::format("upstream {} is set aside for its fail_timeout", attempt.address()));
+    }
+  }
+
+  const Forwarding& request_;
+  Exchange& exchange_;
+  Group& group_;
+  Prepared prepared_;
+  std::string_view key_;
+  bool repeatable_ = false;
+  Instant attempt_started_;
+  std::optional<std::size_t> server_;
+  std::vector<std::size_t> tried_;
+};
+
+}  // namespace
+
+Task<Verdict> forward(Forwarding request, const Template& hash_key) {
+  Exchange& exchange = request.exchange;
+  if (would_repeat_order(exchange)) co_return exchange.fail(order_in_doubt);
+  Tries tries{request};
+  if (request.settings.passes_body && exchange.request.has_body()) {
+    const std::optional<Error> error = co_await prepare_body(request, tries.prepared());
+    if (error) co_return exchange.fail(*error);
+  }
+  if (!request.settings.ignores_client_abort) exchange.cancel_if_client_leaves();
+  tries.begin(hash_key);
+  if (!tries.server()) co_return tries.fail_for_want_of_servers();
+
+  for (bool may_reuse = true;;) {
+    Attempt attempt{request, tries.prepared(), *tries.server()};
+    const bool is_reused = may_reuse && attempt.reuse_connection(!tries.is_repeatable());
+    std::optional<Failure> failure;
+    if (!is_reused) failure = co_await attempt.connect();
+    const bool is_sent = !failure;
+    tries.note_connection(is_reused, is_sent);
+    if (is_sent) failure = co_await attempt.start_call();
+    if (!failure && attempt.head().status < 200) failure = co_await attempt.pass_interim_replies();
+    if (failure && attempt.client_error()) co_return exchange.fail(*attempt.client_error());
+
+    // An idle connection that the server closed just as it was used says nothing against the server.
+    const bool was_stale = failure && is_reused && failure->heard_nothing && failure->kind == Failure::Kind::error;
+    may_reuse = !(was_stale && tries.is_repeatable());
+    if (!may_reuse) continue;
+    const std::optional<Verdict> verdict =
+        failure ? tries.after_failure(attempt, *failure, is_sent, was_stale) : tries.after_head(attempt);
+    if (!verdict) continue;
+    if (verdict != Verdict::next) co_return *verdict;
+    failure = co_await attempt.relay_reply();
+    co_return failure ? tries.break_off(attempt, *failure) : Verdict::respond;
+  }
+}
+
+}  // namespace sluice::upstream

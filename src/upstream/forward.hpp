@@ -1,0 +1,21 @@
+#pragma once
+
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/upstream/upstreams.hpp"
+#include "upstream/pool.hpp"
+
+namespace sluice::upstream {
+
+// What every attempt at one request has in common.
+struct Forwarding {
+  Exchange& exchange;
+  const Destination& destination;
+  const Protocol& protocol;
+  const Settings& settings;
+  Pool& pool;
+};
+
+// Tries the group's servers until one answers, and relays its reply. `hash_key` is the group's, if it has one.
+Task<Verdict> forward(Forwarding request, const Template& hash_key);
+
+}  // namespace sluice::upstream

@@ -1,0 +1,50 @@
+#include "upstream/pool.hpp"
+
+namespace sluice::upstream {
+namespace {
+
+constexpr std::size_t most_kept_bytes = 16 * 1024;
+constexpr std::size_t most_dynamic_pools = 256;
+constexpr std::size_t most_idle_in_dynamic_pool = 16;
+
+}  // namespace
+
+Pool::Pool(Loop& loop, std::shared_ptr<Group> group)
+    : group_(std::move(group)), selector_(make_selector(*group_)), idle_(loop) {
+  for (const auto& server : group_->settings.servers) dialers_.emplace_back(loop, server.address, server.resolver);
+}
+
+std::unique_ptr<Connection> Pool::take_idle(std::size_t server, CodecFactory codec, std::string_view tls_identity) {
+  const auto is_wanted = [&](const Connection& idle) {
+    return idle.server == server && idle.codec_factory == codec && idle.tls_identity == tls_identity;
+  };
+  while (std::unique_ptr<Connection> connection = idle_.take(is_wanted)) {
+    if (!dialers_[server].leads_to(connection->endpoint)) continue;
+    connection->stream.stop_watching();
+    return connection;
+  }
+  return nullptr;
+}
+
+void Pool::keep(std::unique_ptr<Connection> connection) {
+  const GroupSettings& settings = group_->settings;
+  if (connection->requests >= settings.requests_per_connection) return;
+  connection->input.reset(most_kept_bytes);
+  if (connection->output.capacity() > most_kept_bytes) std::string{}.swap(connection->output);
+  // Whatever arrives now is the server closing, or something that answers no request.
+  connection->stream.watch([this, kept = connection.get()] { idle_.close(*kept); });
+  idle_.put(std::move(connection), settings.idle_timeout, settings.most_idle);
+}
+
+std::shared_ptr<Pool> DynamicPools::for_server(const HostPort& address, std::string_view stand_in) {
+  const std::string name = address.text().append(stand_in);
+  if (const auto known = pools_.find(name); known != pools_.end()) return known->second;
+  if (pools_.size() >= most_dynamic_pools) pools_.erase(pools_.begin());
+  // They share one name, because clients may choose the address and the metrics' labels must stay bounded.
+  GroupSettings settings{"(variable)",
+                         {{address, stand_in.empty() ? name : std::string{stand_in}, !stand_in.empty(), resolver_}},
+                         most_idle_in_dynamic_pool};
+  return pools_[name] = std::make_shared<Pool>(loop_, std::make_shared<Group>(std::move(settings), metrics_));
+}
+
+}  // namespace sluice::upstream

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "sluice/base/text.hpp"
+#include "sluice/net/dialer.hpp"
+#include "sluice/net/idle_pool.hpp"
+#include "upstream/connection.hpp"
+#include "upstream/selectors.hpp"
+
+namespace sluice::upstream {
+
+// One worker's connections to one group of servers.
+class Pool {
+ public:
+  Pool(Loop& loop, std::shared_ptr<Group> group);
+
+  Group& group() const { return *group_; }
+  PeerSelector& selector() { return *selector_; }
+
+  // Null if the server has no such idle connection.
+  std::unique_ptr<Connection> take_idle(std::size_t server, CodecFactory codec, std::string_view tls_identity);
+  Task<Dialed> dial(std::size_t server, Duration timeout) { return dialers_[server].dial(timeout); }
+  // For a connection whose request and reply were both whole.
+  void keep(std::unique_ptr<Connection> connection);
+
+ private:
+  std::shared_ptr<Group> group_;
+  std::unique_ptr<PeerSelector> selector_;
+  std::deque<Dialer> dialers_;
+  IdlePool<std::unique_ptr<Connection>> idle_;
+};
+
+// One worker's pools for servers that variables name.
+class DynamicPools {
+ public:
+  DynamicPools(Loop& loop, Metrics& metrics, Resolver resolver)
+      : loop_(loop), metrics_(metrics), resolver_(std::move(resolver)) {}
+  // `stand_in` is shown in place of an address that may hold a secret.
+  std::shared_ptr<Pool> for_server(const HostPort& address, std::string_view stand_in);
+
+ private:
+  Loop& loop_;
+  Metrics& metrics_;
+  Resolver resolver_;
+  StringMap<std::shared_ptr<Pool>> pools_;
+};
+
+}  // namespace sluice::upstream

@@ -1,0 +1,125 @@
+#include "sluice/upstream/settings.hpp"
+
+#include <set>
+
+#include "sluice/base/text.hpp"
+
+namespace sluice::upstream {
+namespace {
+
+constexpr std::uint64_t largest_buffer = 1024 * 1024 * 1024;
+
+std::shared_ptr<FieldNames> read_names(Directives directives) {
+  auto names = std::make_shared<FieldNames>();
+  for (const Directive* directive : directives) names->push_back((*directive)[0].field_name());
+  return names;
+}
+
+NextUpstream read_next_upstream(RouteBuilder& route, std::string_view prefix) {
+  NextUpstream next;
+  if (const Directive* cases = route.inherited(directive_name(prefix, "next_upstream"))) {
+    const auto has = [cases](std::string_view name) {
+      return std::ranges::any_of(cases->args, [name](const Argument& word) { return word == name; });
+    };
+    next = {has("error"), has("timeout"), has("invalid_header")};
+    for (const Argument& word : cases->args) {
+      word.one_of({"error", "timeout", "invalid_header", "non_idempotent", "off", "http_500", "http_502", "http_503",
+                   "http_504", "http_403", "http_404", "http_429"});
+      if (word.text().starts_with("http_")) next.on_statuses.push_back(static_cast<int>(word.slice(5).integer(0, 999)));
+    }
+    if (has("off")) next = {false, false};
+    next.repeats_any_method = has("non_idempotent");
+  }
+  if (const Directive* tries = route.inherited(directive_name(prefix, "next_upstream_tries")))
+    next.most_tries = (*tries)[0].integer(0, 1'000'000);
+  next.time_limit = route.duration(directive_name(prefix, "next_upstream_timeout"), next.time_limit);
+  return next;
+}
+
+std::uint64_t buffer_size(const Argument& size) {
+  if (size.size() > largest_buffer) size.fail_expecting("a size of at most 1g");
+  return size.size();
+}
+
+void read_buffering(RouteBuilder& route, std::string_view prefix, Settings& settings) {
+  const auto value = [&](std::string_view rest) { return route.block().inherited_value(directive_name(prefix, rest)); };
+  settings.buffers_request = route.flag(directive_name(prefix, "request_buffering"), true);
+  settings.buffers_reply = route.flag(directive_name(prefix, "buffering"), true);
+  if (const Directive* buffers = route.inherited(directive_name(prefix, "buffers")))
+    settings.buffering.memory_bytes = (*buffers)[0].integer(1, 1'000'000) * buffer_size((*buffers)[1]);
+  if (const Argument* size = value("buffer_size"))
+    settings.limits.largest_head = std::max(settings.limits.largest_head, buffer_size(*size));
+  if (const Argument* size = value("max_temp_file_size")) settings.buffering.file_bytes = size->size();
+  settings.buffering.folder = route.loader().temp_folder(value("temp_path"));
+  // These only divide nginx's own buffers, so they are checked and have no effect.
+  for (const char* rest : {"busy_buffers_size", "temp_file_write_size"}) {
+    if (const Argument* size = value(rest)) buffer_size(*size);
+  }
+}
+
+}  // namespace
+
+std::string_view directive_name(std::string_view prefix, std::string_view rest) {
+  static std::set<std::string> names;
+  return *names.insert(std::string{prefix}.append(rest)).first;
+}
+
+bool lists(const FieldNames& names, std::string_view name) {
+  return std::ranges::any_of(names, [name](const std::string& listed) { return equals_ignoring_case(listed, name); });
+}
+
+bool Settings::hides(std::string_view field_name) const {
+  const bool by_default = equals_ignoring_case(field_name, "Date") || equals_ignoring_case(field_name, "Server") ||
+                          equals_ignoring_case(field_name, "X-Pad") ||
+                          starts_with_ignoring_case(field_name, "X-Accel-");
+  return (by_default || (hidden && lists(*hidden, field_name))) && !(passed && lists(*passed, field_name));
+}
+
+SettingsReader::SettingsReader(std::string_view prefix)
+    : prefix_(prefix), hidden_{directive_name(prefix, "hide_header")}, passed_{directive_name(prefix, "pass_header")} {}
+
+void SettingsReader::declare(Registry& registry) const {
+  for (const char* rest :
+       {"connect_timeout", "send_timeout", "read_timeout", "pass_request_body", "pass_request_headers",
+        "ignore_client_abort", "intercept_errors", "next_upstream_tries", "next_upstream_timeout", "buffering",
+        "request_buffering", "buffer_size", "busy_buffers_size", "max_temp_file_size", "temp_file_write_size"})
+    registry.setting(directive_name(prefix_, rest));
+  for (const char* rest : {"ignore_headers", "next_upstream"})
+    registry.directive({directive_name(prefix_, rest), any_http_level, 1, DirectiveRule::many});
+  for (const char* rest : {"hide_header", "pass_header"})
+    registry.directive({.name = directive_name(prefix_, rest), .in = any_http_level, .repeats = true});
+  registry.directive({directive_name(prefix_, "buffers"), any_http_level, 2, 2});
+  registry.directive({directive_name(prefix_, "temp_path"), any_http_level, 1, 4});
+}
+
+Settings SettingsReader::read(RouteBuilder& route) {
+  const auto name = [this](std::string_view rest) { return directive_name(prefix_, rest); };
+  Settings settings;
+  settings.connect_timeout = route.duration(name("connect_timeout"), settings.connect_timeout);
+  settings.limits.send_timeout = route.duration(name("send_timeout"), settings.limits.send_timeout);
+  settings.limits.read_timeout = route.duration(name("read_timeout"), settings.limits.read_timeout);
+  settings.passes_body = route.flag(name("pass_request_body"), true);
+  settings.passes_headers = route.flag(name("pass_request_headers"), true);
+  settings.ignores_client_abort = route.flag(name("ignore_client_abort"), false);
+  settings.intercepts_errors = route.flag(name("intercept_errors"), false);
+  if (const Directive* ignored = route.inherited(name("ignore_headers"))) {
+    FieldNames names;
+    for (const Argument& word : ignored->args) names.push_back(word.text());
+    settings.obeys_accel_redirect = !lists(names, "X-Accel-Redirect");
+    settings.obeys_accel_buffering = !lists(names, "X-Accel-Buffering");
+  }
+  read_buffering(route, prefix_, settings);
+  settings.next = read_next_upstream(route, prefix_);
+  settings.hidden = hidden_.of(route, read_names);
+  settings.passed = passed_.of(route, read_names);
+  settings.early_hints = early_hints_.of(route, [&route](Directives listed) {
+    auto conditions = std::make_shared<std::vector<Template>>();
+    for (const Directive* directive : listed) {
+      for (const Argument& word : directive->args) conditions->push_back(route.loader().compile(word));
+    }
+    return conditions;
+  });
+  return settings;
+}
+
+}  // namespace sluice::upstream
