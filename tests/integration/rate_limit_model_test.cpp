@@ -1,4 +1,4 @@
-// Both stores against a reference model, on a clock that the test sets.
+// These tests compare both stores with a reference model, on a clock that the test sets.
 
 #include <deque>
 #include <numeric>
@@ -14,7 +14,7 @@ namespace {
 using namespace features::rate_limit;
 using Time = std::int64_t;
 
-// Works everything out afresh from the list of what was admitted, in whole numbers.
+// Recomputes the usage from the list of admitted requests, in integer arithmetic.
 class Model {
  public:
   explicit Model(const Policy& policy) : policy_(policy) {}
@@ -26,7 +26,7 @@ class Model {
   bool fits(Time now, std::int64_t cost) const { return cost == 0 || used(now) + cost <= policy_.burst; }
 
   std::int64_t used(Time now) const {
-    const Time window = policy_.window;
+    const Time window = policy_.window_ms;
     const Time tick = now - now % window;
     switch (policy_.algorithm) {
       case Algorithm::fixed_window: {
@@ -39,7 +39,7 @@ class Model {
       case Algorithm::sliding_window:
         return since(tick) + ((since(tick - window) - since(tick)) * (tick + window - now) + window - 1) / window;
       case Algorithm::token_bucket: {
-        // What the bucket lacks is the most by which any stretch up to now has outrun the refill.
+        // The bucket's deficit is the largest amount by which usage exceeded the refill in any period ending now.
         std::int64_t lack = 0;
         std::int64_t total = 0;
         for (auto hit = hits_.rbegin(); hit != hits_.rend(); ++hit) {
@@ -87,12 +87,12 @@ end }
 
 class RateLimitModel : public TestWithParam<Algorithm> {
  protected:
-  // Each element is one request's claims; all go in one call.
-  void in_redis(Action action, std::vector<std::vector<Claim>>& requests) {
+  // Sends all requests in one script call. Each element holds one request's checks.
+  void in_redis(Action action, std::vector<std::vector<Check>>& requests) {
     Batch batch;
-    std::vector<std::pair<Batch::Place, std::vector<Claim*>>> callers(requests.size());
+    std::vector<std::pair<Batch::Position, std::vector<Check*>>> callers(requests.size());
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      for (Claim& claim : requests[i]) callers[i].second.push_back(&claim);
+      for (Check& check : requests[i]) callers[i].second.push_back(&check);
       callers[i].first = batch.add(action, callers[i].second);
     }
     std::vector<std::string> words{"EVALSHA", digest, std::to_string(batch.keys().size())};
@@ -100,12 +100,12 @@ class RateLimitModel : public TestWithParam<Algorithm> {
     words.insert(words.end(), {batch.argument(), std::to_string(now)});
     const std::string reply = client.command(words).text;
     ASSERT_EQ(reply.size(), batch.reply_size());
-    for (const auto& [place, claims] : callers) Batch::read(reply, place, claims);
+    for (const auto& [position, checks] : callers) Batch::read(reply, position, checks);
   }
 
-  // Returns the claim as each store leaves it.
-  std::array<Claim, 2> on_both(Action action, Claim in_script, Claim in_memory) {
-    std::vector<std::vector<Claim>> requests{{in_script}};
+  // Applies the action to both stores, and returns the check from Redis and the check from the local store.
+  std::array<Check, 2> on_both(Action action, Check in_script, Check in_memory) {
+    std::vector<std::vector<Check>> requests{{in_script}};
     in_redis(action, requests);
     stores[0].apply(action, in_memory, now);
     return {requests[0][0], in_memory};
@@ -135,16 +135,16 @@ class RateLimitModel : public TestWithParam<Algorithm> {
   Time now = 1'800'000'000'123;
 };
 
-void expect_as_modelled(const Claim& claim, const Model& model, Time now, bool fitted, bool taken) {
-  const Reading& reading = claim.reading;
-  ASSERT_EQ(reading.taken, taken);
-  ASSERT_EQ(reading.used, model.used(now));
-  ASSERT_EQ(reading.retry == 0, fitted);
-  if (claim.policy.algorithm == Algorithm::concurrency) return;
-  ASSERT_EQ(model.used(now + reading.reset), 0);
-  if (fitted || claim.cost > claim.policy.burst) return;
-  ASSERT_TRUE(model.fits(now + reading.retry, claim.cost)) << "waiting that long is enough";
-  ASSERT_FALSE(model.fits(now + reading.retry - 1, claim.cost)) << "and no less would be";
+void expect_as_modelled(const Check& check, const Model& model, Time now, bool fitted, bool taken) {
+  const CheckResult& result = check.result;
+  ASSERT_EQ(result.taken, taken);
+  ASSERT_EQ(result.used, model.used(now));
+  ASSERT_EQ(result.retry_after_ms == 0, fitted);
+  if (check.policy.algorithm == Algorithm::concurrency) return;
+  ASSERT_EQ(model.used(now + result.reset_ms), 0);
+  if (fitted || check.cost > check.policy.burst) return;
+  ASSERT_TRUE(model.fits(now + result.retry_after_ms, check.cost)) << "waiting that long is enough";
+  ASSERT_FALSE(model.fits(now + result.retry_after_ms - 1, check.cost)) << "and no less would be";
 }
 
 TEST_P(RateLimitModel, BothStoresAgreeWithItOverRandomArrivals) {
@@ -152,26 +152,26 @@ TEST_P(RateLimitModel, BothStoresAgreeWithItOverRandomArrivals) {
     const std::string keys[] = {fmt::format("first{}", round), fmt::format("second{}", round)};
     const Policy policies[] = {random_policy(GetParam()), random_policy(static_cast<Algorithm>(1 + round % 5))};
     Model models[] = {Model{policies[0]}, Model{policies[1]}};
-    std::deque<std::array<Claim, 2>> held;
+    std::deque<std::array<Check, 2>> held;
     for (int step = 0; step < 150; ++step) {
       SCOPED_TRACE(fmt::format("round {}, step {}", round, step));
       pass_time();
       for (; GetParam() == Algorithm::concurrency && !held.empty() && random() % 3 != 0; held.pop_front()) {
-        held[0][1].detail = held[0][1].reading.receipt;
+        held[0][1].detail = held[0][1].result.receipt;
         on_both(Action::refund, held[0][0], held[0][1]);
         models[0].release_oldest();
       }
 
-      // Several alike at one moment, which the script is given as one.
-      std::vector<Claim> pattern{{policies[0], keys[0], random_cost()}};
+      // Several identical requests arrive at once, and the batch merges them into one action.
+      std::vector<Check> pattern{{policies[0], keys[0], random_cost()}};
       if (round % 2 == 1) pattern.push_back({policies[1], keys[1], random_cost(), 0, {}, round % 4 == 3});
-      std::vector<std::vector<Claim>> scripted(1 + random() % 4, pattern);
-      for (auto& claims : scripted) claims[0].lease = new_lease();
+      std::vector<std::vector<Check>> scripted(1 + random() % 4, pattern);
+      for (auto& checks : scripted) checks[0].lease = new_lease();
       in_redis(Action::take, scripted);
 
-      for (const std::vector<Claim>& from_script : scripted) {
-        std::vector<Claim> local = pattern;
-        std::vector<LocalClaim> located;
+      for (const std::vector<Check>& from_script : scripted) {
+        std::vector<Check> local = pattern;
+        std::vector<LocalCheck> located;
         std::array<bool, 2> fits{};
         bool granted = true;
         for (std::size_t z = 0; z < local.size(); ++z) {
@@ -199,23 +199,23 @@ TEST_P(RateLimitModel, TheStoresAgreeThroughRefundsOverridesResetsAndNewRates) {
     for (int step = 0; step < 200; ++step) {
       SCOPED_TRACE(fmt::format("round {}, step {}", round, step));
       pass_time();
-      Claim claim{policy, key, 1 + random_cost(), 0, new_lease()};
+      Check check{policy, key, 1 + random_cost(), 0, new_lease()};
       constexpr Action rare[] = {Action::add, Action::read, Action::set_limit, Action::reset};
       Action action = random() % 6 == 0 ? rare[random() % 4] : Action::take;
       if (action == Action::set_limit) {
-        claim.cost = static_cast<std::int64_t>(random() % 30);
-        claim.detail = static_cast<Time>(1 + random() % 4000);
+        check.cost = static_cast<std::int64_t>(random() % 30);
+        check.detail = static_cast<Time>(1 + random() % 4000);
       }
-      std::array<Claim, 2> claims = on_both(action, claim, claim);
-      if (action == Action::take && claims[0].reading.taken && claims[1].reading.taken && random() % 3 == 0) {
+      std::array<Check, 2> checks = on_both(action, check, check);
+      if (action == Action::take && checks[0].result.taken && checks[1].result.taken && random() % 3 == 0) {
         now += static_cast<Time>(random() % 30);
-        for (Claim& taken : claims) taken.detail = taken.reading.receipt;
-        claims = on_both(Action::refund, claims[0], claims[1]);
+        for (Check& taken : checks) taken.detail = taken.result.receipt;
+        checks = on_both(Action::refund, checks[0], checks[1]);
       }
-      const auto visible = [](const Reading& r) { return std::tuple{r.quota, r.used, r.retry, r.taken}; };
-      ASSERT_EQ(visible(claims[0].reading), visible(claims[1].reading)) << static_cast<int>(action);
+      const auto visible = [](const CheckResult& r) { return std::tuple{r.quota, r.used, r.retry_after_ms, r.taken}; };
+      ASSERT_EQ(visible(checks[0].result), visible(checks[1].result)) << static_cast<int>(action);
       if (random() % 40 != 0) continue;
-      // A reload. The read stands for a request, without which a key keeps the lifetime of the old rate.
+      // This simulates a reload. The read acts as a request, without which a key keeps the old rate's lifetime.
       policy = random_policy(GetParam());
       on_both(Action::read, {policy, key}, {policy, key});
     }

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "features/rate_limit/report.hpp"
+#include "features/rate_limit/charge.hpp"
 #include "sluice/base/crypto.hpp"
 #include "sluice/base/unix_time.hpp"
 #include "sluice/pipeline/fields.hpp"
@@ -15,10 +15,10 @@ using Json = nlohmann::json;
 
 constexpr std::int64_t default_override_seconds = 86'400;
 constexpr std::int64_t longest_override_seconds = 3650 * default_override_seconds;
-constexpr Error unannounced = errors::redis_unavailable.saying(
+constexpr Error invalidation_failed = errors::redis_unavailable.saying(
     "the change was stored, but other gateways could not be told to forget their refusals; repeat it");
 
-Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
+Json describe(const Zone& zone, const StorageByZone& storages, Exchange& exchange) {
   ZoneTotals& totals = *zone.totals;
   Json entry{{"name", zone.name},
              {"algorithm", zone.algorithm_name()},
@@ -31,13 +31,14 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
              {"shadow_rejected", totals.shadow_rejected->value()},
              {"without_redis", totals.without_redis->value()},
              {"most_refused", Json::array()}};
-  if (zone.policy.algorithm != Algorithm::concurrency) entry["window"] = static_cast<double>(zone.policy.window) / 1000;
+  if (zone.policy.algorithm != Algorithm::concurrency)
+    entry["window"] = static_cast<double>(zone.policy.window_ms) / 1000;
   if (zone.policy.algorithm == Algorithm::token_bucket) entry["burst"] = zone.policy.burst;
-  if (const auto used = ledgers.find(&zone); used != ledgers.end() && used->second.shared) {
-    entry["gateways"] = exchange.local(*used->second.shared).common->fleet.gateways();
+  if (const auto used = storages.find(&zone); used != storages.end() && used->second.redis_limits) {
+    entry["gateways"] = exchange.local(*used->second.redis_limits).process->gateway_counter.gateways();
   }
   for (const auto& refused : totals.most_refused()) {
-    const bool is_hidden = zone.hides_keys || zone.spelling.holds_secret(refused.key);
+    const bool is_hidden = zone.hides_keys || zone.encoding.holds_secret(refused.key);
     const std::string key = is_hidden ? "sha256:" + to_hex(sha256(refused.key)).substr(0, 16) : refused.key;
     entry["most_refused"].push_back({{"key", key}, {"refusals", refused.refusals}});
   }
@@ -45,90 +46,95 @@ Json describe(const Zone& zone, const Ledgers& ledgers, Exchange& exchange) {
 }
 
 Json describe(const Charge& charge) {
-  const Reading& reading = charge.claim.reading;
+  const CheckResult& result = charge.check.result;
   Json usage{{"zone", charge.zone().name},
-             {charge.subject.is_address ? "address" : "key", charge.subject.text},
-             {"limit", reading.quota},
-             {"used", reading.used},
+             {charge.client_key.is_address ? "address" : "key", charge.client_key.text},
+             {"limit", result.quota},
+             {"used", result.used},
              {"remaining", charge.remaining()},
-             {"reset", charge.is_slot() ? 0 : whole_seconds(reading.reset)},
+             {"reset", charge.is_slot() ? 0 : whole_seconds(result.reset_ms)},
              {"override", nullptr}};
-  if (reading.receipt > 0) {
-    usage["override"] = {{"limit", reading.quota},
-                         {"expires_at", whole_seconds(unix_time<Duration>() + reading.receipt)}};
+  if (result.receipt > 0) {
+    usage["override"] = {{"limit", result.quota},
+                         {"expires_at", whole_seconds(unix_time<Duration>() + result.receipt)}};
   }
   return usage;
 }
 
-void read_override(const Exchange& exchange, Claim& claim) {
+void read_override(const Exchange& exchange, Check& check) {
   const Json given = read_fields(exchange);
   const Fields fields{given};
   fields.refuse_all_but({"limit", "expires_in"});
-  const std::optional<std::int64_t> limit = fields.integer("limit", 0, largest_limit(claim.policy.algorithm));
+  const std::optional<std::int64_t> limit = fields.integer("limit", 0, largest_limit(check.policy.algorithm));
   if (!limit) throw BadInput{R"(limit is required, as in {"limit":100,"expires_in":3600})"};
-  claim.cost = *limit;
-  claim.detail = fields.integer("expires_in", 1, longest_override_seconds).value_or(default_override_seconds) * 1000;
+  check.cost = *limit;
+  check.detail = fields.integer("expires_in", 1, longest_override_seconds).value_or(default_override_seconds) * 1000;
 }
 
 Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
-  const Ledger& ledger = *charge.ledger;
-  if (ledger.migration) co_await exchange.local(*ledger.migration).wait();
-  if (!ledger.shared || action == Action::reset) ledger.local->apply(action, charge.claim, unix_time<Duration>());
-  if (ledger.shared) {
-    SharedLimits& shared = exchange.local(*ledger.shared);
-    const RedisStore::Result result = co_await shared.store.apply(action, charge.claim);
+  const ZoneStorage& storage = *charge.storage;
+  if (storage.migration) co_await exchange.local(*storage.migration).wait();
+  if (!storage.redis_limits || action == Action::reset)
+    storage.local->apply(action, charge.check, unix_time<Duration>());
+  if (storage.redis_limits) {
+    RedisLimits& limits = exchange.local(*storage.redis_limits);
+    const RedisStore::Result result = co_await limits.store.apply(action, charge.check);
     if (result != RedisStore::Result::done) co_return exchange.fail(errors::redis_unavailable);
     bool announced = true;
-    if (action != Action::read) announced = co_await shared.refusals.forget(charge.claim.key);
-    if (action == Action::set_limit && charge.claim.cost == 0) shared.refusals.remember_block(charge.claim);
-    if (!announced) co_return exchange.fail(unannounced);
+    if (action != Action::read) announced = co_await limits.refusals.invalidate(charge.check.key);
+    if (action == Action::set_limit && charge.check.cost == 0) limits.refusals.store_block(charge.check);
+    if (!announced) co_return exchange.fail(invalidation_failed);
   }
   co_return exchange.respond_data(describe(charge));
 }
 
-Step act(Action action, AdminCall& call, const Named<Zone>& zones, const Ledgers& ledgers) {
+Step handle_key_request(Action action, AdminCall& call, const Named<Zone>& zones, const StorageByZone& storages) {
   Exchange& exchange = call.exchange;
   const Zone* zone = zones.find(call.parameters[0]);
   if (!zone) {
     const std::string hint = suggestion(call.parameters[0], zones.names());
     return exchange.fail({404, "zone_not_found", exchange.arena.join({"no zone has this name", hint})});
   }
-  const auto used = ledgers.find(zone);
-  if (used == ledgers.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
-  const Ledger& ledger = used->second;
+  const auto used = storages.find(zone);
+  if (used == storages.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
+  const ZoneStorage& storage = used->second;
 
   const std::optional<std::string> key = exchange.query("key");
   const std::string text = key ? *key : exchange.query("address").value_or("");
   if (text.empty()) return exchange.fail(errors::bad_request.saying("key parameter is required"));
-  const Subject subject{zone->grouped(exchange.arena.keep(text), exchange.arena), !key};
-  Charge charge{&ledger, subject, {zone->policy, ledger.storage_key(subject, exchange)}};
-  if (action == Action::set_limit) read_override(exchange, charge.claim);
+  const ClientKey client_key{zone->group_address(exchange.arena.keep(text), exchange.arena), !key};
+  Charge charge{&storage, client_key, {zone->policy, storage.storage_key(client_key, exchange)}};
+  if (action == Action::set_limit) read_override(exchange, charge.check);
   return apply(action, charge, exchange);
 }
 
 }  // namespace
 
-std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const Ledgers& ledgers) {
-  const auto list = [&zones, &ledgers](AdminCall& call) -> Step {
+std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZone& storages) {
+  const auto list = [&zones, &storages](AdminCall& call) -> Step {
     Json described = Json::array();
-    for (const auto& [name, zone] : zones) described.push_back(describe(zone, ledgers, call.exchange));
+    for (const auto& [name, zone] : zones) described.push_back(describe(zone, storages, call.exchange));
     return call.exchange.respond_data(described);
   };
-  const auto doing = [&zones, &ledgers](Action action) {
-    return [action, &zones, &ledgers](AdminCall& call) { return act(action, call, zones, ledgers); };
+  const auto handler_for = [&zones, &storages](Action action) {
+    return [action, &zones, &storages](AdminCall& call) { return handle_key_request(action, call, zones, storages); };
   };
-  const std::vector<ApiField> whose{{"key", "string", "Required unless address is given"},
-                                    {"address", "string", "A client counted by address because its key was empty"}};
+  const std::vector<ApiField> key_fields{
+      {"key", "string", "Required unless address is given"},
+      {"address", "string", "A client counted by address because its key was empty"}};
   const std::vector<ApiField> override_fields{{"limit", "integer", ""},
                                               {"expires_in", "integer", "Seconds; a day by default"}};
   return {
       {"GET", "limits", {"listLimits", "The zones, with this gateway's totals and most refused keys"}, list},
-      {"GET", "limits/{zone}", {"readLimit", "One key's usage", whose}, doing(Action::read)},
+      {"GET", "limits/{zone}", {"readLimit", "One key's usage", key_fields}, handler_for(Action::read)},
       {"PUT",
        "limits/{zone}",
-       {"overrideLimit", "Give one key another limit for a time", whose, override_fields},
-       doing(Action::set_limit)},
-      {"DELETE", "limits/{zone}", {"resetLimit", "Clear one key's usage and override", whose}, doing(Action::reset)},
+       {"overrideLimit", "Give one key another limit for a time", key_fields, override_fields},
+       handler_for(Action::set_limit)},
+      {"DELETE",
+       "limits/{zone}",
+       {"resetLimit", "Clear one key's usage and override", key_fields},
+       handler_for(Action::reset)},
   };
 }
 

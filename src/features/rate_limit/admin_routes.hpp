@@ -2,14 +2,14 @@
 
 #include <map>
 
-#include "features/rate_limit/zone.hpp"
+#include "features/rate_limit/zone_storage.hpp"
 #include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::rate_limit {
 
-using Ledgers = std::map<const Zone*, Ledger>;
+using StorageByZone = std::map<const Zone*, ZoneStorage>;
 
-// The `limits` routes. Both arguments must last as long as the routes.
-std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const Ledgers& ledgers);
+// Returns the admin API's `limits` routes. Both arguments must outlive the routes.
+std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZone& storages);
 
 }  // namespace sluice::features::rate_limit

@@ -1,5 +1,8 @@
--- The algorithms, by their number in claim.hpp. meter.cpp is the same arithmetic for the local store.
--- Each works on a state "s" as actions.lua loads it. Log entries and leases are hash fields that hold "TIME:AMOUNT".
+-- Returns the limit algorithms, indexed by the values of Algorithm in policy.hpp. algorithms.hpp describes their
+-- operations, and has the same arithmetic for the local store.
+--
+-- Each operation takes a key's state "s", as actions.lua loads it. An algorithm's "fields" names the four stored
+-- numbers that belong to it. Log entries and leases are hash fields that hold "TIME:AMOUNT".
 local now = ...
 local call, floor, ceil, min, max = redis.call, math.floor, math.ceil, math.min, math.max
 local CLOCK_WINDOW = 2
@@ -13,39 +16,47 @@ end
 
 local function plain_usage(s) return s.used end
 
--- "at" is the window's first hit.
-local fixed = { usage = plain_usage }
+-- A fixed window opens with the first request, or on a multiple of its length if it is aligned to the clock.
+local fixed = {
+  fields = { "used", "first_hit_ms", "unused_1", "unused_2" },
+  usage = plain_usage,
+}
 
 function fixed.reset(s)
   if s.used == 0 then return 0 end
-  return (s.kind == CLOCK_WINDOW and s.at - s.at % s.window or s.at) + s.window - now
+  local start_ms = s.kind == CLOCK_WINDOW and s.first_hit_ms - s.first_hit_ms % s.window_ms or s.first_hit_ms
+  return start_ms + s.window_ms - now
 end
 
 function fixed.advance(s)
   if fixed.reset(s) <= 0 then s.used = 0 end
 end
 
-function fixed.take(s, amount, age)
-  if s.used == 0 then s.at = now - age end
+function fixed.take(s, amount, age_ms)
+  if s.used == 0 then s.first_hit_ms = now - age_ms end
   s.used = s.used + amount
-  return s.at
+  return s.first_hit_ms
 end
 
 function fixed.refund(s, amount, receipt)
-  if receipt == s.at then s.used = max(0, s.used - amount) end
+  if receipt == s.first_hit_ms then s.used = max(0, s.used - amount) end
 end
 
 fixed.wait = fixed.reset
 
--- The entries are the fields numbered from "a" up to "b", and "at" is the newest one's time.
-local log = { usage = plain_usage, keeps_entries = true }
+-- A sliding log has one hash field for each request, numbered from first_number to just below next_number.
+local log = {
+  fields = { "used", "newest_ms", "first_number", "next_number" },
+  usage = plain_usage,
+  keeps_entries = true,
+}
 
--- Calls visit(number, time, amount), oldest first, until it returns true.
+-- Calls visit(number, time, amount), oldest first, until visit returns true.
 local function walk(s, visit)
-  local first, size = s.a, 1
-  while first < s.b do
+  local first, size = s.first_number, 1
+  while first < s.next_number do
     local fields = {}
-    for number = first, min(first + size, s.b) - 1 do fields[#fields + 1] = number end
+    for number = first, min(first + size, s.next_number) - 1 do fields[#fields + 1] = number end
     for i, entry in ipairs(call("HMGET", s.key, unpack(fields))) do
       if entry and visit(fields[i], split(entry)) then return end
     end
@@ -54,25 +65,25 @@ local function walk(s, visit)
 end
 
 function log.advance(s)
-  local expired, oldest = {}, s.b
+  local expired, oldest = {}, s.next_number
   walk(s, function(number, time, amount)
-    if time + s.window > now then
+    if time + s.window_ms > now then
       oldest = number
       return true
     end
     expired[#expired + 1] = number
     s.used = s.used - amount
   end)
-  s.a = oldest
+  s.first_number = oldest
   for i = 1, #expired, 1024 do call("HDEL", s.key, unpack(expired, i, min(i + 1023, #expired))) end
 end
 
-function log.reset(s) return s.used > 0 and s.at + s.window - now or 0 end
+function log.reset(s) return s.used > 0 and s.newest_ms + s.window_ms - now or 0 end
 
-function log.take(s, amount, age)
-  s.at, s.used, s.b = max(s.at, now - age), s.used + amount, s.b + 1
-  call("HSET", s.key, s.b - 1, pack(s.at, amount))
-  return s.b - 1
+function log.take(s, amount, age_ms)
+  s.newest_ms, s.used, s.next_number = max(s.newest_ms, now - age_ms), s.used + amount, s.next_number + 1
+  call("HSET", s.key, s.next_number - 1, pack(s.newest_ms, amount))
+  return s.next_number - 1
 end
 
 function log.refund(s, amount, number)
@@ -82,104 +93,116 @@ function log.refund(s, amount, number)
   s.used = s.used - min(amount, held)
   if held > amount then return call("HSET", s.key, number, pack(time, held - amount)) end
   call("HDEL", s.key, number)
-  if number == s.b - 1 then s.b = number end
+  if number == s.next_number - 1 then s.next_number = number end
 end
 
 function log.wait(s, amount)
-  local excess, free_at = s.used + amount - s.capacity, s.at
+  local excess, free_at = s.used + amount - s.capacity, s.newest_ms
   walk(s, function(_, time, held)
     excess, free_at = excess - held, time
     return excess <= 0
   end)
-  return free_at + s.window - now
+  return free_at + s.window_ms - now
 end
 
--- "used" counts the window that starts at "at", and "a" the one before it.
-local sliding = {}
+-- A sliding window counts the clock window that starts at start_ms, plus a part of the previous window.
+local sliding = { fields = { "current", "start_ms", "previous", "unused_1" } }
 
 function sliding.advance(s)
-  if now >= s.at + s.window then
-    s.a, s.used, s.at = now < s.at + 2 * s.window and s.used or 0, 0, s.at + s.window
+  if now >= s.start_ms + s.window_ms then
+    s.previous = now < s.start_ms + 2 * s.window_ms and s.current or 0
+    s.current, s.start_ms = 0, s.start_ms + s.window_ms
   end
-  if s.used == 0 and s.a == 0 then s.at = now - now % s.window end
+  if s.current == 0 and s.previous == 0 then s.start_ms = now - now % s.window_ms end
 end
 
-function sliding.usage(s) return s.used + ceil(s.a * (s.window - max(0, now - s.at)) / s.window) end
+function sliding.usage(s)
+  return s.current + ceil(s.previous * (s.window_ms - max(0, now - s.start_ms)) / s.window_ms)
+end
 
 function sliding.reset(s)
-  if s.used > 0 then return s.at + 2 * s.window - now end
-  return s.a > 0 and s.at + s.window - now or 0
+  if s.current > 0 then return s.start_ms + 2 * s.window_ms - now end
+  return s.previous > 0 and s.start_ms + s.window_ms - now or 0
 end
 
 function sliding.take(s, amount)
-  s.used = s.used + amount
-  return s.at
+  s.current = s.current + amount
+  return s.start_ms
 end
 
 function sliding.refund(s, amount, receipt)
-  if receipt == s.at then s.used = max(0, s.used - amount) end
-  if receipt == s.at - s.window then s.a = max(0, s.a - amount) end
+  if receipt == s.start_ms then s.current = max(0, s.current - amount) end
+  if receipt == s.start_ms - s.window_ms then s.previous = max(0, s.previous - amount) end
 end
 
 function sliding.wait(s, amount)
-  local spare = s.capacity - amount - s.used
-  if spare >= 0 then return s.at + s.window - floor(spare * s.window / s.a) - now end
-  return s.at + 2 * s.window - floor((s.capacity - amount) * s.window / s.used) - now
+  local spare = s.capacity - amount - s.current
+  if spare >= 0 then return s.start_ms + s.window_ms - floor(spare * s.window_ms / s.previous) - now end
+  return s.start_ms + 2 * s.window_ms - floor((s.capacity - amount) * s.window_ms / s.current) - now
 end
 
--- "used" is what the bucket lacked at "at", in units of 1/"a" token. "a" is the window, so no fraction is lost.
-local bucket = {}
+-- A token bucket tracks how much it lacked at updated_ms. A token is as many units as the window has milliseconds,
+-- so every millisecond refills a whole number of units.
+local bucket = { fields = { "deficit_units", "updated_ms", "units_per_token", "unused_1" } }
 
 local function refill(s) return s.quota > 0 and s.quota or s.limit end
 
 function bucket.advance(s)
-  if now >= s.ends then s.used = 0 end -- it has refilled, perhaps at a rate that no longer applies
-  if s.a ~= s.window and s.a > 0 then s.used = ceil(s.used * s.window / s.a) end
-  s.used = max(0, s.used - max(0, now - s.at) * refill(s))
-  s.a, s.at = s.window, max(s.at, now)
+  -- An expired bucket has refilled, perhaps at a rate that no longer applies.
+  if now >= s.expires_at_ms then s.deficit_units = 0 end
+  if s.units_per_token ~= s.window_ms and s.units_per_token > 0 then
+    s.deficit_units = ceil(s.deficit_units * s.window_ms / s.units_per_token)
+  end
+  s.deficit_units = max(0, s.deficit_units - max(0, now - s.updated_ms) * refill(s))
+  s.units_per_token, s.updated_ms = s.window_ms, max(s.updated_ms, now)
 end
 
-function bucket.usage(s) return ceil(s.used / s.window) end
+function bucket.usage(s) return ceil(s.deficit_units / s.window_ms) end
 
-function bucket.reset(s) return ceil(s.used / refill(s)) end
+function bucket.reset(s) return ceil(s.deficit_units / refill(s)) end
 
 -- The receipt is when the bucket would have been full without this take.
 function bucket.take(s, amount)
-  local full_at = now + floor(s.used / refill(s))
-  s.used = max(s.used, min(s.used + amount * s.window, s.capacity * s.window))
+  local full_at = now + floor(s.deficit_units / refill(s))
+  s.deficit_units = max(s.deficit_units, min(s.deficit_units + amount * s.window_ms, s.capacity * s.window_ms))
   return full_at
 end
 
 function bucket.refund(s, amount, full_at)
-  s.used = max(0, s.used - max(0, amount * s.window - max(0, now - full_at) * refill(s)))
+  s.deficit_units = max(0, s.deficit_units - max(0, amount * s.window_ms - max(0, now - full_at) * refill(s)))
 end
 
-function bucket.wait(s, amount) return ceil((s.used - (s.capacity - amount) * s.window) / refill(s)) end
+function bucket.wait(s, amount) return ceil((s.deficit_units - (s.capacity - amount) * s.window_ms) / refill(s)) end
 
--- Each request has a lease. None lapses before "a", and all have lapsed by "at".
-local leases = { usage = plain_usage, keeps_entries = true }
+-- A concurrency limit has one lease for each request. Every lease expires between first_expiry_ms and last_expiry_ms.
+local leases = {
+  fields = { "used", "last_expiry_ms", "first_expiry_ms", "unused_1" },
+  usage = plain_usage,
+  keeps_entries = true,
+}
 
 function leases.advance(s)
-  if s.used == 0 or now < s.a then return end
-  s.used, s.a = 0, s.at
+  if s.used == 0 or now < s.first_expiry_ms then return end
+  s.used, s.first_expiry_ms = 0, s.last_expiry_ms
   local fields = call("HGETALL", s.key)
   for i = 1, #fields, 2 do
-    local lapses, amount = split(fields[i] == "state" and "" or fields[i + 1])
-    if lapses and lapses <= now then
+    local expiry_ms, amount = split(fields[i] == "state" and "" or fields[i + 1])
+    if expiry_ms and expiry_ms <= now then
       call("HDEL", s.key, fields[i])
-    elseif lapses then
-      s.used, s.a = s.used + amount, min(s.a, lapses)
+    elseif expiry_ms then
+      s.used, s.first_expiry_ms = s.used + amount, min(s.first_expiry_ms, expiry_ms)
     end
   end
 end
 
-function leases.reset(s) return s.used > 0 and s.at - now or 0 end
+function leases.reset(s) return s.used > 0 and s.last_expiry_ms - now or 0 end
 
 -- Taking a lease that exists renews it.
 function leases.take(s, amount)
-  local lapses = now + s.window
-  s.a, s.at = s.used == 0 and lapses or min(s.a, lapses), max(s.at, lapses)
-  s.used = s.used + amount * call("HSET", s.key, s.lease, pack(lapses, amount))
+  local expiry_ms = now + s.window_ms
+  s.first_expiry_ms = s.used == 0 and expiry_ms or min(s.first_expiry_ms, expiry_ms)
+  s.last_expiry_ms = max(s.last_expiry_ms, expiry_ms)
+  s.used = s.used + amount * call("HSET", s.key, s.lease, pack(expiry_ms, amount))
   return 0
 end
 

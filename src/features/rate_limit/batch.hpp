@@ -5,55 +5,56 @@
 #include <string>
 #include <vector>
 
-#include "features/rate_limit/claim.hpp"
+#include "features/rate_limit/check.hpp"
 #include "sluice/redis/redis.hpp"
 
 namespace sluice::features::rate_limit {
 
-using Claims = std::span<Claim* const>;
+using Checks = std::span<Check* const>;
 
-// The keys and arguments of one call of limits.lua, with no I/O. Identical takes become one "grant up to n".
+// Encodes one call of batch.lua and decodes its reply, with no I/O. Identical takes are merged into one action that
+// grants up to n requests.
 class Batch {
  public:
-  // Where one caller's answer will be.
-  struct Place {
-    std::size_t first_claim = 0;
-    std::int64_t rank = 0;  // among identical takes
+  // The position of one caller's result in the reply.
+  struct Position {
+    std::size_t first_check = 0;
+    std::int64_t rank = 0;  // This many identical takes came before the caller's.
   };
 
   static const RedisScript& script();
 
-  Place add(Action action, Claims claims);
-  bool full() const { return keys_.size() >= most_claims; }
+  Position add(Action action, Checks checks);
+  bool full() const { return keys_.size() >= most_checks; }
 
   const RedisWords& keys() const { return keys_; }
   std::string argument() const;
-  std::size_t reply_size() const { return keys_.size() * reply_bytes_per_claim; }
+  std::size_t reply_size() const { return keys_.size() * reply_bytes_per_check; }
 
-  static void read(std::string_view reply, Place place, Claims claims);
+  static void read(std::string_view reply, Position position, Checks checks);
 
  private:
-  // Bounds how long one call keeps Redis busy.
-  static constexpr std::size_t most_claims = 128;
-  static constexpr std::size_t numbers_per_claim = 6;
-  static constexpr std::size_t reply_bytes_per_claim = numbers_per_claim * sizeof(double);
+  // This limit bounds how long one script call keeps Redis busy.
+  static constexpr std::size_t most_checks = 128;
+  static constexpr std::size_t numbers_per_check = 6;
+  static constexpr std::size_t reply_bytes_per_check = numbers_per_check * sizeof(double);
 
   struct Entry {
     Action action;
-    std::size_t first_claim;
-    std::size_t claims;
+    std::size_t first_check;
+    std::size_t checks;
     std::size_t text_start;
     std::size_t text_size = 0;
     std::int64_t requests = 0;
   };
 
   std::string_view text_of(const Entry& entry) const;
-  bool are_one_take(const Entry& earlier, const Entry& entry, Claims claims) const;
+  bool can_merge(const Entry& earlier, const Entry& entry, Checks checks) const;
 
   RedisWords keys_;
-  std::string claims_text_;
+  std::string checks_text_;
   std::vector<Entry> entries_;
-  // A collision only costs an entry of its own.
+  // Finds an earlier identical take by its hash. A collision is harmless: the take is just not merged.
   std::array<std::uint8_t, 256> latest_by_hash_{};
 };
 

@@ -10,15 +10,15 @@ namespace {
 
 using Source = Charge::Source;
 
-// A refusal may rest on a take that is about to be refunded.
-constexpr Duration memory_when_refunds_happen{500};
+// A refusal may be caused by a take that is about to be refunded, so such refusals are cached only briefly.
+constexpr Duration refusal_lifetime_with_refunds{500};
 
 bool needs_redis(const Charge& charge) {
-  return charge.shared && charge.source == Source::none && !charge.redis_failed;
+  return charge.redis_limits && charge.source == Source::none && !charge.redis_failed;
 }
 
 int shard_of(const Charge& charge) {
-  return charge.shared->sharded ? charge.shared->store.redis().shard_of(charge.claim.key) : 0;
+  return charge.redis_limits->sharded ? charge.redis_limits->store.redis().shard_of(charge.check.key) : 0;
 }
 
 }  // namespace
@@ -26,22 +26,22 @@ int shard_of(const Charge& charge) {
 Decision::~Decision() {
   for (Charge& charge : charges_) {
     if (!charge.is_slot()) continue;
-    if (charge.shared) charge.shared->leases.release(charge.claim);
+    if (charge.redis_limits) charge.redis_limits->leases.release(charge.check);
     refund_locally(charge);
   }
 }
 
 bool Decision::refused() const {
-  return std::ranges::any_of(charges_, [](const Charge& charge) { return charge.claim.refuses(); });
+  return std::ranges::any_of(charges_, [](const Charge& charge) { return charge.check.refuses(); });
 }
 
-bool Decision::decide_at_once(std::span<Charge> charges, Exchange& exchange) {
+bool Decision::try_decide(std::span<Charge> charges, Exchange& exchange) {
   undecided_ = charges.subspan(charges_.size());
   charges_ = charges;
   for (Charge& charge : undecided_) {
-    if (!charge.ledger->shared) continue;
-    charge.shared = &exchange.local(*charge.ledger->shared);
-    if (charge.shared->refusals.recall(charge.claim)) charge.source = Source::memory;
+    if (!charge.storage->redis_limits) continue;
+    charge.redis_limits = &exchange.local(*charge.storage->redis_limits);
+    if (charge.redis_limits->refusals.lookup(charge.check)) charge.source = Source::cache;
   }
   if (!refused()) take_locally(false);
   if (refused()) {
@@ -56,21 +56,22 @@ bool Decision::decide_at_once(std::span<Charge> charges, Exchange& exchange) {
 }
 
 void Decision::take_locally(bool for_failed_redis) {
-  std::array<LocalClaim, most_zones_per_request> claims;
+  std::array<LocalCheck, most_zones_per_request> checks;
   std::size_t size = 0;
   for (Charge& charge : undecided_) {
-    const bool stands_in =
+    const bool uses_fallback =
         charge.redis_failed && charge.source == Source::none && charge.zone().on_error == Zone::OnError::local;
-    if (for_failed_redis ? !stands_in : charge.ledger->shared.has_value()) continue;
-    if (stands_in) {
-      charge.claim.policy = charge.zone().policy.share(charge.shared->common->fleet.gateways(), charge.claim.cost);
+    if (for_failed_redis ? !uses_fallback : charge.storage->redis_limits.has_value()) continue;
+    if (uses_fallback) {
+      charge.check.policy =
+          charge.zone().policy.share(charge.redis_limits->process->gateway_counter.gateways(), charge.check.cost);
       if (!charge.is_slot())
-        charge.shared->write_back.watch(charge.ledger->local, {charge.zone().policy, charge.claim.policy});
+        charge.redis_limits->write_back.watch(charge.storage->local, {charge.zone().policy, charge.check.policy});
     }
     charge.source = Source::local;
-    claims[size++] = {charge.ledger->local.get(), &charge.claim};
+    checks[size++] = {charge.storage->local.get(), &charge.check};
   }
-  if (size > 0) LocalStore::take({claims.data(), size}, unix_time<Duration>());
+  if (size > 0) LocalStore::take({checks.data(), size}, unix_time<Duration>());
 }
 
 Task<> Decision::ask_redis() {
@@ -82,70 +83,70 @@ Task<> Decision::ask_redis() {
   for (std::size_t i = 0; i < size; ++i) co_await calls[i];
 
   const bool denied = std::ranges::any_of(undecided_, [](const Charge& charge) {
-    return charge.redis_failed && !charge.claim.shadow && charge.zone().on_error == Zone::OnError::deny;
+    return charge.redis_failed && !charge.check.shadow && charge.zone().on_error == Zone::OnError::deny;
   });
   if (!denied && !refused()) take_locally(true);
   outcome_ = refused() ? Outcome::rejected : denied ? Outcome::unavailable : Outcome::passed;
   if (outcome_ != Outcome::passed) co_await refund_all();
   for (const Charge& charge : undecided_) {
-    const bool holds = outcome_ == Outcome::passed && (charge.claim.reading.taken || charge.source == Source::none);
-    if (holds && charge.is_slot() && charge.shared) charge.shared->leases.hold(charge.claim);
+    const bool holds = outcome_ == Outcome::passed && (charge.check.result.taken || charge.source == Source::none);
+    if (holds && charge.is_slot() && charge.redis_limits) charge.redis_limits->leases.hold(charge.check);
   }
   count();
 }
 
 Task<> Decision::ask_shard_of(const Charge& first) {
-  SharedLimits& shared = *first.shared;
+  RedisLimits& limits = *first.redis_limits;
   const int shard = shard_of(first);
-  const RefusalMemory::Ticket ticket = shared.refusals.ticket(Clock::now());
+  const RefusalCache::Ticket ticket = limits.refusals.ticket(Clock::now());
   std::array<Charge*, most_zones_per_request> asked;
-  std::array<Claim*, most_zones_per_request> claims;
+  std::array<Check*, most_zones_per_request> checks;
   std::size_t size = 0;
   for (Charge& charge : undecided_) {
-    if (!needs_redis(charge) || charge.shared != &shared || shard_of(charge) != shard) continue;
+    if (!needs_redis(charge) || charge.redis_limits != &limits || shard_of(charge) != shard) continue;
     charge.source = Source::redis;
     asked[size] = &charge;
-    claims[size++] = &charge.claim;
+    checks[size++] = &charge.check;
   }
-  const Claims together{claims.data(), size};
-  const RedisStore::Result result = co_await shared.store.apply(Action::take, together);
+  const Checks together{checks.data(), size};
+  const RedisStore::Result result = co_await limits.store.apply(Action::take, together);
   for (Charge* charge : std::span{asked.data(), size}) {
     if (result != RedisStore::Result::done) {
-      charge->source = shared.refusals.recall_in_outage(charge->claim) ? Source::memory : Source::none;
+      charge->source = limits.refusals.lookup_in_outage(charge->check) ? Source::cache : Source::none;
       charge->redis_failed = true;
       continue;
     }
     const bool may_be_refunded =
-        charge->ledger->decided_in_steps || (shared.sharded && charge->ledger->decided_with_others);
-    shared.refusals.remember(ticket, charge->claim, may_be_refunded ? memory_when_refunds_happen : forever);
+        charge->storage->decided_in_steps || (limits.sharded && charge->storage->decided_with_others);
+    limits.refusals.store(ticket, charge->check, may_be_refunded ? refusal_lifetime_with_refunds : forever);
   }
 }
 
 void Decision::refund_locally(Charge& charge) {
-  if (charge.source != Source::local || !charge.claim.reading.taken) return;
-  charge.claim.detail = charge.claim.reading.receipt;
-  if (charge.claim.cost > 0) charge.ledger->local->apply(Action::refund, charge.claim, unix_time<Duration>());
+  if (charge.source != Source::local || !charge.check.result.taken) return;
+  charge.check.detail = charge.check.result.receipt;
+  if (charge.check.cost > 0) charge.storage->local->apply(Action::refund, charge.check, unix_time<Duration>());
 }
 
-void Decision::take_back(Charge& charge) {
-  // A slot is given back when the request ends.
+void Decision::refund_in_background(Charge& charge) {
+  // A concurrency slot is released when the request ends, not here.
   if (charge.is_slot()) return;
   refund_locally(charge);
-  if (charge.source == Source::redis && charge.claim.reading.taken && charge.claim.cost > 0) {
-    charge.claim.detail = charge.claim.reading.receipt;
-    charge.shared->store.apply_unseen(Action::refund, charge.claim);
+  if (charge.source == Source::redis && charge.check.result.taken && charge.check.cost > 0) {
+    charge.check.detail = charge.check.result.receipt;
+    charge.redis_limits->store.apply_in_background(Action::refund, charge.check);
   }
   charge.source = Source::none;
 }
 
-// It waits for Redis, so that the client's next request finds the refund made.
+// Waits for Redis to confirm the refunds, so that the client's next request sees them.
 Task<> Decision::refund_all() {
   std::vector<Task<RedisStore::Result>> calls;
   for (Charge& charge : charges_) {
     refund_locally(charge);
-    if (charge.source != Source::redis || !charge.claim.reading.taken || charge.claim.cost == 0) continue;
-    charge.claim.detail = charge.claim.reading.receipt;
-    calls.push_back(charge.shared->store.apply(Action::refund, charge.claim));
+    if (charge.source != Source::redis || !charge.check.result.taken || charge.check.cost == 0) continue;
+    charge.check.detail = charge.check.result.receipt;
+    calls.push_back(charge.redis_limits->store.apply(Action::refund, charge.check));
   }
   for (Task<RedisStore::Result>& call : calls) co_await call;
 }
@@ -154,24 +155,25 @@ void Decision::count() const {
   for (const Charge& charge : undecided_) {
     ZoneTotals& totals = *charge.zone().totals;
     if (charge.redis_failed) totals.without_redis->add();
-    if (charge.claim.reading.retry > 0) {
-      (charge.claim.shadow ? totals.shadow_rejected : totals.rejected)->add();
-      totals.note_refused(charge.subject.text);
+    if (charge.check.result.retry_after_ms > 0) {
+      (charge.check.shadow ? totals.shadow_rejected : totals.rejected)->add();
+      totals.record_refusal(charge.client_key.text);
     } else if (outcome_ == Outcome::passed) {
       totals.passed->add();
     }
   }
 }
 
-const Charge* Decision::tightest(bool with_shadows) const {
-  const auto tightness = [](const Charge& charge) {
-    const Reading& reading = charge.claim.reading;
-    return std::tuple{charge.claim.refuses(), reading.retry, !charge.claim.shadow, -charge.remaining(), reading.reset};
+const Charge* Decision::most_restrictive(bool with_shadows) const {
+  const auto restrictiveness = [](const Charge& charge) {
+    const CheckResult& result = charge.check.result;
+    return std::tuple{charge.check.refuses(), result.retry_after_ms, !charge.check.shadow, -charge.remaining(),
+                      result.reset_ms};
   };
   const Charge* found = nullptr;
   for (const Charge& charge : charges_) {
-    if (charge.source == Source::none || (charge.claim.shadow && !with_shadows)) continue;
-    if (!found || tightness(charge) > tightness(*found)) found = &charge;
+    if (charge.source == Source::none || (charge.check.shadow && !with_shadows)) continue;
+    if (!found || restrictiveness(charge) > restrictiveness(*found)) found = &charge;
   }
   return found;
 }

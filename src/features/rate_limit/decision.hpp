@@ -3,28 +3,13 @@
 #include <forward_list>
 #include <span>
 
-#include "features/rate_limit/zone.hpp"
+#include "features/rate_limit/charge.hpp"
 
 namespace sluice::features::rate_limit {
 
-// One zone's part in a request's decision.
-struct Charge {
-  enum class Source { none, memory, redis, local };
-
-  const Zone& zone() const { return ledger->zone; }
-  bool is_slot() const { return claim.policy.algorithm == Algorithm::concurrency; }
-  std::int64_t capacity() const { return claim.policy.capacity(claim.reading.quota); }
-  std::int64_t remaining() const { return std::max<std::int64_t>(0, capacity() - claim.reading.used); }
-
-  const Ledger* ledger;
-  Subject subject;
-  Claim claim;
-  Source source = Source::none;  // of the reading
-  bool redis_failed = false;
-  SharedLimits* shared = nullptr;  // null for a local zone
-};
-
-// Charges all of a request's zones or none, and holds its concurrency slots until the request ends.
+// Charges all of a request's zones or none, and holds its concurrency slots until the request ends. The local zones are
+// charged in one atomic step, and so are the zones in one Redis or one Cluster slot. If a later step refuses, the
+// earlier steps are refunded. That can refuse another request needlessly, but never admits too many.
 //
 // The local zones are one atomic step, and so are those in one Redis, or in one slot of a Cluster. Between steps it
 // takes and then refunds, which can refuse another request needlessly but never admits one too many.
@@ -34,18 +19,19 @@ class Decision {
 
   ~Decision();
 
-  // Decides without waiting if it can; otherwise ask_redis() must follow. The charges last as long as the request.
-  // After it has passed, it may be given more: a list that starts with copies of its own charges.
-  bool decide_at_once(std::span<Charge> charges, Exchange& exchange);
+  // Returns true if the request was decided without waiting. Otherwise the caller must await ask_redis(). The charges
+  // must last as long as the request. A decision that has passed may be extended by another call, whose list starts
+  // with copies of the earlier charges.
+  bool try_decide(std::span<Charge> charges, Exchange& exchange);
   Task<> ask_redis();
 
-  // Refunds one charge, and waits for nothing.
-  static void take_back(Charge& charge);
+  // Refunds one charge without waiting for Redis.
+  static void refund_in_background(Charge& charge);
 
   Outcome outcome() const { return outcome_; }
   std::span<Charge> charges() const { return charges_; }
-  // The zone that refused, or else the one with the least left. Null if none has a reading.
-  const Charge* tightest(bool with_shadows) const;
+  // Returns the charge that refused, or else the one with the least remaining. Returns null if none has a result.
+  const Charge* most_restrictive(bool with_shadows) const;
 
  private:
   bool refused() const;
@@ -56,21 +42,21 @@ class Decision {
   void count() const;
 
   std::span<Charge> charges_;
-  std::span<Charge> undecided_;  // the last of them
+  std::span<Charge> undecided_;  // This is the tail of `charges_` that the current stage decides.
   Outcome outcome_ = Outcome::passed;
 };
 
-// A request's decisions. An internal redirect can lead to zones that it has not yet paid, which make another.
+// All decisions of one request. An internal redirect adds a decision if it leads to zones that are not yet charged.
 class Decisions {
  public:
-  // The latest; null if there is none.
+  // Returns the request's latest decision, or null.
   static const Decision* of(const Exchange& exchange);
 
-  // The latest if this route made it, and otherwise a new one.
+  // Returns the latest decision if this route made it, and otherwise starts a new decision.
   Decision& for_route(const Route* route);
-  // Those of an earlier stage of this route.
+  // Returns the charges that earlier stages of this route made.
   std::span<const Charge> charges_of(const Route* route) const;
-  // The zone's latest charge; null if it has none.
+  // Returns the zone's latest charge, or null.
   Charge* find(const Zone& zone);
 
  private:

@@ -5,8 +5,10 @@
 #include <fmt/core.h>
 
 #include "features/rate_limit/admin_routes.hpp"
+#include "features/rate_limit/header_filter.hpp"
 #include "features/rate_limit/limit_handler.hpp"
-#include "features/rate_limit/report.hpp"
+#include "features/rate_limit/variables.hpp"
+#include "features/rate_limit/zone_limiter.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -31,7 +33,7 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
       const Zone& zone = zones_.add((*directive)[0], Zone{*directive, loader});
       if (zone.redis_name) redis_named(loader, *zone.redis_name);
     }
-    note_users(loader.http());
+    collect_users(loader.http());
   }
 
   void compile(RouteBuilder& route) override {
@@ -43,42 +45,43 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     if (!list || list->zones.empty() || route.block().name == "http") return;
 
     const Sources checks = checks_in(route.block(), route.loader());
-    std::map<AccessStage, std::vector<const Ledger*>> stages;
+    std::map<AccessStage, std::vector<const ZoneStorage*>> stages;
     std::set<std::pair<AccessStage, std::string>> steps;
     for (const Zone* zone : list->zones) {
       route.uses(*zone->source);
-      const Ledger& ledger = ledger_for(*zone, route);
-      // Zones that nothing comes between are decided together, in one call to Redis.
+      const ZoneStorage& storage = storage_for(*zone, route);
+      // Zones of the same access stage are decided together, in one call to Redis.
       const bool waits = zone->needs_identity() && (checks & source::authentication);
       const AccessStage stage = waits ? AccessStage::identified : AccessStage::anonymous;
-      stages[stage].push_back(&ledger);
+      stages[stage].push_back(&storage);
       if (zone->sources() & checks & source::script) {
-        stages[AccessStage::after_scripts].push_back(&ledger);
-        steps.emplace(AccessStage::after_scripts, ledger.redis_name);
+        stages[AccessStage::after_scripts].push_back(&storage);
+        steps.emplace(AccessStage::after_scripts, storage.redis_name);
       }
-      if (ledger.shared || stage != AccessStage::anonymous) steps.emplace(stage, ledger.redis_name);
+      if (storage.redis_limits || stage != AccessStage::anonymous) steps.emplace(stage, storage.redis_name);
     }
     for (const Zone* zone : list->zones) {
-      ledgers_.at(zone).decided_with_others |= list->zones.size() > 1;
-      ledgers_.at(zone).decided_in_steps |= steps.size() > 1;
+      storages_.at(zone).decided_with_others |= list->zones.size() > 1;
+      storages_.at(zone).decided_in_steps |= steps.size() > 1;
     }
-    for (auto& [stage, ledgers] : stages) {
+    for (auto& [stage, storages] : stages) {
       const bool script_follows = stage != AccessStage::after_scripts && stages.contains(AccessStage::after_scripts);
-      route.guard(std::make_shared<LimitHandler>(std::move(ledgers), refusal, script_follows), *list->source, stage);
+      route.guard(std::make_shared<LimitHandler>(std::move(storages), refusal, script_follows), *list->source, stage);
     }
     if (families != 0)
-      route.add_filter(FilterStage::headers, std::make_shared<LimitHeaders>((families & 1) != 0, (families & 2) != 0));
+      route.add_filter(FilterStage::headers,
+                       std::make_shared<LimitHeaderFilter>((families & 1) != 0, (families & 2) != 0));
   }
 
   void start() override {
-    for (const auto& [zone, ledger] : ledgers_) ledger.local->set_size(zone->local_bytes);
+    for (const auto& [zone, storage] : storages_) storage.local->set_size(zone->local_bytes);
   }
 
-  std::vector<AdminRoute> admin_routes() const override { return limit_routes(zones_, ledgers_); }
+  std::vector<AdminRoute> admin_routes() const override { return limit_routes(zones_, storages_); }
 
   StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) override {
     StringMap<std::shared_ptr<const Limiter>> all;
-    for (const auto& [name, zone] : zones_) all.emplace(name, std::make_shared<ZoneLimiter>(ledger_for(zone, route)));
+    for (const auto& [name, zone] : zones_) all.emplace(name, std::make_shared<ZoneLimiter>(storage_for(zone, route)));
     return all;
   }
 
@@ -98,18 +101,18 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     return list;
   }
 
-  void note_users(const Directive& block) {
+  void collect_users(const Directive& block) {
     for (const auto& child : block.children) {
       if (child->name != "server" && child->name != "location") continue;
       if (const Directive* nearest = child->inherited("rate_limit")) {
         for (const Zone* zone : read_list(nearest->parent->all("rate_limit"))->zones)
           users_[zone].push_back(child.get());
       }
-      note_users(*child);
+      collect_users(*child);
     }
   }
 
-  // A zone has one Redis, or each would admit the whole limit.
+  // A zone must be counted in a single Redis, because each Redis would admit the whole limit.
   RedisHandle redis_of(const Zone& zone, RouteBuilder& route) {
     Loader& loader = route.loader();
     if (zone.redis_name) return redis_named(loader, *zone.redis_name);
@@ -125,14 +128,14 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     return redis;
   }
 
-  const Ledger& ledger_for(const Zone& zone, RouteBuilder& route) {
-    if (const auto known = ledgers_.find(&zone); known != ledgers_.end()) return known->second;
+  const ZoneStorage& storage_for(const Zone& zone, RouteBuilder& route) {
+    if (const auto known = storages_.find(&zone); known != storages_.end()) return known->second;
     const std::optional<RedisHandle> redis = zone.is_local ? std::nullopt : std::optional{redis_of(zone, route)};
-    return ledgers_.try_emplace(&zone, zone, redis, route.loader()).first->second;
+    return storages_.try_emplace(&zone, zone, redis, route.loader()).first->second;
   }
 
   Named<Zone> zones_{"rate limit zone"};
-  Ledgers ledgers_;
+  StorageByZone storages_;
   std::map<const Zone*, std::vector<const Directive*>> users_;
   InheritedList<ZoneList> lists_{"rate_limit"};
 };

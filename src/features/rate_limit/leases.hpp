@@ -7,26 +7,26 @@
 
 namespace sluice::features::rate_limit {
 
-// The concurrency slots that one worker's requests hold in Redis. It renews each before its lease lapses, which
-// also writes back those that were granted while Redis was away.
+// Tracks the concurrency slots that one worker's requests hold in Redis, and renews each lease before it expires.
+// Renewal also records the slots that were granted during a Redis outage.
 class Leases {
-  using ByRenewal = std::multimap<Instant, const Claim*>;
+  using ByRenewal = std::multimap<Instant, const Check*>;
 
  public:
   Leases(Loop& loop, RedisStore& store) : store_(store), timer_(loop, [this] { renew_due(); }) {}
 
   static std::string new_name();
 
-  // The claim must stay in place until it is released.
-  void hold(const Claim& claim);
-  void release(const Claim& claim);
+  // The check must stay at the same address until release() is called.
+  void hold(const Check& check);
+  void release(const Check& check);
 
  private:
   void renew_due();
 
   RedisStore& store_;
   ByRenewal by_renewal_;
-  std::unordered_map<const Claim*, ByRenewal::iterator> held_;
+  std::unordered_map<const Check*, ByRenewal::iterator> held_;
   Timer timer_;
 };
 

@@ -5,15 +5,14 @@
 
 #include "features/rate_limit/decision.hpp"
 #include "sluice/pipeline/fixed_reply.hpp"
-#include "sluice/pipeline/limit_zones.hpp"
 
 namespace sluice::features::rate_limit {
 
-// The zones of a location's `rate_limit` that are decided in one stage of the access phase.
+// Enforces those zones of a location's `rate_limit` that belong to one stage of the access phase.
 class LimitHandler final : public Handler {
  public:
-  LimitHandler(std::vector<const Ledger*> ledgers, std::optional<FixedReply> refusal, bool script_follows)
-      : ledgers_(std::move(ledgers)), refusal_(std::move(refusal)), script_follows_(script_follows) {}
+  LimitHandler(std::vector<const ZoneStorage*> storages, std::optional<FixedReply> refusal, bool script_follows)
+      : storages_(std::move(storages)), refusal_(std::move(refusal)), script_follows_(script_follows) {}
 
   Step run(Exchange& exchange) const override;
 
@@ -23,21 +22,10 @@ class LimitHandler final : public Handler {
   Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;
   Verdict conclude(const Decision& decision, Exchange& exchange) const;
 
-  std::vector<const Ledger*> ledgers_;
+  std::vector<const ZoneStorage*> storages_;
   std::optional<FixedReply> refusal_;
-  bool script_follows_;  // so a zone whose key it is to fill is decided afterwards
-};
-
-// One zone, for another feature. Its decisions stand apart from those of `rate_limit`, so they excuse it from none.
-class ZoneLimiter final : public Limiter {
- public:
-  explicit ZoneLimiter(const Ledger& ledger) : ledger_(ledger) {}
-
-  Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
-                         std::optional<std::int64_t> cost) const override;
-
- private:
-  const Ledger& ledger_;
+  // If a script runs later, zones whose key or cost needs that script are left to a later stage.
+  bool script_follows_;
 };
 
 }  // namespace sluice::features::rate_limit

@@ -9,44 +9,42 @@ namespace sluice::features::rate_limit {
 namespace {
 
 constexpr std::size_t index_and_list_bytes = 96;
-constexpr std::size_t empty_log_bytes = 700;
 constexpr int most_evictions_per_call = 8;
 
 }  // namespace
 
 std::size_t LocalStore::Entry::bytes() const {
-  const std::size_t log_bytes = state.log ? empty_log_bytes + state.log->size() * sizeof(MeterState::LogEntry) : 0;
-  return sizeof(Entry) + index_and_list_bytes + key.size() + log_bytes;
+  return sizeof(Entry) + index_and_list_bytes + key.size() + state.heap_bytes();
 }
 
-void LocalStore::take(std::span<LocalClaim> claims, std::int64_t now) {
+void LocalStore::take(std::span<LocalCheck> checks, std::int64_t now_ms) {
   struct Held {
     std::unique_lock<std::mutex> lock;
     Entry* entry = nullptr;
-    std::optional<Meter> meter;
+    std::optional<CheckEvaluator> evaluator;
   };
   std::array<Held, most_zones_per_request> held;
-  // Locking in one order keeps two requests from waiting for each other.
-  std::ranges::sort(claims, std::less{}, &LocalClaim::store);
+  // Stores are always locked in address order, which prevents deadlock.
+  std::ranges::sort(checks, std::less{}, &LocalCheck::store);
   bool granted = true;
-  for (std::size_t i = 0; i < claims.size(); ++i) {
-    const auto [store, claim] = claims[i];
+  for (std::size_t i = 0; i < checks.size(); ++i) {
+    const auto [store, check] = checks[i];
     held[i].lock = std::unique_lock{store->mutex_};
-    held[i].entry = &store->touch(claim->key);
-    const bool fits = held[i].meter.emplace(held[i].entry->state, *claim, now).fits();
-    granted = granted && (fits || claim->shadow);
+    held[i].entry = &store->touch(check->key);
+    const bool fits = held[i].evaluator.emplace(held[i].entry->state, *check, now_ms).fits();
+    granted = granted && (fits || check->shadow);
   }
-  for (std::size_t i = 0; i < claims.size(); ++i) {
-    held[i].meter->apply(Action::take, granted);
-    claims[i].store->settle(*held[i].entry, Action::take, *claims[i].claim, now);
+  for (std::size_t i = 0; i < checks.size(); ++i) {
+    held[i].evaluator->apply(Action::take, granted);
+    checks[i].store->account_and_evict(*held[i].entry, Action::take, *checks[i].check, now_ms);
   }
 }
 
-void LocalStore::apply(Action action, Claim& claim, std::int64_t now) {
+void LocalStore::apply(Action action, Check& check, std::int64_t now_ms) {
   const std::lock_guard lock{mutex_};
-  Entry& entry = touch(claim.key);
-  Meter{entry.state, claim, now}.apply(action, true);
-  settle(entry, action, claim, now);
+  Entry& entry = touch(check.key);
+  CheckEvaluator{entry.state, check, now_ms}.apply(action, true);
+  account_and_evict(entry, action, check, now_ms);
 }
 
 void LocalStore::set_size(std::size_t most_bytes) {
@@ -64,24 +62,24 @@ LocalStore::Entry& LocalStore::touch(std::string_view key) {
   return entries_.front();
 }
 
-// The entry is the first of the list.
-void LocalStore::settle(Entry& entry, Action action, const Claim& claim, std::int64_t now) {
-  const bool holds_slots = claim.policy.algorithm == Algorithm::concurrency;
-  if (stands_in_ && !holds_slots) {
-    if (claim.reading.taken) entry.unreported += claim.cost;
-    if (action == Action::refund) entry.unreported -= claim.cost;
-    entry.unreported = std::clamp<std::int64_t>(entry.unreported, 0, claim.reading.used);
+// Updates the accounting for the entry, which must be first in the list, and evicts old entries.
+void LocalStore::account_and_evict(Entry& entry, Action action, const Check& check, std::int64_t now_ms) {
+  const bool holds_slots = check.policy.algorithm == Algorithm::concurrency;
+  if (is_fallback_ && !holds_slots) {
+    if (check.result.taken) entry.unreported += check.cost;
+    if (action == Action::refund) entry.unreported -= check.cost;
+    entry.unreported = std::clamp<std::int64_t>(entry.unreported, 0, check.result.used);
     if (entry.unreported > 0) unreported_.insert(&entry);
   }
   bytes_ += entry.bytes() - std::exchange(entry.counted_bytes, entry.bytes());
-  const auto moment = static_cast<double>(now);
-  if (entry.state.ends <= moment) erase(entries_.begin());
+  const auto moment = static_cast<double>(now_ms);
+  if (entry.state.expires_at_ms <= moment) erase(entries_.begin());
 
   for (int tries = 0; tries < most_evictions_per_call && entries_.size() > 1; ++tries) {
     const auto oldest = std::prev(entries_.end());
-    // Slots are bounded by the connections that hold them, and overrides by the operator who sets them.
-    const bool kept = (holds_slots && oldest->state.used > 0) || oldest->state.override_ends > moment;
-    if (bytes_ <= most_bytes_ && (kept || oldest->state.ends > moment)) break;
+    // Slots in use and overrides are never evicted. Connections bound the former, and the operator the latter.
+    const bool kept = oldest->state.holds_slots() || oldest->state.override_ends_ms > moment;
+    if (bytes_ <= most_bytes_ && (kept || oldest->state.expires_at_ms > moment)) break;
     if (kept) {
       entries_.splice(entries_.begin(), entries_, oldest);
     } else {
@@ -97,7 +95,7 @@ void LocalStore::erase(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-std::vector<LocalStore::Unreported> LocalStore::collect(const Policy& policy, std::int64_t now, std::size_t most,
+std::vector<LocalStore::Unreported> LocalStore::collect(const Policy& policy, std::int64_t now_ms, std::size_t most,
                                                         const std::function<bool(std::string_view)>& wanted) {
   const std::lock_guard lock{mutex_};
   std::vector<Unreported> collected;
@@ -107,11 +105,12 @@ std::vector<LocalStore::Unreported> LocalStore::collect(const Policy& policy, st
       ++place;
       continue;
     }
-    Claim claim{policy};
-    Meter{entry.state, claim, now}.apply(Action::read, true);
-    const std::int64_t amount = std::min(std::exchange(entry.unreported, 0), claim.reading.used);
-    const std::int64_t age = std::max<std::int64_t>(0, now - static_cast<std::int64_t>(entry.state.at));
-    if (amount > 0) collected.push_back({entry.key, amount, age});
+    Check check{policy};
+    CheckEvaluator{entry.state, check, now_ms}.apply(Action::read, true);
+    const std::int64_t amount = std::min(std::exchange(entry.unreported, 0), check.result.used);
+    const std::int64_t age_ms =
+        std::max<std::int64_t>(0, now_ms - static_cast<std::int64_t>(entry.state.usage_time_ms()));
+    if (amount > 0) collected.push_back({entry.key, amount, age_ms});
     place = unreported_.erase(place);
   }
   return collected;

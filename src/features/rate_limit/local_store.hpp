@@ -9,7 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "features/rate_limit/meter.hpp"
+#include "features/rate_limit/key_state.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -17,32 +17,32 @@ inline constexpr std::size_t most_zones_per_request = 16;
 
 class LocalStore;
 
-struct LocalClaim {
+struct LocalCheck {
   LocalStore* store;
-  Claim* claim;
+  Check* check;
 };
 
-// One zone's counts for the whole process. When it is full, the key that was seen longest ago is forgotten.
+// Keeps one zone's counts in memory for the whole process. When it is full, the least recently used key is evicted.
 class LocalStore {
  public:
-  // What was admitted here while Redis was away.
+  // Usage that was admitted locally during a Redis outage, and that Redis does not know of yet.
   struct Unreported {
     std::string key;
     std::int64_t amount;
-    std::int64_t age;
+    std::int64_t age_ms;
   };
 
-  // A store that stands in for Redis remembers what it has yet to report.
-  LocalStore(std::size_t most_bytes, bool stands_in) : most_bytes_(most_bytes), stands_in_(stands_in) {}
+  // A store that is the fallback for Redis also tracks the usage that must be written back.
+  LocalStore(std::size_t most_bytes, bool is_fallback) : most_bytes_(most_bytes), is_fallback_(is_fallback) {}
 
-  // Takes from all or none, each store being a different one.
-  static void take(std::span<LocalClaim> claims, std::int64_t now);
-  void apply(Action action, Claim& claim, std::int64_t now);
+  // Takes from all of the stores or from none. No store may appear twice.
+  static void take(std::span<LocalCheck> checks, std::int64_t now_ms);
+  void apply(Action action, Check& check, std::int64_t now_ms);
 
   void set_size(std::size_t most_bytes);
 
-  // Hands over up to `most` keys that `wanted` accepts. Usage that has lapsed is left out.
-  std::vector<Unreported> collect(const Policy& policy, std::int64_t now, std::size_t most,
+  // Removes and returns the unreported usage of up to `most` keys that `wanted` accepts. Expired usage is dropped.
+  std::vector<Unreported> collect(const Policy& policy, std::int64_t now_ms, std::size_t most,
                                   const std::function<bool(std::string_view)>& wanted);
   void put_back(const Unreported& usage);
   bool has_unreported();
@@ -52,19 +52,19 @@ class LocalStore {
     std::size_t bytes() const;
 
     std::string key;
-    MeterState state;
+    KeyState state;
     std::int64_t unreported = 0;
     std::size_t counted_bytes = 0;
   };
-  using Entries = std::list<Entry>;  // the most recently seen first
+  using Entries = std::list<Entry>;  // The most recently used entry is first.
 
   Entry& touch(std::string_view key);
-  void settle(Entry& entry, Action action, const Claim& claim, std::int64_t now);
+  void account_and_evict(Entry& entry, Action action, const Check& check, std::int64_t now_ms);
   void erase(Entries::iterator entry);
 
   std::mutex mutex_;
   std::size_t most_bytes_;
-  bool stands_in_;
+  bool is_fallback_;
   std::size_t bytes_ = 0;
   Entries entries_;
   std::unordered_map<std::string_view, Entries::iterator> index_;

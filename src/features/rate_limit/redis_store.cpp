@@ -4,11 +4,8 @@
 
 namespace sluice::features::rate_limit {
 
-RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_refusal)
-    : redis_(std::move(redis)),
-      name_(std::move(name)),
-      last_refusal_(last_refusal),
-      flush_(loop, [this] { flush(); }) {}
+RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_error)
+    : redis_(std::move(redis)), name_(std::move(name)), last_error_(last_error), flush_(loop, [this] { flush(); }) {}
 
 RedisStore::Call& RedisStore::open_call(std::string_view key) {
   std::list<Call>& calls = unsent_[redis_->shard_of(key)];
@@ -17,50 +14,48 @@ RedisStore::Call& RedisStore::open_call(std::string_view key) {
   return calls.back();
 }
 
-Task<RedisStore::Result> RedisStore::apply(Action action, Claims claims) {
-  if (!redis_->available(claims[0]->key)) co_return Result::not_done;
-  Call& call = open_call(claims[0]->key);
-  const Batch::Place place = call.batch.add(action, claims);
+Task<RedisStore::Result> RedisStore::apply(Action action, Checks checks) {
+  if (!redis_->available(checks[0]->key)) co_return Result::not_done;
+  Call& call = open_call(checks[0]->key);
+  const Batch::Position position = call.batch.add(action, checks);
   Pending<Answer> pending;
   call.callers.emplace_back(pending);
   const Answer answer = co_await pending;
-  if (answer.result == Result::done) Batch::read(answer.reply, place, claims);
+  if (answer.result == Result::done) Batch::read(answer.reply, position, checks);
   co_return answer.result;
 }
 
-Task<RedisStore::Result> RedisStore::apply(Action action, Claim& claim) {
-  Claim* const only = &claim;
-  const Claims claims{&only, 1};
-  const Result result = co_await apply(action, claims);
+Task<RedisStore::Result> RedisStore::apply(Action action, Check& check) {
+  Check* const only = &check;
+  const Checks checks{&only, 1};
+  const Result result = co_await apply(action, checks);
   co_return result;
 }
 
-void RedisStore::apply_unseen(Action action, Claim claim) {
-  Claim* const only = &claim;
-  if (redis_->available(claim.key)) open_call(claim.key).batch.add(action, {&only, 1});
+void RedisStore::apply_in_background(Action action, Check check) {
+  Check* const only = &check;
+  if (redis_->available(check.key)) open_call(check.key).batch.add(action, {&only, 1});
 }
 
 void RedisStore::flush() {
-  // Calls mostly end in order, and none outlasts the timeout.
-  while (!in_flight_.empty() && !in_flight_.front().running()) in_flight_.pop_front();
   for (auto& [shard, calls] : std::exchange(unsent_, {})) {
-    for (Call& call : calls) in_flight_.push_back(send(std::move(call)));
+    for (Call& call : calls) in_flight_.spawn(send(std::move(call)));
   }
 }
 
 Task<> RedisStore::send(Call call) {
   try {
-    co_await ask_and_answer(call);
+    co_await run_batch(call);
   } catch (const std::exception&) {
     for (Completion<Answer>& caller : call.callers) caller.fail(std::current_exception());
   }
 }
 
-Task<> RedisStore::ask_and_answer(Call& call) {
+Task<> RedisStore::run_batch(Call& call) {
   RedisWords arguments;
   arguments.add(call.batch.argument());
   const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);
-  note_health(result);
+  log_health_change(result);
 
   const std::string_view reply = result.value().text();
   Answer answer{Result::unknown, reply};
@@ -74,22 +69,21 @@ Task<> RedisStore::ask_and_answer(Call& call) {
 
 Task<> RedisStore::finish() {
   flush();
-  const std::list<Task<>> calls = std::exchange(in_flight_, {});
-  for (const Task<>& call : calls) co_await call;
+  co_await in_flight_.join();
 }
 
-// The client reports a Redis that does not answer. This is for one that answers with errors. On Cluster other nodes
-// go on counting meanwhile, so it is over only when there has been none for a while.
-void RedisStore::note_health(const RedisResult& result) {
-  constexpr Duration quiet_spell{5000};
+// Logs when Redis answers with errors; the client already logs a Redis that does not answer. Recovery is logged only
+// after a period without errors, because other Cluster nodes keep answering while one fails.
+void RedisStore::log_health_change(const RedisResult& result) {
+  constexpr Duration recovery_time{5000};
   if (result.outcome() != RedisResult::Outcome::replied) return;
   if (!result.ok()) {
-    if (last_refusal_.exchange(Clock::now()) != Instant{}) return;
+    if (last_error_.exchange(Clock::now()) != Instant{}) return;
     return log(Level::error, "redis \"{}\" refuses to count rate limits, so on_error applies: {}", name_,
                result.failure());
   }
-  Instant last = last_refusal_;
-  if (last != Instant{} && Clock::now() - last > quiet_spell && last_refusal_.compare_exchange_strong(last, {})) {
+  Instant last = last_error_;
+  if (last != Instant{} && Clock::now() - last > recovery_time && last_error_.compare_exchange_strong(last, {})) {
     log(Level::notice, "redis \"{}\" counts rate limits again", name_);
   }
 }

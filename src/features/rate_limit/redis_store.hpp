@@ -6,30 +6,31 @@
 #include <memory>
 
 #include "features/rate_limit/batch.hpp"
+#include "sluice/base/task_group.hpp"
 
 namespace sluice::features::rate_limit {
 
-// One worker's way to the counts in one Redis. What one turn of the loop asks of one shard is one script call.
+// One worker's access to the counts in one Redis. All actions for one shard in one loop iteration share a script call.
 class RedisStore {
  public:
   enum class Result { done, not_done, unknown };
 
-  // `last_refusal` is shared by the workers, so that the process logs a change once.
-  RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_refusal);
+  // The workers share `last_error`, so that the process logs each failure and recovery once.
+  RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_error);
 
   Redis& redis() const { return *redis_; }
 
-  // The claims must be of one shard. When it is done, their readings are filled in.
-  Task<Result> apply(Action action, Claims claims);
-  Task<Result> apply(Action action, Claim& claim);
-  void apply_unseen(Action action, Claim claim);
-  // Ends when all that has been asked for has.
+  // All keys must be in one shard. If the result is `done`, each check's result has been filled in.
+  Task<Result> apply(Action action, Checks checks);
+  Task<Result> apply(Action action, Check& check);
+  void apply_in_background(Action action, Check check);
+  // Sends the queued actions, and waits until every call has ended.
   Task<> finish();
 
  private:
   struct Answer {
     Result result;
-    std::string_view reply;  // valid until the caller next waits
+    std::string_view reply;  // The reply is valid until the caller next suspends.
   };
   struct Call {
     Batch batch;
@@ -39,14 +40,14 @@ class RedisStore {
   Call& open_call(std::string_view key);
   void flush();
   Task<> send(Call call);
-  Task<> ask_and_answer(Call& call);
-  void note_health(const RedisResult& result);
+  Task<> run_batch(Call& call);
+  void log_health_change(const RedisResult& result);
 
   std::shared_ptr<Redis> redis_;
   std::string name_;
-  std::atomic<Instant>& last_refusal_;
-  std::map<int, std::list<Call>> unsent_;  // by shard
-  std::list<Task<>> in_flight_;
+  std::atomic<Instant>& last_error_;
+  std::map<int, std::list<Call>> unsent_;  // The key is the shard number.
+  TaskGroup in_flight_;
   Deferred flush_;
 };
 

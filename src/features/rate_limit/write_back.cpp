@@ -39,18 +39,18 @@ Task<> WriteBack::run() {
   }
 }
 
-// Whether there may be more to report right away.
+// Writes one batch of usage to Redis, and returns true if another batch may be ready.
 Task<bool> WriteBack::report_some(LocalStore& store, const Policies& policies) {
   const auto reachable = [&redis = redis_.redis()](std::string_view key) { return redis.available(key); };
   const std::vector<LocalStore::Unreported> usage =
       store.collect(policies.share, unix_time<Duration>(), keys_at_once, reachable);
-  std::vector<Claim> claims;
-  claims.reserve(usage.size());
+  std::vector<Check> checks;
+  checks.reserve(usage.size());
   std::vector<Task<RedisStore::Result>> calls;
   calls.reserve(usage.size());
   for (const LocalStore::Unreported& one : usage) {
-    claims.push_back({policies.whole, one.key, one.amount, one.age});
-    calls.push_back(redis_.apply(Action::add, claims.back()));
+    checks.push_back({policies.whole, one.key, one.amount, one.age_ms});
+    calls.push_back(redis_.apply(Action::add, checks.back()));
   }
   bool more = usage.size() == keys_at_once;
   for (std::size_t i = 0; i < calls.size(); ++i) {

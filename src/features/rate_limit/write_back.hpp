@@ -9,15 +9,15 @@
 
 namespace sluice::features::rate_limit {
 
-// Adds what was admitted locally during an outage to the counts in Redis, once Redis is back.
+// Adds the usage that was admitted locally during an outage to the counts in Redis, once Redis is back.
 class WriteBack {
  public:
   struct Policies {
-    Policy whole;  // as Redis counts
-    Policy share;  // as the local store does
+    Policy whole;  // Redis counts with this policy.
+    Policy share;  // The local store counts with this policy.
   };
 
-  // Every store that the process has watched, so that a reload in an outage loses nothing.
+  // Every store that the process has watched. The list survives reloads, so a reload during an outage loses no usage.
   struct Watched {
     std::mutex mutex;
     std::map<std::weak_ptr<LocalStore>, Policies, std::owner_less<>> stores;
@@ -25,7 +25,7 @@ class WriteBack {
 
   WriteBack(Loop& loop, RedisStore& redis, Watched& ever_watched);
 
-  // Says that a store may have something to report.
+  // Registers a store that may have unreported usage.
   void watch(const std::shared_ptr<LocalStore>& store, const Policies& policies);
 
  private:

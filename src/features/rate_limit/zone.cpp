@@ -17,7 +17,7 @@ void refuse_option(const Options& options, std::string_view name, std::string_vi
   if (const Argument* given = options.find(name)) given->fail(fmt::format("\"{}=\" {}", name, reason));
 }
 
-// "10/s", "10/60s", or nginx's "10r/s".
+// Parses a rate such as "10/s", "10/60s", or nginx's "10r/s".
 void read_rate(const Argument& rate, Policy& policy) {
   const std::size_t slash = rate.text().find('/');
   if (slash == std::string::npos || slash == 0 || slash + 1 == rate.text().size()) {
@@ -27,9 +27,9 @@ void read_rate(const Argument& rate, Policy& policy) {
   policy.limit = rate.slice(0, rate.text()[slash - 1] == 'r' ? slash - 1 : slash).integer(1, most);
   const Argument period = rate.slice(slash + 1);
   constexpr std::int64_t unit_lengths[] = {1000, 60'000, 3'600'000, 86'400'000};
-  policy.window =
+  policy.window_ms =
       is_digit(period.text()[0]) ? period.duration().count() : unit_lengths[period.one_of({"s", "m", "h", "d"})];
-  if (policy.window == 0) rate.fail_expecting("a period above zero");
+  if (policy.window_ms == 0) rate.fail_expecting("a period above zero");
 }
 
 Policy read_policy(const Options& options) {
@@ -44,8 +44,8 @@ Policy read_policy(const Options& options) {
     refuse_option(options, "rate", "is not for concurrency, which takes max=");
     policy.limit = options.required("max").integer(1, largest_limit(policy.algorithm));
     const Argument* lease = options.find("lease");
-    policy.window = lease ? lease->duration().count() : 10'000;
-    if (policy.window < 1000) lease->fail_expecting("at least 1s");
+    policy.window_ms = lease ? lease->duration().count() : 10'000;
+    if (policy.window_ms < 1000) lease->fail_expecting("at least 1s");
   } else {
     for (const auto* name : {"max", "lease"}) refuse_option(options, name, "is only for concurrency");
     read_rate(options.required("rate"), policy);
@@ -56,14 +56,14 @@ Policy read_policy(const Options& options) {
   policy.burst = policy.limit;
   if (const Argument* burst = options.find("burst")) {
     policy.burst = burst->integer(1, largest_amount);
-    if (policy.burst / policy.limit > longest_window.count() / policy.window) {
+    if (policy.burst / policy.limit > longest_window.count() / policy.window_ms) {
       burst->fail_expecting("a bucket that refills within 10 years");
     }
   }
   return policy;
 }
 
-// It errs towards hiding, since it decides only what the admin API shows.
+// Guesses from the variable names. A false positive is harmless, because it only hides keys in the admin API.
 bool may_hold_a_secret(const Argument& key) {
   std::string text = lower_case(key.text());
   boost::erase_all(text, "api_key_name");
@@ -73,7 +73,7 @@ bool may_hold_a_secret(const Argument& key) {
           std::ranges::any_of(signs, [&text](std::string_view sign) { return text.find(sign) != std::string::npos; }));
 }
 
-KeySpelling spelling_of(const Template& key, const Options& options) {
+KeyEncoding encoding_of(const Template& key, const Options& options) {
   std::string separators;
   for (const Template::Part& part : key.parts()) separators += part.literal.substr(0, 1);
   const auto is_parameter = [](const Template::Part& part) {
@@ -106,8 +106,8 @@ Zone::Zone(const Directive& directive, Loader& loader)
                          "size=", "on_error=", "empty=", "ipv6_prefix=", "redis=", "shadow", "secret"}};
   constexpr Sources too_late = source::decision | source::reply;
   key = loader.compile_exact(options.required("key"), too_late);
-  spelling = spelling_of(key, options);
-  hides_keys = spelling.is_secret || may_hold_a_secret(options.required("key"));
+  encoding = encoding_of(key, options);
+  hides_keys = encoding.is_secret || may_hold_a_secret(options.required("key"));
   policy = read_policy(options);
   if (const Argument* given = options.find("cost")) {
     cost = loader.compile_exact(*given, too_late);
@@ -133,9 +133,9 @@ std::string_view Zone::algorithm_name() const {
   return algorithm_names[std::max(0, static_cast<int>(policy.algorithm) - 2)];
 }
 
-// A credential that has not been checked would let anyone fill the store with keys.
+// A key that holds a credential is counted after authentication, or anyone could fill the store with made-up keys.
 bool Zone::needs_identity() const {
-  return (sources() & (source::authentication | source::credential)) != 0 || spelling.is_secret;
+  return (sources() & (source::authentication | source::credential)) != 0 || encoding.is_secret;
 }
 
 bool Zone::awaits_script(const Exchange& exchange) const {
@@ -146,7 +146,7 @@ bool Zone::awaits_script(const Exchange& exchange) const {
   return std::ranges::any_of(key.parts(), is_unfilled) || (cost && std::ranges::any_of(cost->parts(), is_unfilled));
 }
 
-std::string_view Zone::grouped(std::string_view text, Arena& arena) const {
+std::string_view Zone::group_address(std::string_view text, Arena& arena) const {
   const std::optional<IpAddress> address =
       text.find(':') == std::string_view::npos ? std::nullopt : IpAddress::parse(text);
   if (!address) return text;
@@ -160,29 +160,11 @@ std::string_view Zone::render_key(Exchange& exchange) const {
     std::string_view value = part.literal;
     if (part.variable) {
       value = part.variable == binary_address ? exchange.client.text : part.variable->read(exchange).value_or("");
-      value = grouped(value, exchange.arena);
+      value = group_address(value, exchange.arena);
     }
     rendered = rendered.empty() ? value : exchange.arena.join({rendered, value});
   }
   return rendered;
-}
-
-Ledger::Ledger(const Zone& counted, const std::optional<RedisHandle>& redis, Loader& loader)
-    : zone(counted), key_start(fmt::format("limit:1:{}:{}:{{", zone.name, zone.algorithm_name())) {
-  if (redis) {
-    redis_name = redis->name;
-    shared = SharedLimits::in(*redis, loader);
-    migration = Migration::of({zone.name, key_start, zone.policy, zone.spelling}, *redis, loader);
-  }
-  local = loader.shared<LocalStore>(key_start + (redis ? "@" + redis->name : ""),
-                                    [&] { return std::make_shared<LocalStore>(zone.local_bytes, redis.has_value()); });
-}
-
-// The subject is the hash tag, so on Cluster one client's zones share a slot and are decided in one step.
-std::string_view Ledger::storage_key(const Subject& subject, Exchange& exchange) const {
-  const std::string_view name = zone.spelling.stored(subject, exchange.arena);
-  if (!shared) return name;
-  return exchange.arena.join({exchange.local(*shared).store.redis().prefix(), key_start, name, "}"});
 }
 
 }  // namespace sluice::features::rate_limit

@@ -23,9 +23,9 @@ ZoneTotals::ZoneTotals(const std::string& zone, Metrics& metrics)
       shadow_rejected(metrics.series(decisions, {{"zone", zone}, {"result", "shadow_rejected"}})),
       without_redis(metrics.series(outage_decisions, {{"zone", zone}})) {}
 
-// The Space-Saving algorithm: a new key takes the lightest one's place and weight, so heavy keys always surface.
-void ZoneTotals::note_refused(std::string_view key) {
-  // Under a flood, missing a sample is better than workers waiting for each other.
+// This is the Space-Saving algorithm: a new key replaces the lightest key and inherits its weight.
+void ZoneTotals::record_refusal(std::string_view key) {
+  // A sample is dropped if the lock is busy, so that workers never wait for each other here.
   const std::unique_lock lock{mutex_, std::try_to_lock};
   if (!lock) return;
   key = key.substr(0, longest_tracked_key);

@@ -9,19 +9,19 @@
 
 namespace sluice::features::rate_limit {
 
-// What this process has decided for one zone.
+// This process's decision counters and most refused keys for one zone.
 class ZoneTotals {
  public:
   struct RefusedKey {
     std::string key;
     std::int64_t refusals = 0;
-    std::int64_t inherited = 0;  // from the key whose place it took
+    std::int64_t inherited = 0;  // This is the weight of the key that this key replaced.
   };
 
   ZoneTotals(const std::string& zone, Metrics& metrics);
 
-  void note_refused(std::string_view key);
-  // The most refused first. Counts are lower bounds.
+  void record_refusal(std::string_view key);
+  // Returns the keys with the most refused first. The counts are lower bounds.
   std::vector<RefusedKey> most_refused();
 
   const std::shared_ptr<Counter> passed;

@@ -12,10 +12,10 @@ constexpr std::int64_t now = 1'800'000'000'000;
 constexpr Policy one_a_minute{Algorithm::fixed_window, 1, 1, 60'000};
 
 bool takes(LocalStore& store, std::string_view key, const Policy& policy = one_a_minute, std::int64_t at = now) {
-  Claim claim{policy, key};
-  LocalClaim local{&store, &claim};
+  Check check{policy, key};
+  LocalCheck local{&store, &check};
   LocalStore::take({&local, 1}, at);
-  return claim.reading.taken;
+  return check.result.taken;
 }
 
 TEST(LocalStore, WhenFullItForgetsTheKeySeenLongestAgo) {
@@ -46,20 +46,20 @@ TEST(LocalStore, ThreadsThatNameZonesInEitherOrderAreExact) {
   for (std::jthread& thread : threads) {
     thread = std::jthread{[&] {
       for (int i = 0; i < 2000; ++i) {
-        Claim first{thousand, "k"};
-        Claim second{million, "k"};
-        LocalClaim claims[] = {{&tight, &first}, {&loose, &second}};
-        std::swap(claims[0], claims[i % 2]);
-        LocalStore::take(claims, now);
-        passed += first.reading.taken ? 1 : 0;
+        Check first{thousand, "k"};
+        Check second{million, "k"};
+        LocalCheck checks[] = {{&tight, &first}, {&loose, &second}};
+        std::swap(checks[0], checks[i % 2]);
+        LocalStore::take(checks, now);
+        passed += first.result.taken ? 1 : 0;
       }
     }};
   }
   threads.clear();
-  Claim claim{million, "k"};
-  loose.apply(Action::read, claim, now);
+  Check check{million, "k"};
+  loose.apply(Action::read, check, now);
   EXPECT_EQ(passed, 1000);
-  EXPECT_EQ(claim.reading.used, 1000);
+  EXPECT_EQ(check.result.used, 1000);
 }
 
 TEST(LocalStore, UsageIsReportedOnceUnlessItHasLapsed) {
@@ -71,7 +71,7 @@ TEST(LocalStore, UsageIsReportedOnceUnlessItHasLapsed) {
 
   const std::vector<LocalStore::Unreported> usage = store.collect(five, now, 10, any);
   ASSERT_EQ(usage.size(), 1U);
-  EXPECT_EQ(std::tie(usage[0].key, usage[0].amount, usage[0].age), std::make_tuple("live", 5, 1000));
+  EXPECT_EQ(std::tie(usage[0].key, usage[0].amount, usage[0].age_ms), std::make_tuple("live", 5, 1000));
   EXPECT_FALSE(store.has_unreported());
   store.put_back(usage[0]);
   EXPECT_EQ(store.collect(five, now, 10, any).at(0).amount, 5);

@@ -9,15 +9,15 @@
 
 namespace sluice::features::rate_limit {
 
-// What this process knows of the gateways that share one Redis.
-class Fleet {
+// Counts the gateways that share one Redis.
+class GatewayCounter {
  public:
   std::int64_t gateways() const { return gateways_; }
 
-  // Announces this gateway once a second, and counts the others. Every worker runs it, and they take turns.
-  Task<> keep_count(Loop& loop, Redis& redis);
+  // Sends a heartbeat once a second and updates the count. Every worker runs this task, and the workers take turns.
+  Task<> send_heartbeats(Loop& loop, Redis& redis);
 
-  // Names this process among the gateways.
+  // Returns the random name that identifies this process among the gateways.
   static const std::string& own_name();
 
  private:

@@ -1,6 +1,6 @@
 #!lua
--- Records that the gateway ARGV[1] is alive for ARGV[2] milliseconds more, and returns how many are.
--- KEYS[1] is a sorted set of gateways, scored by when each lapses (format 1).
+-- Records that the gateway ARGV[1] is alive for another ARGV[2] milliseconds, and returns the number of live gateways.
+-- KEYS[1] is a sorted set of gateways, scored by the time at which each heartbeat expires (format 1).
 local clock = redis.call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 redis.call("ZREMRANGEBYSCORE", KEYS[1], "-inf", now)

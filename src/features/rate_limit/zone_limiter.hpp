@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "features/rate_limit/zone_storage.hpp"
+#include "sluice/pipeline/limit_zones.hpp"
+
+namespace sluice::features::rate_limit {
+
+// Lets another feature charge one zone. These charges are independent of `rate_limit`, which still charges the zone.
+class ZoneLimiter final : public Limiter {
+ public:
+  explicit ZoneLimiter(const ZoneStorage& storage) : storage_(storage) {}
+
+  Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
+                         std::optional<std::int64_t> cost) const override;
+
+ private:
+  const ZoneStorage& storage_;
+};
+
+}  // namespace sluice::features::rate_limit
