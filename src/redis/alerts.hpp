@@ -10,28 +10,28 @@
 
 namespace sluice::redis {
 
-// What is wrong with a Redis that answers, such as being full. Each alert is logged once for the process, and stands
-// until it has not been raised for a few seconds. Any thread may use it.
+// Tracks the problems of a Redis that still answers, such as being full. Each alert is logged once for the process, and
+// stays active until it has not been raised for a few seconds. The class is thread-safe.
 class Alerts {
  public:
   explicit Alerts(std::string subject) : subject_(std::move(subject)) {}
 
-  // `condition` follows the subject in a sentence. An error makes the Redis "degraded".
+  // `condition` completes a sentence that starts with the subject. An alert at error level marks Redis "degraded".
   void raise(Level level, const std::string& condition);
-  void clear_lapsed();
-  void note_move(const std::string& from, const std::string& to);
+  void clear_expired();
+  void log_primary_change(const std::string& from, const std::string& to);
   void report(nlohmann::json& status) const;
 
  private:
   struct Alert {
     Level level;
-    Instant lapses;
+    Instant expires;
   };
 
   std::string subject_;
   mutable std::mutex mutex_;
-  std::map<std::string, Alert> standing_;
-  std::pair<std::string, std::string> last_move_;
+  std::map<std::string, Alert> active_;
+  std::pair<std::string, std::string> last_primary_change_;
 };
 
 }  // namespace sluice::redis

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view manifest_name = "appendonly.aof.manifest";
 
-// Named "appendonly.aof.3.base.rdb" or "appendonly.aof.3.incr.aof".
+// One append-only file, such as "appendonly.aof.3.base.rdb" or "appendonly.aof.3.incr.aof".
 struct Part {
   auto operator<=>(const Part&) const = default;
 
@@ -28,8 +28,8 @@ struct Part {
 std::set<Part> parts_in(const fs::path& data) {
   constexpr std::string_view start = "appendonly.aof.";
   std::set<Part> parts;
-  std::error_code there_is_no_folder;
-  for (const fs::directory_entry& file : fs::directory_iterator{append_only_folder(data), there_is_no_folder}) {
+  std::error_code ignored;
+  for (const fs::directory_entry& file : fs::directory_iterator{append_only_folder(data), ignored}) {
     const std::string name = file.path().filename();
     std::string_view rest = std::string_view{name}.substr(name.starts_with(start) ? start.size() : 0);
     const std::optional<std::int64_t> sequence = parse_integer(take_until(rest, '.'));
@@ -38,7 +38,7 @@ std::set<Part> parts_in(const fs::path& data) {
   return parts;
 }
 
-bool mentions(const fs::path& path, std::string_view text) {
+bool file_contains(const fs::path& path, std::string_view text) {
   std::ifstream file{path, std::ios::binary};
   std::string window(1024 * 1024, '\0');
   for (std::size_t kept = 0; file; kept = text.size()) {
@@ -56,9 +56,9 @@ std::optional<std::string> advice_on_lost_end(const fs::path& data) {
   std::string name;
   std::uintmax_t size = 0;
   std::ifstream{stop_record(data)} >> name >> size;
-  std::error_code it_has_been_replaced;
+  std::error_code ignored;
   const fs::path file = append_only_folder(data) / name;
-  if (size == 0 || fs::file_size(file, it_has_been_replaced) >= size) return std::nullopt;
+  if (size == 0 || fs::file_size(file, ignored) >= size) return std::nullopt;
   return fmt::format(
       R"("{}" is shorter than the {} bytes that it had when Redis stopped. Restore it from a backup, or )"
       R"(delete "{}" to go on without its end)",
@@ -82,8 +82,8 @@ bool stopped_cleanly(const fs::path& data) {
 }
 
 void forget_clean_stop(const fs::path& data) {
-  std::error_code there_was_none;
-  fs::remove(stop_record(data), there_was_none);
+  std::error_code ignored;
+  fs::remove(stop_record(data), ignored);
 }
 
 fs::path append_only_folder(const fs::path& data) { return data / "appendonlydir"; }
@@ -109,9 +109,9 @@ std::string advice_on_damage(const fs::path& data) {
       append_only_folder(data).string(), (append_only_folder(data) / manifest_name).string());
 }
 
-bool append_only_files_mention(const fs::path& data, std::string_view text) {
-  return std::ranges::any_of(parts_in(data),
-                             [&](const Part& part) { return mentions(append_only_folder(data) / part.name, text); });
+bool append_only_files_contain(const fs::path& data, std::string_view text) {
+  return std::ranges::any_of(
+      parts_in(data), [&](const Part& part) { return file_contains(append_only_folder(data) / part.name, text); });
 }
 
 }  // namespace sluice::redis

@@ -8,8 +8,8 @@
 
 namespace sluice::redis {
 
-// The calls on one connection, in the order of their replies, with no I/O. Answering a call runs its caller, who may
-// add more.
+// The calls on one connection, in the order of their replies, with no I/O. Answering a call resumes its caller, which
+// may add more calls.
 class CallQueue {
  public:
   static constexpr std::size_t most_calls = 65'536;
@@ -21,15 +21,15 @@ class CallQueue {
   bool has_sent() const { return sent_ > 0; }
   Instant first_deadline() const { return calls_.front().deadline; }
 
-  // A call keeps its place if its caller is cancelled, so a reply never goes to another.
+  // A call stays in the queue if its caller is cancelled, so a reply never reaches the wrong caller.
   void add(const RedisWords& command, Completion<RedisResult> caller, Instant deadline);
-  // Replaces `bytes` with what is to be written. From here on, those calls may have run.
+  // Replaces `bytes` with the unsent commands. From then on, those calls count as sent and may have run.
   void take_unsent(std::string& bytes);
 
-  // Answers the calls whose replies are now whole. Returns why the connection is of no more use, if it is not.
+  // Answers the calls whose replies are complete. Returns an error message if the connection must be closed.
   std::optional<std::string> receive(std::string_view bytes);
 
-  // Both are for a connection that has closed. The first keeps the unsent calls for the next connection.
+  // Call one of these when the connection has closed. fail_sent() keeps the unsent calls for the next connection.
   void fail_sent(const std::string& cause);
   void fail_all(const std::string& cause);
 

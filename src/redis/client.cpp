@@ -31,8 +31,8 @@ Task<RedisResult> Client::send(const RedisWords& command, std::string_view key, 
   if (result.outcome() != RedisResult::Outcome::not_sent) deployment_->times->add(Clock::now() - started);
   if (result.ok() || result.is_error("NOSCRIPT")) co_return result;
   deployment_->failures->add();
-  if (result.is_error("OOM")) deployment_->note_full();
-  if (result.is_error("MISCONF")) deployment_->note_failing_disk();
+  if (result.is_error("OOM")) deployment_->alert_full();
+  if (result.is_error("MISCONF")) deployment_->alert_failing_disk();
   co_return result;
 }
 

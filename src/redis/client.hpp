@@ -6,13 +6,13 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "redis/deployment.hpp"
-#include "redis/opening.hpp"
+#include "redis/handshake.hpp"
 #include "redis/outage_log.hpp"
 #include "sluice/base/metrics.hpp"
 
 namespace sluice::redis {
 
-// What every topology does alike.
+// The base class of the clients for each topology. It handles scripts and metrics, and leaves routing to subclasses.
 class Client : public Redis {
  public:
   static std::shared_ptr<Client> make(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
@@ -26,10 +26,10 @@ class Client : public Redis {
   const Deployment& deployment() const { return *deployment_; }
   const Settings& settings() const { return deployment_->settings; }
 
-  // A connection of the caller's own. Any server hears what the deployment publishes.
-  virtual Task<Opened> open_apart() = 0;
-  // Changes when such a connection may lead to a server that has been replaced.
-  virtual std::uint64_t moves() const { return 0; }
+  // Opens a connection for the caller's sole use. It may go to any server, since all receive published messages.
+  virtual Task<ConnectResult> open_dedicated() = 0;
+  // This number changes whenever a dedicated connection may lead to a server that is no longer the primary.
+  virtual std::uint64_t primary_changes() const { return 0; }
   virtual void report(nlohmann::json& status) const = 0;
 
  protected:
@@ -41,7 +41,7 @@ class Client : public Redis {
   Task<RedisResult> send(const RedisWords& command, std::string_view key, Durability* durability);
   Task<RedisResult> send_script(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
                                 Durability* durability);
-  // Takes the command to the server that should run it.
+  // Sends the command to the server that should run it.
   virtual Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) = 0;
 
   Loop& loop_;

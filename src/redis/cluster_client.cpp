@@ -10,7 +10,7 @@ namespace {
 constexpr Duration map_lifetime{10'000};
 constexpr Duration time_between_map_checks{250};
 constexpr Duration pause_before_trying_again{10};
-// A call on several keys cannot run while their slot is half moved, and nothing has happened when it is refused.
+// Redis refuses a call on several keys while their slot is migrating. The call has no effect, so it is retried.
 constexpr Duration longest_migration{10'000};
 constexpr int most_redirections = 16;
 
@@ -22,12 +22,12 @@ ClusterClient::Node::Node(ClusterClient& client, const Address& address)
           client.loop(), client.deployment(),
           [this, &settings = client.settings()] { return open_connection(dialer, settings, settings.login); },
           "node " + address.shown + " of " + client.deployment().subject(),
-          [&client] { return client.ask_standing(); }) {}
+          [&client] { return client.query_primary_status(); }) {}
 
 ClusterClient::ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment)
     : Client(loop, deployment), owners_(slot_count) {
   for (const Address& seed : settings().addresses) node_at(seed).is_seed = true;
-  keeper_ = keep_map();
+  refresh_task_ = refresh_map_periodically();
 }
 
 ClusterClient::Node& ClusterClient::node_at(const Address& address) {
@@ -48,17 +48,17 @@ void ClusterClient::assign(int slot, Node* node) {
   Node* const before = std::exchange(owners_[slot], node);
   ++node->slots;
   if (before && --before->slots == 0) {
-    deployment().alerts.note_move(before->dialer.server().text(), node->dialer.server().text());
+    deployment().alerts.log_primary_change(before->dialer.server().text(), node->dialer.server().text());
   }
 }
 
 // A gateway that is cut off together with a minority of the primaries cannot know what the rest have decided.
-Task<Standing> ClusterClient::ask_standing() const {
-  int lead = 0;
+Task<PrimaryStatus> ClusterClient::query_primary_status() const {
+  int up_minus_down = 0;
   for (const auto& [address, node] : nodes_) {
-    if (node->slots > 0) lead += node->pool.available() ? 1 : -1;
+    if (node->slots > 0) up_minus_down += node->pool.available() ? 1 : -1;
   }
-  co_return Standing{lead > 0 ? Standing::Verdict::confirmed : Standing::Verdict::unconfirmed};
+  co_return PrimaryStatus{up_minus_down > 0 ? PrimaryStatus::Verdict::confirmed : PrimaryStatus::Verdict::unconfirmed};
 }
 
 int ClusterClient::slots_served() const {
@@ -90,9 +90,9 @@ Task<std::uint64_t> ClusterClient::memory_limit(std::string_view key) {
   co_return limit;
 }
 
-Task<Opened> ClusterClient::open_apart() {
+Task<ConnectResult> ClusterClient::open_dedicated() {
   const std::shared_ptr<Node> node = any_node();
-  Opened opened = co_await open_connection(node->dialer, settings(), settings().login);
+  ConnectResult opened = co_await open_connection(node->dialer, settings(), settings().login);
   co_return opened;
 }
 
@@ -100,20 +100,21 @@ Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_vi
   const Instant started = Clock::now();
   Instant deadline = started + settings().timeout;
   const int slot = slot_of(key);
-  Node* asked_for = nullptr;
-  for (int detours = 0;;) {
-    Node* known = asked_for ? asked_for : owners_[slot];
+  Node* ask_target = nullptr;
+  for (int redirections = 0;;) {
+    Node* known = ask_target ? ask_target : owners_[slot];
     const std::shared_ptr<Node> node = known ? known->shared_from_this() : any_node();
-    RedisResult result = co_await node->pool.call(command, durability, std::exchange(asked_for, nullptr) != nullptr);
+    RedisResult result = co_await node->pool.call(command, durability, std::exchange(ask_target, nullptr) != nullptr);
     if (result.is_error("TRYAGAIN") && Clock::now() - started < longest_migration) {
       co_await sleep_for(loop(), pause_before_trying_again);
       deadline = Clock::now() + settings().timeout;
-      detours = 0;
+      redirections = 0;
       continue;
     }
-    if (result.ok() || Clock::now() >= deadline || detours == most_redirections) co_return result;
-    ++detours;
-    if (!known && result.outcome() == RedisResult::Outcome::not_sent) continue;  // another seed may be up
+    if (result.ok() || Clock::now() >= deadline || redirections == most_redirections) co_return result;
+    ++redirections;
+    // Another seed may be up.
+    if (!known && result.outcome() == RedisResult::Outcome::not_sent) continue;
     const std::optional<Redirection> redirection = read_redirection(result.value().text(), node->dialer.server());
     if (!redirection) co_return result;
     Node& next = node_at({redirection->to, redirection->to.text()});
@@ -121,16 +122,16 @@ Task<RedisResult> ClusterClient::route(const RedisWords& command, std::string_vi
       assign(redirection->slot, &next);
       map_due_ = {};
     } else {
-      asked_for = &next;
+      ask_target = &next;
     }
   }
 }
 
-Task<> ClusterClient::keep_map() {
+Task<> ClusterClient::refresh_map_periodically() {
   while (true) {
     if (Clock::now() >= map_due_ || slots_served() < slot_count) co_await refresh_map();
     co_await sleep_for(loop(), time_between_map_checks);
-    // Here no node's own task is running, so one can be destroyed.
+    // No node's task is running at this point, so unused nodes can be destroyed safely.
     std::erase_if(nodes_, [](const auto& entry) {
       return !entry.second->is_seed && entry.second->slots == 0 && entry.second.use_count() == 1;
     });

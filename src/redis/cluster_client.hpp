@@ -17,7 +17,7 @@ class ClusterClient final : public Client {
   std::vector<std::string> keys_to_every_server() const override;
   int shard_of(std::string_view key) const override { return slot_of(key); }
   bool available(std::string_view key) const override;
-  Task<Opened> open_apart() override;
+  Task<ConnectResult> open_dedicated() override;
   Task<std::uint64_t> memory_limit(std::string_view key) override;
   void report(nlohmann::json& status) const override;
 
@@ -32,20 +32,20 @@ class ClusterClient final : public Client {
   };
 
   Task<RedisResult> route(const RedisWords& command, std::string_view key, Durability* durability) override;
-  Task<Standing> ask_standing() const;
+  Task<PrimaryStatus> query_primary_status() const;
   Node& node_at(const Address& address);
-  // The next in turn that is available, or else one that is not.
+  // Returns the next available node in round-robin order, or an unavailable node if all are down.
   std::shared_ptr<Node> any_node();
   void assign(int slot, Node* node);
   int slots_served() const;
-  Task<> keep_map();
+  Task<> refresh_map_periodically();
   Task<> refresh_map();
 
-  std::map<HostPort, std::shared_ptr<Node>> nodes_;  // a call in flight holds its node too
-  std::vector<Node*> owners_;                        // by slot; null where it is not known
+  std::map<HostPort, std::shared_ptr<Node>> nodes_;  // A call in flight also owns its node.
+  std::vector<Node*> owners_;                        // This holds each slot's node, or null if that is unknown.
   std::size_t turn_ = 0;
   Instant map_due_;
-  Task<> keeper_;
+  Task<> refresh_task_;
 };
 
 }  // namespace sluice::redis

@@ -1,4 +1,4 @@
-#include "redis/link.hpp"
+#include "redis/connection.hpp"
 
 #include <algorithm>
 
@@ -9,32 +9,32 @@ constexpr Duration ping_when_idle_for{2000};
 constexpr Duration first_pause{20};
 constexpr Duration longest_pause{500};
 constexpr Duration pause_when_busy{100};
-// A connection that lasted this long and then closed says nothing against the server.
-constexpr Duration proven_after{1000};
-constexpr std::size_t read_room = 32 * 1024;
+// If a connection lasted this long, its closing does not mark the server as down.
+constexpr Duration stable_after{1000};
+constexpr std::size_t read_size = 32 * 1024;
 
-bool asks_for_a_pause(const RedisResult& result) {
+bool is_busy_error(const RedisResult& result) {
   return !result.ok() && (result.is_error("LOADING") || result.is_error("CLUSTERDOWN") ||
                           result.is_error("MASTERDOWN") || result.is_error("BUSY"));
 }
 
 }  // namespace
 
-Link::Link(Loop& loop, Duration timeout, Open open, OutageLog::Witness witness)
+Connection::Connection(Loop& loop, Duration timeout, Connector connector, OutageLog::Reporter reporter)
     : loop_(loop),
       timeout_(timeout),
-      open_(std::move(open)),
-      witness_(std::move(witness)),
+      connector_(std::move(connector)),
+      reporter_(std::move(reporter)),
       flush_(loop,
              [this] {
                if (!writer_.running()) writer_ = write_calls();
              }),
-      waited_too_long_(loop, [this] { go_down("no connection was made in time"); }),
-      keeper_(keep_connected()) {}
+      connect_timer_(loop, [this] { mark_down("no connection was made in time"); }),
+      connect_task_(keep_connected()) {}
 
-bool Link::available() const { return state_ != State::down && (!busy_until_ || Clock::now() >= *busy_until_); }
+bool Connection::available() const { return state_ != State::down && (!busy_until_ || Clock::now() >= *busy_until_); }
 
-Task<RedisResult> Link::call(const RedisWords& command, bool asking) {
+Task<RedisResult> Connection::call(const RedisWords& command, bool asking) {
   if (!available()) co_return RedisResult{RedisResult::Outcome::not_sent, failure_};
   if (queue_.full()) co_return RedisResult{RedisResult::Outcome::not_sent, "too many calls are waiting"};
   busy_until_.reset();
@@ -42,95 +42,94 @@ Task<RedisResult> Link::call(const RedisWords& command, bool asking) {
   Pending<RedisResult> reply;
   enqueue(command, Completion<RedisResult>{reply});
   RedisResult result = co_await reply;
-  if (asks_for_a_pause(result)) {
+  if (is_busy_error(result)) {
     busy_until_ = Clock::now() + pause_when_busy;
     failure_ = result.failure();
   }
   co_return result;
 }
 
-void Link::enqueue(const RedisWords& command, Completion<RedisResult> caller) {
+void Connection::enqueue(const RedisWords& command, Completion<RedisResult> caller) {
   const bool is_first = queue_.empty();
   queue_.add(command, std::move(caller), Clock::now() + timeout_);
-  if (state_ != State::up) return waited_too_long_.set(queue_.first_deadline());
-  if (is_first && !retiring_) stream_.restart_read_timeout(timeout_);
+  if (state_ != State::up) return connect_timer_.set(queue_.first_deadline());
+  if (is_first && !reconnect_requested_) stream_.restart_read_timeout(timeout_);
   flush_.schedule();
 }
 
-void Link::reconnect() {
-  if (state_ != State::up || std::exchange(retiring_, true)) return;
+void Connection::reconnect() {
+  if (state_ != State::up || std::exchange(reconnect_requested_, true)) return;
   if (!queue_.has_sent()) stream_.restart_read_timeout(Duration{0});
 }
 
-void Link::go_down(std::string cause) {
+void Connection::mark_down(std::string cause) {
   state_ = State::down;
   failure_ = std::move(cause);
-  waited_too_long_.cancel();
-  witness_.saw_failure(failure_);
+  connect_timer_.cancel();
+  reporter_.report_failure(failure_);
   queue_.fail_all(failure_);
 }
 
-Task<> Link::keep_connected() {
+Task<> Connection::keep_connected() {
   Duration pause = first_pause;
   while (true) {
-    Opened opened = co_await open_();
+    ConnectResult opened = co_await connector_();
     std::string cause = std::move(opened.failure);
     if (opened.stream) {
       const Instant since = Clock::now();
       stream_ = std::move(opened.stream);
       state_ = State::up;
-      waited_too_long_.cancel();
-      witness_.saw_success();
+      connect_timer_.cancel();
+      reporter_.report_success();
       flush_.schedule();
       cause = co_await read_replies();
-      ++connection_;
+      ++generation_;
       writer_ = {};
       stream_.close();
       write_failure_.reset();
-      const bool proven = std::exchange(retiring_, false) || Clock::now() - since >= proven_after;
-      if (proven) pause = first_pause;
-      if (!std::exchange(timed_out_, false) && proven) {
+      const bool was_stable = std::exchange(reconnect_requested_, false) || Clock::now() - since >= stable_after;
+      if (was_stable) pause = first_pause;
+      if (!std::exchange(timed_out_, false) && was_stable) {
         state_ = State::connecting;
         queue_.fail_sent(cause);
-        if (!queue_.empty()) waited_too_long_.set(queue_.first_deadline());
+        if (!queue_.empty()) connect_timer_.set(queue_.first_deadline());
         continue;
       }
     }
-    go_down(std::move(cause));
+    mark_down(std::move(cause));
     co_await sleep_for(loop_, std::exchange(pause, std::min(2 * pause, longest_pause)));
   }
 }
 
-// Returns why it stopped.
-Task<std::string> Link::read_replies() {
+// Reads replies until the connection ends, and returns the cause.
+Task<std::string> Connection::read_replies() {
   Buffer input;
   std::optional<std::string> end;
   while (!end) {
-    const Duration patience =
-        queue_.empty() ? ping_when_idle_for : std::chrono::ceil<Duration>(queue_.first_deadline() - Clock::now());
-    Io result = co_await stream_.readable(patience);
+    const Duration read_timeout = queue_.empty() ? ping_when_idle_for : time_until(queue_.first_deadline());
+    Io result = co_await stream_.readable(read_timeout);
     // If this process was held up, the timer can win against a reply that came in time.
     if (result == Io::timed_out && queue_.has_sent() && stream_.peek() == Io::ok) {
       result = co_await stream_.readable(timeout_);
     }
-    if (result == Io::ok) result = stream_.try_read(input, read_room);
+    if (result == Io::ok) result = stream_.try_read(input, read_size);
     if (result == Io::ok) {
       end = queue_.receive(input.text());
       input.consume(input.text().size());
     } else if (result == Io::timed_out) {
-      end = on_silence();
+      end = on_read_timeout();
     } else if (result != Io::would_block) {
       end = stream_.describe(result);
     }
-    if (!end && retiring_ && !queue_.has_sent()) end = "the connection was replaced";
+    if (!end && reconnect_requested_ && !queue_.has_sent()) end = "the connection was replaced";
     if (!end) end = write_failure_;
   }
   co_return *end;
 }
 
-std::optional<std::string> Link::on_silence() {
+std::optional<std::string> Connection::on_read_timeout() {
   if (queue_.empty()) {
-    if (!retiring_) enqueue({"PING"}, {});
+    if (!reconnect_requested_) enqueue({"PING"}, {});
     return std::nullopt;
   }
   timed_out_ = Clock::now() >= queue_.first_deadline();
@@ -138,9 +137,9 @@ std::optional<std::string> Link::on_silence() {
   return std::nullopt;
 }
 
-Task<> Link::write_calls() {
+Task<> Connection::write_calls() {
   std::string bytes;
-  while (state_ == State::up && !retiring_ && !write_failure_ && queue_.has_unsent()) {
+  while (state_ == State::up && !reconnect_requested_ && !write_failure_ && queue_.has_unsent()) {
     queue_.take_unsent(bytes);
     const Io result = co_await stream_.write(bytes, {}, forever);
     if (result == Io::ok) continue;

@@ -17,13 +17,13 @@ Deployment::Deployment(Settings given, Metrics& metrics, std::shared_ptr<DiskSyn
       failures(metrics.series(failures_metric, {{"redis", settings.name}})),
       times(metrics.histogram(times_metric, {{"redis", settings.name}})) {}
 
-void Deployment::note_full() const { alerts.raise(Level::error, "is full, and refuses to store more"); }
+void Deployment::alert_full() const { alerts.raise(Level::error, "is full, and refuses to store more"); }
 
-void Deployment::note_failing_disk() const {
+void Deployment::alert_failing_disk() const {
   alerts.raise(Level::error, "cannot write to its disk, and refuses to store more");
 }
 
-void Deployment::note_too_few_replicas() const {
+void Deployment::alert_too_few_replicas() const {
   alerts.raise(Level::error, "has too few replicas that answer, so wins and links are not acknowledged");
 }
 

@@ -11,20 +11,20 @@
 
 namespace sluice::redis {
 
-// What the workers' clients for one `redis` block have in common.
+// The settings, alerts and metrics that all workers' clients for one `redis` block share.
 struct Deployment {
   Deployment(Settings given, Metrics& metrics, std::shared_ptr<DiskSync> sync = nullptr);
 
   std::string subject() const { return "redis \"" + settings.name + '"'; }
-  void note_full() const;
-  void note_failing_disk() const;
-  void note_too_few_replicas() const;
+  void alert_full() const;
+  void alert_failing_disk() const;
+  void alert_too_few_replicas() const;
 
   const Settings settings;
-  const std::shared_ptr<DiskSync> disk;  // only for the private server
+  const std::shared_ptr<DiskSync> disk;  // This is null except for the private server.
   const std::shared_ptr<OutageLog> outages = std::make_shared<OutageLog>();
   mutable Alerts alerts{subject()};
-  std::atomic<bool> holds_records{false};  // sales or links
+  std::atomic<bool> holds_durable_data{false};  // This is true if the Redis holds sales or short links.
   std::atomic<bool> holds_more_than_pages{false};
   const std::shared_ptr<Counter> calls;
   const std::shared_ptr<Counter> failures;

@@ -8,15 +8,15 @@
 namespace sluice::redis {
 namespace {
 
-// Lets the syncing thread answer a task that may have been cancelled, on a loop that may have gone.
+// Lets the sync thread answer safely even if the waiting task was cancelled or its loop was destroyed.
 struct Caller {
   std::mutex mutex;
   Loop* loop = nullptr;
   Completion<bool> completion;
 };
 
-struct Departure {
-  ~Departure() {
+struct CallerGuard {
+  ~CallerGuard() {
     const std::lock_guard lock{caller.mutex};
     caller.loop = nullptr;
     caller.completion = {};
@@ -36,11 +36,11 @@ Task<bool> DiskSync::sync(Loop& loop) {
   const auto caller = std::make_shared<Caller>();
   caller->loop = &loop;
   caller->completion = Completion<bool>{synced};
-  const Departure departure{*caller};
+  const CallerGuard guard{*caller};
   {
     const std::lock_guard lock{mutex_};
     callers_.emplace_back([caller](bool outcome) {
-      const std::lock_guard still_there{caller->mutex};
+      const std::lock_guard caller_lock{caller->mutex};
       if (caller->loop) caller->loop->post([caller, outcome] { caller->completion.complete(outcome); });
     });
   }
@@ -60,7 +60,7 @@ void DiskSync::run(const std::stop_token& stop) {
   }
 }
 
-// There are two while Redis rewrites the file. It deletes the older only when the new base has been synced.
+// There are two incremental files during a rewrite. Redis deletes the older only after it has synced the new base file.
 bool DiskSync::sync_files() const {
   std::error_code error;
   for (std::filesystem::directory_iterator file{folder_, error}, end; !error && file != end; file.increment(error)) {

@@ -11,14 +11,15 @@
 
 namespace sluice::redis {
 
-// Syncs the private server's append-only file, on a thread of its own: once a second, and whenever a write waits for
-// it. Redis is told never to sync, because it would either hold up every call or put off its writes.
+// Syncs the private server's append-only file on a separate thread, once a second and whenever a write waits for a
+// sync. Redis itself is told never to sync, because it would either block every call or delay its writes.
 class DiskSync {
  public:
   explicit DiskSync(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   void start();
-  // Whether all that Redis had written when it was called is on the disk. Callers share a sync.
+  // Returns true once everything that Redis wrote before this call is on disk, or false on failure. Concurrent callers
+  // share a sync.
   Task<bool> sync(Loop& loop);
 
  private:

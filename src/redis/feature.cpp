@@ -17,8 +17,8 @@ namespace {
 
 constexpr std::string_view private_cache_name = "private-cache";
 
-// Half of what the machine or the container has, which leaves room for the fork that rewrites the file.
-std::uint64_t usual_private_memory() {
+// Returns half of the machine's or container's memory, which leaves room for the fork that rewrites the file.
+std::uint64_t default_private_memory() {
   std::uint64_t most = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * ::sysconf(_SC_PAGESIZE);
   std::uint64_t of_container = 0;
   if (std::ifstream{"/sys/fs/cgroup/memory.max"} >> of_container) most = std::min(most, of_container);
@@ -32,7 +32,7 @@ RedisHandle handle_for(const std::shared_ptr<Deployment>& deployment, std::strin
   return {client, deployment->settings.name, identity};
 }
 
-class Catalog final : public Feature, public StatusSource {
+class RedisFeature final : public Feature, public StatusSource {
  public:
   void declare(Registry& registry) override {
     Settings::declare(registry);
@@ -49,7 +49,7 @@ class Catalog final : public Feature, public StatusSource {
     }
     for (const Directive* use : loader.everywhere("redis_use")) find((*use)[0]);
     const Argument* memory = loader.http().value("redis_private_max_memory");
-    private_memory_ = memory ? memory->size() : usual_private_memory();
+    private_memory_ = memory ? memory->size() : default_private_memory();
     if (memory && private_memory_ < 4 * 1024 * 1024) memory->fail_expecting("at least 4m");
   }
 
@@ -74,13 +74,14 @@ class Catalog final : public Feature, public StatusSource {
     return first_ ? first_->handle.name : std::string{private_name};
   }
 
-  // With no name, it gives the default. `user` is the block whose data is to be kept there, if that matters.
+  // Returns the named Redis, or the default if `name` is null. If `user` is given, the placement of that block's data
+  // is checked and recorded.
   RedisHandle use(const Argument* name, Stored what, const Directive* user, Loader& loader) {
     const Entry* declared = name ? find(*name) : first_;
     const Entry& entry = declared ? *declared : private_entry(what, loader);
     if (what == Stored::pages) return declared ? handle_for(entry.deployment, " pages", loader) : entry.handle;
     entry.deployment->holds_more_than_pages = true;
-    if (what == Stored::links || what == Stored::sales) entry.deployment->holds_records = true;
+    if (what == Stored::links || what == Stored::sales) entry.deployment->holds_durable_data = true;
     if (what != Stored::passing && user) placements_->place(what, entry.deployment->settings, *user);
     return entry.handle;
   }
@@ -91,7 +92,7 @@ class Catalog final : public Feature, public StatusSource {
     RedisHandle handle;
   };
 
-  // Null for the private server.
+  // Returns null for the private server.
   const Entry* find(const Argument& name) const {
     return name == private_name && !named_.find(private_name) ? nullptr : named_.at(name);
   }
@@ -115,7 +116,7 @@ class Catalog final : public Feature, public StatusSource {
     Settings settings{.name = name, .identity = name};
     const std::filesystem::path socket = server->socket_path();
     settings.addresses.push_back({{.path = socket}, "data" / socket.filename()});
-    // It shares its disk and processors with everything else on the machine.
+    // The timeout is long because the private server shares its disk and processors with the whole machine.
     settings.timeout = Duration{2000};
     return add(std::move(settings), is_cache ? nullptr : std::make_shared<DiskSync>(append_only_folder(folder)),
                loader);
@@ -129,24 +130,24 @@ class Catalog final : public Feature, public StatusSource {
   std::vector<std::shared_ptr<PrivateServer>> private_servers_;
 };
 
-Catalog& catalog_of(Loader& loader) { return *loader.providers<Catalog>().at(0); }
+RedisFeature& feature_of(Loader& loader) { return *loader.providers<RedisFeature>().at(0); }
 
 }  // namespace
 
-std::unique_ptr<Feature> create() { return std::make_unique<Catalog>(); }
+std::unique_ptr<Feature> create() { return std::make_unique<RedisFeature>(); }
 
 }  // namespace sluice::redis
 
 namespace sluice {
 
 RedisHandle redis_for(Loader& loader, const Directive& block, Stored what) {
-  return redis::catalog_of(loader).use(block.inherited_value("redis_use"), what, &block, loader);
+  return redis::feature_of(loader).use(block.inherited_value("redis_use"), what, &block, loader);
 }
 
 RedisHandle redis_named(Loader& loader, const Argument& name, Stored what) {
-  return redis::catalog_of(loader).use(&name, what, nullptr, loader);
+  return redis::feature_of(loader).use(&name, what, nullptr, loader);
 }
 
-std::string redis_name_for(Loader& loader, const Directive& block) { return redis::catalog_of(loader).name_for(block); }
+std::string redis_name_for(Loader& loader, const Directive& block) { return redis::feature_of(loader).name_for(block); }
 
 }  // namespace sluice

@@ -4,7 +4,7 @@
 
 namespace sluice::redis {
 
-// The `redis` and `redis_use` directives. It comes first in the table, so that other features can call redis_for().
+// Creates the feature for `redis` and `redis_use`. It is first in the feature table, so others can call redis_for().
 std::unique_ptr<Feature> create();
 
 }  // namespace sluice::redis

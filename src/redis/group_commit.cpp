@@ -5,20 +5,20 @@
 namespace sluice::redis {
 namespace {
 
-constexpr Duration one_wait{100};
-// For the monitor to find a replica silent, and to ask the sentinels.
+constexpr Duration wait_command_timeout{100};
+// The monitor needs this long to notice a silent replica and to ask the sentinels.
 constexpr Duration time_to_notice{4000};
 
 }  // namespace
 
-GroupCommit::GroupCommit(Loop& loop, const Deployment& deployment, Link& link, const Monitor& monitor)
-    : loop_(loop), deployment_(deployment), link_(link), monitor_(monitor), start_(loop, [this] {
+GroupCommit::GroupCommit(Loop& loop, const Deployment& deployment, Connection& connection, const Monitor& monitor)
+    : loop_(loop), deployment_(deployment), connection_(connection), monitor_(monitor), start_(loop, [this] {
         if (!runner_.running()) runner_ = run();
       }) {}
 
 Task<bool> GroupCommit::wait(std::uint64_t epoch, std::int64_t least_replicas) {
   Pending<bool> safe;
-  waiting_.push_back({link_.connection(), epoch, least_replicas, Clock::now(), Completion<bool>{safe}});
+  waiting_.push_back({connection_.generation(), epoch, least_replicas, Clock::now(), Completion<bool>{safe}});
   start_.schedule();
   const bool is_safe = co_await safe;
   co_return is_safe;
@@ -32,16 +32,16 @@ Task<> GroupCommit::run() {
   }
 }
 
-// Redis answers a write even if it could not add it to its file. From then on it refuses PING, until it has.
+// Redis acknowledges a write even if appending it to the file failed. It then refuses PING until the append succeeds.
 Task<> GroupCommit::await_disk(std::vector<Waiter> group) {
   const RedisWords ping{"PING"};
-  const RedisResult pong = co_await link_.call(ping);
-  const std::uint64_t connection = link_.connection();
+  const RedisResult pong = co_await connection_.call(ping);
+  const std::uint64_t generation = connection_.generation();
   bool is_synced = false;
   if (pong.ok()) is_synced = co_await deployment_.disk->sync(loop_);
-  if (pong.is_error("MISCONF") || (pong.ok() && !is_synced)) deployment_.note_failing_disk();
+  if (pong.is_error("MISCONF") || (pong.ok() && !is_synced)) deployment_.alert_failing_disk();
   for (Waiter& waiter : group) {
-    waiter.completion.complete(is_synced && waiter.connection == connection && waiter.least_replicas == 0);
+    waiter.completion.complete(is_synced && waiter.generation == generation && waiter.least_replicas == 0);
   }
 }
 
@@ -54,22 +54,22 @@ Task<> GroupCommit::await_replicas(std::vector<Waiter> group) {
   std::int64_t most = 0;
   for (const Waiter& waiter : group) most = std::max(most, replicas_for(waiter));
   RedisWords wait{"WAIT"};
-  wait.add(most).add(one_wait.count());
-  const RedisResult answer = co_await link_.call(wait);
-  const std::uint64_t connection = link_.connection();
+  wait.add(most).add(wait_command_timeout.count());
+  const RedisResult answer = co_await connection_.call(wait);
+  const std::uint64_t generation = connection_.generation();
   const std::int64_t reached = answer.value().integer();
   const Settings& settings = deployment_.settings;
   for (Waiter& waiter : group) {
-    // WAIT speaks only of its own connection, and the monitor only of the server that it last saw.
-    const bool applies = answer.ok() && waiter.connection == connection && waiter.epoch == monitor_.epoch();
+    // WAIT covers only the writes of its own connection, and the monitor knows only the server that it last probed.
+    const bool applies = answer.ok() && waiter.generation == generation && waiter.epoch == monitor_.epoch();
     const bool is_safe = applies && reached >= replicas_for(waiter);
-    const Duration patience =
+    const Duration timeout =
         reached < waiter.least_replicas ? settings.timeout : settings.replica_timeout + time_to_notice;
-    if (applies && !is_safe && monitor_.is_trusted() && Clock::now() - waiter.since < patience) {
+    if (applies && !is_safe && monitor_.is_trusted() && Clock::now() - waiter.since < timeout) {
       waiting_.push_back(std::move(waiter));
       continue;
     }
-    if (!is_safe && answer.outcome() == RedisResult::Outcome::replied) deployment_.note_too_few_replicas();
+    if (!is_safe && answer.outcome() == RedisResult::Outcome::replied) deployment_.alert_too_few_replicas();
     waiter.completion.complete(is_safe);
   }
 }

@@ -6,21 +6,21 @@
 
 namespace sluice::redis {
 
-// Waits until what one link has written is safe: on the replicas, or on the private server's disk. One wait is in
-// flight at a time, and it serves every write that was answered before it began.
+// Waits until one connection's writes have reached the replicas or the private server's disk. One wait is in flight at
+// a time, and it covers every write that was answered before the wait began.
 class GroupCommit {
  public:
-  GroupCommit(Loop& loop, const Deployment& deployment, Link& link, const Monitor& monitor);
+  GroupCommit(Loop& loop, const Deployment& deployment, Connection& connection, const Monitor& monitor);
 
-  // For the write whose reply has just come. `epoch` is the monitor's when it was sent.
+  // Returns whether the write that was just answered became durable. `epoch` is the monitor's epoch at sending time.
   Task<bool> wait(std::uint64_t epoch, std::int64_t least_replicas);
 
-  // The link's timeout must allow for this, since calls queue behind a WAIT.
+  // Calls can queue behind a WAIT for this long, so the connection's timeout must allow for it.
   static constexpr Duration longest_block{300};
 
  private:
   struct Waiter {
-    std::uint64_t connection;
+    std::uint64_t generation;
     std::uint64_t epoch;
     std::int64_t least_replicas;
     Instant since;
@@ -34,7 +34,7 @@ class GroupCommit {
 
   Loop& loop_;
   const Deployment& deployment_;
-  Link& link_;
+  Connection& connection_;
   const Monitor& monitor_;
   std::vector<Waiter> waiting_;
   Deferred start_;

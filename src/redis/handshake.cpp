@@ -1,4 +1,4 @@
-#include "redis/opening.hpp"
+#include "redis/handshake.hpp"
 
 #include <algorithm>
 
@@ -7,11 +7,11 @@
 namespace sluice::redis {
 namespace {
 
-// Each returns what went wrong, or nothing.
+// start_tls() and log_in() return an error message, which is empty on success.
 Task<std::string> start_tls(Stream& stream, const HostPort& server, const Settings& settings) {
   if (!settings.tls) co_return "";
   const std::string& name = settings.tls_name.empty() ? server.host : settings.tls_name;
-  const Io result = co_await stream.start_tls(*settings.tls, name, time_to_open(settings));
+  const Io result = co_await stream.start_tls(*settings.tls, name, connect_timeout(settings));
   co_return result == Io::ok ? "" : stream.describe(result);
 }
 
@@ -26,13 +26,13 @@ Task<std::string> log_in(Stream& stream, const Login& login, Duration timeout) {
   steps.emplace_back().add("PING");
 
   for (const RedisWords& step : steps) {
-    const RedisResult result = co_await ask(stream, step, timeout);
+    const RedisResult result = co_await round_trip(stream, step, timeout);
     const bool is_ping = step[0] == "PING";
-    // A user who may not ping has been answered all the same, and a server that cannot save can still be read.
+    // NOPERM still proves that Redis answers, and a server that reports MISCONF can still be read.
     const bool is_alive = is_ping && (result.is_error("NOPERM") || result.is_error("MISCONF"));
     if (result.ok() ? result.value().text() == (is_ping ? "PONG" : "OK") : is_alive) continue;
     if (result.ok()) co_return "it does not answer as Redis does";
-    // An unknown command is quoted back with its arguments.
+    // Redis quotes the arguments of an unknown command in its error, which would reveal the password.
     const bool may_quote_password = step[0] == "AUTH" && result.failure().starts_with("ERR unknown command");
     co_return may_quote_password ? "it does not know AUTH" : std::string{result.failure()};
   }
@@ -41,9 +41,9 @@ Task<std::string> log_in(Stream& stream, const Login& login, Duration timeout) {
 
 }  // namespace
 
-Duration time_to_open(const Settings& settings) { return std::max(settings.timeout, Duration{1000}); }
+Duration connect_timeout(const Settings& settings) { return std::max(settings.timeout, Duration{1000}); }
 
-Task<RedisResult> ask(Stream& stream, const RedisWords& command, Duration timeout) {
+Task<RedisResult> round_trip(Stream& stream, const RedisWords& command, Duration timeout) {
   const Instant deadline = Clock::now() + timeout;
   std::string output;
   append_command(output, command);
@@ -51,7 +51,7 @@ Task<RedisResult> ask(Stream& stream, const RedisWords& command, Duration timeou
   ReplyReader reader;
   Buffer input;
   while (result == Io::ok && reader.fault().empty()) {
-    result = co_await stream.read(input, 16 * 1024, std::chrono::ceil<Duration>(deadline - Clock::now()));
+    result = co_await stream.read(input, 16 * 1024, time_until(deadline));
     reader.feed(input.text());
     input.consume(input.text().size());
     std::optional<RedisResult> reply = reader.next();
@@ -62,13 +62,13 @@ Task<RedisResult> ask(Stream& stream, const RedisWords& command, Duration timeou
   co_return RedisResult{RedisResult::Outcome::unknown, result == Io::ok ? reader.fault() : stream.describe(result)};
 }
 
-Task<Opened> open_connection(Dialer& dialer, const Settings& settings, const Login& login) {
-  Dialed dialed = co_await dialer.dial(time_to_open(settings));
-  if (!dialed.stream) co_return Opened{.failure = std::move(dialed.failure)};
+Task<ConnectResult> open_connection(Dialer& dialer, const Settings& settings, const Login& login) {
+  Dialed dialed = co_await dialer.dial(connect_timeout(settings));
+  if (!dialed.stream) co_return ConnectResult{.failure = std::move(dialed.failure)};
   std::string failure = co_await start_tls(dialed.stream, dialer.server(), settings);
-  if (failure.empty()) failure = co_await log_in(dialed.stream, login, time_to_open(settings));
+  if (failure.empty()) failure = co_await log_in(dialed.stream, login, connect_timeout(settings));
   if (!failure.empty()) dialed.stream.close();
-  co_return Opened{std::move(dialed.stream), std::move(failure)};
+  co_return ConnectResult{std::move(dialed.stream), std::move(failure)};
 }
 
 }  // namespace sluice::redis

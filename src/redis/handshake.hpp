@@ -9,21 +9,21 @@
 
 namespace sluice::redis {
 
-struct Opened {
-  Stream stream;  // empty on failure
+struct ConnectResult {
+  Stream stream;  // The stream is empty on failure.
   std::string failure;
 };
 
-using Open = std::function<Task<Opened>()>;
+using Connector = std::function<Task<ConnectResult>()>;
 
-// Connects, starts TLS, logs in, selects the database, and sees that Redis answers. Each step waits for the one
-// before, so nothing runs as the wrong user or in the wrong database.
-Task<Opened> open_connection(Dialer& dialer, const Settings& settings, const Login& login);
+// Connects, starts TLS, logs in, selects the database, and checks that Redis answers. Each step waits for the previous
+// reply, so nothing runs as the wrong user or in the wrong database.
+Task<ConnectResult> open_connection(Dialer& dialer, const Settings& settings, const Login& login);
 
-// For a connection that carries nothing else.
-Task<RedisResult> ask(Stream& stream, const RedisWords& command, Duration timeout);
+// Sends one command and reads its reply. No other command may be in flight on the stream.
+Task<RedisResult> round_trip(Stream& stream, const RedisWords& command, Duration timeout);
 
-// Opening takes several round trips, so it gets longer than one call does.
-Duration time_to_open(const Settings& settings);
+// Returns the timeout for connecting, which is at least a second because connecting takes several round trips.
+Duration connect_timeout(const Settings& settings);
 
 }  // namespace sluice::redis

@@ -3,40 +3,42 @@
 #include <optional>
 #include <vector>
 
+#include "redis/connection.hpp"
 #include "redis/deployment.hpp"
-#include "redis/link.hpp"
 #include "redis/server_info.hpp"
 
 namespace sluice::redis {
 
-// What others say of a server's being the primary.
-struct Standing {
+// Whether the sentinels or the other Cluster nodes regard a server as the primary.
+struct PrimaryStatus {
   enum class Verdict { confirmed, unconfirmed, denied };
 
   Verdict verdict = Verdict::confirmed;
-  std::int64_t promotable_replicas = 0;  // which it may have stopped feeding
+  // This count includes replicas that the server may no longer be feeding.
+  std::int64_t promotable_replicas = 0;
 };
-using AskStanding = std::function<Task<Standing>()>;
+using QueryPrimaryStatus = std::function<Task<PrimaryStatus>()>;
 
-// Asks one server about itself every second, raises alerts, and says how many replicas a write must reach.
+// Probes one server every second, raises alerts, and decides how many replicas a write must reach.
 //
-// A replica that has gone may have been promoted. So the number falls only after `replica_timeout`, and only when the
-// sentinels, or the rest of the cluster, confirm that this server is still the primary. It takes ten times as long
-// if they could still promote that replica.
+// A missing replica may have been promoted. So the number falls only after `replica_timeout`, and only when the
+// sentinels or the rest of the cluster confirm that this server is still the primary. The wait is ten times as long if
+// they could still promote that replica.
 class Monitor {
  public:
-  Monitor(Loop& loop, const Deployment& deployment, Link& link, Open open, AskStanding ask_standing);
+  Monitor(Loop& loop, const Deployment& deployment, Connection& connection, Connector connector,
+          QueryPrimaryStatus query_primary_status);
 
-  // Whether what it knows came over the link's present connection.
-  bool is_current() const { return probed_connection_ == link_.connection(); }
-  // Ends after the next probe, whether or not that succeeds.
+  // Returns true if the last successful probe used the connection's current socket.
+  bool is_current() const { return probed_generation_ == connection_.generation(); }
+  // Waits for the next probe to end, whether or not it succeeds.
   Task<> refresh();
 
   const ServerInfo& info() const { return info_; }
   std::int64_t replicas_to_await() const { return replicas_; }
-  // False while a write could not be made safe soon: a failover is under way, or a replica is overdue.
-  bool is_trusted() const { return is_trusted_ && !is_short_; }
-  // Changes when another server, or the same one in another role, answers.
+  // Returns false while writes cannot be made durable, because a failover is under way or a replica is overdue.
+  bool is_trusted() const { return is_trusted_ && !lacks_replicas_; }
+  // The epoch changes when a different server answers, or when the server's role changes.
   std::uint64_t epoch() const { return epoch_; }
 
  private:
@@ -48,17 +50,17 @@ class Monitor {
 
   Loop& loop_;
   const Deployment& deployment_;
-  Link& link_;
-  Open open_;
-  AskStanding ask_standing_;
-  std::optional<Link> spare_link_;
+  Connection& connection_;
+  Connector connector_;
+  QueryPrimaryStatus query_primary_status_;
+  std::optional<Connection> wait_connection_;
   ServerInfo info_;
-  std::uint64_t probed_connection_ = 0;
+  std::uint64_t probed_generation_ = 0;
   std::uint64_t epoch_ = 0;
   std::int64_t replicas_ = 0;
-  Instant last_saw_them_all_;
+  Instant all_replicas_seen_at_;
   bool is_trusted_ = false;
-  bool is_short_ = false;
+  bool lacks_replicas_ = false;
   std::vector<Completion<bool>> waiters_;
   Deferred wake_waiters_;
   Timer next_probe_;

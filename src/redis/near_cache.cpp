@@ -4,29 +4,30 @@
 
 #include <fmt/core.h>
 
+#include "redis/near_cache_entries.hpp"
 #include "redis/near_cache_group.hpp"
-#include "redis/recent_entries.hpp"
 #include "redis/subscription.hpp"
 #include "sluice/base/text.hpp"
 
-// An invalidation is published after its topic and a space, on a channel
-// whose name holds the format's version and the database, since channels know no databases.
+// An invalidation is published as "TOPIC kKEY" or "TOPIC pPREFIX". The channel's name holds the format's version and
+// the database number, because all databases share their channels.
 namespace sluice {
 namespace {
 
 using redis::Client;
+using redis::Invalidation;
+using redis::NearCacheEntries;
 using redis::NearCacheGroup;
-using redis::RecentEntries;
 
-void carry_out(std::string_view invalidation, RecentEntries& entries) {
-  if (invalidation.starts_with('k')) return entries.drop(invalidation.substr(1));
-  entries.drop_prefix(invalidation.starts_with('p') ? invalidation.substr(1) : "");
+void drop_entries(const Invalidation& invalidation, NearCacheEntries& entries) {
+  if (invalidation.scope == Invalidation::Scope::key) return entries.drop(invalidation.text);
+  entries.drop_prefix(invalidation.text);
 }
 
 // One worker's subscription to one Redis, shared by its caches.
 struct Channel {
   struct Listener {
-    RecentEntries* entries;
+    NearCacheEntries* entries;
     NearCacheGroup* group;
   };
 
@@ -36,20 +37,21 @@ struct Channel {
         subscription(
             loop, *client, name, [this](std::string_view message) { deliver(message); },
             [this] {
-              for (const auto& [topic, cache] : caches) cache.entries->doubt_all(Clock::now());
+              for (const auto& [topic, cache] : caches) cache.entries->mark_all_stale(Clock::now());
             }) {}
 
   void deliver(std::string_view message) {
     const auto [first, last] = caches.equal_range(take_until(message, ' '));
+    const Invalidation invalidation = Invalidation::decode(message);
     for (auto cache = first; cache != last; ++cache) {
-      carry_out(message, *cache->second.entries);
-      cache->second.group->forget_for_outage(message, Clock::now());
+      drop_entries(invalidation, *cache->second.entries);
+      cache->second.group->forget_for_outage(invalidation, Clock::now());
     }
   }
 
   std::shared_ptr<Client> client;
   std::string name;
-  std::multimap<std::string_view, Listener> caches;  // by topic
+  std::multimap<std::string_view, Listener> caches;  // The key is the topic.
   redis::Subscription subscription;
 };
 
@@ -71,14 +73,14 @@ class SubscribedCache final : public NearCache {
   }
 
   const std::any* find(std::string_view key) override {
-    read_mail();
+    apply_pending_invalidations();
     if (entries_.bytes() == 0) return nullptr;
     const Instant now = Clock::now();
     return channel_->subscription.current(now) ? entries_.find(key, now) : nullptr;
   }
 
   const std::any* find_last_known(std::string_view key) override {
-    read_mail();
+    apply_pending_invalidations();
     return entries_.find_last_known(key, Clock::now());
   }
 
@@ -87,8 +89,8 @@ class SubscribedCache final : public NearCache {
   }
 
   void keep_change_for_outage(std::string_view key, std::any value, std::size_t bytes) override {
-    constexpr Duration time_to_come_back{1000};
-    group_->keep_for_outage(key, {std::move(value), Clock::now() + time_to_come_back}, bytes);
+    constexpr Duration echo_time{1000};
+    group_->keep_for_outage(key, {std::move(value), Clock::now() + echo_time}, bytes);
   }
 
   std::any find_for_outage(std::string_view key) override { return group_->find_for_outage(key); }
@@ -96,38 +98,44 @@ class SubscribedCache final : public NearCache {
   Ticket ticket() const override { return entries_.ticket(); }
 
   void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes) override {
-    read_mail();
+    apply_pending_invalidations();
     const Instant now = Clock::now();
     if (!channel_->subscription.current(now)) return entries_.drop(key);
     entries_.store(ticket, key, std::move(value), now + lifetime, bytes);
   }
 
-  Task<bool> invalidate(std::string_view key) override { return announce(fmt::format("k{}", key)); }
-  Task<bool> invalidate_prefix(std::string_view prefix) override { return announce(fmt::format("p{}", prefix)); }
-  void invalidate_here(std::string_view key) override { group_->post('k' + std::string{key}); }
+  Task<bool> invalidate(std::string_view key) override {
+    return announce({Invalidation::Scope::key, std::string{key}});
+  }
+  Task<bool> invalidate_prefix(std::string_view prefix) override {
+    return announce({Invalidation::Scope::prefix, std::string{prefix}});
+  }
+  void invalidate_here(std::string_view key) override { group_->post({Invalidation::Scope::key, std::string{key}}); }
   RedisWords announcement(std::string_view key) const override {
-    return {channel_->name, fmt::format("{} k{}", topic_, key)};
+    return {channel_->name, message_for({Invalidation::Scope::key, std::string{key}})};
   }
 
  private:
-  void read_mail() {
-    if (!inbox_.has_mail) return;
-    for (const std::string& invalidation : group_->collect(inbox_)) carry_out(invalidation, entries_);
+  std::string message_for(const Invalidation& invalidation) const { return topic_ + ' ' + invalidation.encode(); }
+
+  void apply_pending_invalidations() {
+    if (!inbox_.has_pending) return;
+    for (const Invalidation& invalidation : group_->collect(inbox_)) drop_entries(invalidation, entries_);
   }
 
-  Task<bool> announce(std::string invalidation) {
+  Task<bool> announce(Invalidation invalidation) {
     group_->post(invalidation);
     RedisWords command;
-    command.add("PUBLISH").add(channel_->name).add(topic_ + ' ' + invalidation);
-    // Any node of a cluster will do, and the one that holds the key has just been reached.
-    const RedisResult result = co_await channel_->client->call(command, std::string_view{invalidation}.substr(1));
+    command.add("PUBLISH").add(channel_->name).add(message_for(invalidation));
+    // Any Cluster node can publish. The key's node is chosen because the caller has just reached it.
+    const RedisResult result = co_await channel_->client->call(command, invalidation.text);
     co_return result.ok();
   }
 
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<NearCacheGroup> group_;
   std::string topic_;
-  RecentEntries entries_;
+  NearCacheEntries entries_;
   decltype(Channel::caches)::iterator place_;
   NearCacheGroup::Inbox inbox_;
 };

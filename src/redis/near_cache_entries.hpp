@@ -8,10 +8,10 @@
 
 namespace sluice::redis {
 
-// What a near cache holds, with no I/O.
-class RecentEntries {
+// The entries of one near cache and the record of their invalidations, with no I/O.
+class NearCacheEntries {
  public:
-  explicit RecentEntries(std::size_t most_bytes) : entries_(most_bytes) {}
+  explicit NearCacheEntries(std::size_t most_bytes) : entries_(most_bytes) {}
 
   const std::any* find(std::string_view key, Instant now);
   const std::any* find_last_known(std::string_view key, Instant now);
@@ -21,9 +21,9 @@ class RecentEntries {
   void drop(std::string_view key);
   void drop_prefix(std::string_view prefix);
 
-  // For when invalidations may have been missed. What is held is no longer found, and is last known only for a short
-  // time, which covers a Redis that is still coming back.
-  void doubt_all(Instant now);
+  // Call this when invalidations may have been missed. find() stops returning the current entries. find_last_known()
+  // returns them for a short time more, which covers a Redis that is still recovering.
+  void mark_all_stale(Instant now);
   std::size_t bytes() const { return entries_.bytes(); }
 
  private:
@@ -36,12 +36,12 @@ class RecentEntries {
   std::uint64_t& dropped_at(std::string_view key);
 
   LruCache<Entry> entries_;
-  // When keys were last dropped, by hash, so that a stream of drops does not stop every other key being stored.
+  // This holds the epoch of the last drop for each key hash, so that dropping some keys does not block storing others.
   std::array<std::uint64_t, 1024> dropped_at_{};
   std::uint64_t all_dropped_at_ = 0;
-  std::uint64_t doubted_at_ = 0;
-  std::uint64_t forgotten_at_ = 0;
-  Instant doubted_until_;
+  std::uint64_t stale_before_ = 0;
+  std::uint64_t unusable_before_ = 0;
+  Instant stale_usable_until_;
   std::uint64_t epoch_ = 0;
 };
 

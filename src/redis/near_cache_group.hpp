@@ -7,41 +7,41 @@
 #include <string>
 #include <vector>
 
+#include "redis/invalidation.hpp"
 #include "sluice/base/lru_cache.hpp"
 #include "sluice/net/loop.hpp"
 
 namespace sluice::redis {
 
-// What the workers' near caches of one topic share. Any thread may use it. An invalidation is "k" and a key, or "p"
-// and a prefix.
+// The state that all workers' near caches of one topic share. The class is thread-safe.
 class NearCacheGroup {
  public:
   struct Inbox {
-    std::atomic<bool> has_mail{false};
-    std::vector<std::string> mail;
+    std::atomic<bool> has_pending{false};
+    std::vector<Invalidation> pending;
   };
 
-  struct Kept {
+  struct OutageEntry {
     std::any value;
     Instant ignores_announcements_until;
   };
 
   void join(Inbox& inbox);
   void leave(Inbox& inbox);
-  // Carries an invalidation to every worker, without waiting for them or for Redis.
-  void post(const std::string& invalidation);
-  std::vector<std::string> collect(Inbox& inbox);
+  // Queues an invalidation for every worker, without waiting for the workers or for Redis.
+  void post(const Invalidation& invalidation);
+  std::vector<Invalidation> collect(Inbox& inbox);
 
-  void keep_for_outage(std::string_view key, Kept kept, std::size_t bytes);
+  void keep_for_outage(std::string_view key, OutageEntry kept, std::size_t bytes);
   std::any find_for_outage(std::string_view key);
-  void forget_for_outage(std::string_view invalidation, Instant announced);
+  void forget_for_outage(const Invalidation& invalidation, Instant announced);
 
  private:
   static constexpr std::size_t most_bytes_for_outage = 3 * 1024 * 1024;
 
   std::mutex mutex_;
   std::set<Inbox*> inboxes_;
-  LruCache<Kept> for_outage_{most_bytes_for_outage};
+  LruCache<OutageEntry> for_outage_{most_bytes_for_outage};
 };
 
 }  // namespace sluice::redis

@@ -12,19 +12,19 @@ namespace sluice::redis {
 // Logs the start and the end of an outage once for the process, however many connections see it.
 class OutageLog {
  public:
-  // One connection's view of one subject, such as `redis "main"`.
-  class Witness {
+  // Reports one connection's failures and successes for a subject, such as `redis "main"`.
+  class Reporter {
    public:
-    Witness(std::shared_ptr<OutageLog> log, std::string subject, Level level = Level::error)
+    Reporter(std::shared_ptr<OutageLog> log, std::string subject, Level level = Level::error)
         : log_(std::move(log)), subject_(std::move(subject)), level_(level) {}
-    Witness(Witness&& other) noexcept = default;
-    ~Witness();
+    Reporter(Reporter&& other) noexcept = default;
+    ~Reporter();
 
-    void saw_failure(std::string_view cause);
-    void saw_success();
+    void report_failure(std::string_view cause);
+    void report_success();
 
    private:
-    // Whether this was the first to see the outage, or the last.
+    // Changes the number of failing reporters, and returns true if that starts or ends the outage.
     bool count(int change);
 
     std::shared_ptr<OutageLog> log_;
@@ -35,7 +35,7 @@ class OutageLog {
 
  private:
   std::mutex mutex_;
-  std::map<std::string, int> witnesses_by_subject_;
+  std::map<std::string, int> failing_by_subject_;
 };
 
 }  // namespace sluice::redis

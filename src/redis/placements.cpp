@@ -19,7 +19,7 @@ constexpr int format = 1;
 
 struct Kind {
   std::string name;
-  std::string_view key_start;  // empty if its keys may have any name
+  std::string_view key_start;  // This is empty if the keys may have any name.
 };
 
 Kind kind_of(Stored what) {
@@ -29,7 +29,8 @@ Kind kind_of(Stored what) {
 
 std::string digest_of(std::string_view text) { return to_hex(sha256(text)).substr(0, 16); }
 
-// Where the data is: which part of a server, and then which server. A block may change its name or its address.
+// Returns digests of the key space (database and prefix) and of the server. They are separate so that a block may
+// change either its name or its address.
 std::string digest_of_place(const Settings& redis) {
   std::string server = redis.master;
   for (const Address& address : redis.addresses) server += ' ' + address.shown;
@@ -45,8 +46,8 @@ std::string_view key_space_in(std::string_view place) { return take_until(place,
 const Placements::Record& Placements::saved() {
   if (saved_) return *saved_;
   const std::filesystem::path path = folder_ / file_name;
-  std::error_code another_user_owns_it;
-  if (!std::filesystem::exists(path, another_user_owns_it)) return saved_.emplace();
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) return saved_.emplace();
   try {
     const Json document = Json::parse(read_text_file(path, 1024 * 1024));
     if (document.at("format") != format) throw std::runtime_error{"it has a format that this release does not read"};
@@ -59,14 +60,14 @@ const Placements::Record& Placements::saved() {
 void Placements::place(Stored what, const Settings& redis, const Directive& block) {
   const Kind kind = kind_of(what);
   const std::string digest = digest_of_place(redis);
-  // Where any block uses the default, that is the one to record.
+  // If any block uses the default Redis, only that Redis is recorded.
   if (checked_.contains(kind.name)) return;
   if (!block.inherited("redis_use")) wanted_[kind.name].clear();
   wanted_[kind.name][redis.name] = digest;
   if (block.inherited("redis_use")) return;
   checked_.insert(kind.name);
 
-  // A folder from before there was a record can hold only the private server's data.
+  // A data folder without a record predates this check, and can hold only the private server's data.
   std::map<std::string, std::string> before;
   if (!kind.key_start.empty()) before.emplace(private_name, "built-in");
   if (const auto known = saved().find(kind.name); known != saved().end()) before = known->second;
@@ -76,7 +77,7 @@ void Placements::place(Stored what, const Settings& redis, const Directive& bloc
   if (std::ranges::any_of(before, is_same)) return;
   for (const auto& [name, place] : before) {
     const bool is_built_in = key_space_in(place) == "built-in";
-    if (is_built_in && !kind.key_start.empty() && !append_only_files_mention(folder_, kind.key_start)) continue;
+    if (is_built_in && !kind.key_start.empty() && !append_only_files_contain(folder_, kind.key_start)) continue;
     if (name == redis.name) {
       block.fail(fmt::format(R"(the {0} are in another database, prefix or server than redis "{1}" now names. )"
                              R"(Say "redis_use {1};" to leave them behind)",
@@ -92,7 +93,7 @@ void Placements::save() const {
   if (wanted_.empty()) return;
   try {
     prepare_data_folder(folder_);
-    // A kind that this configuration does not use is still where it was.
+    // Kinds of data that this configuration does not use keep their recorded place.
     Record all = wanted_;
     Placements reader{folder_};
     all.insert(reader.saved().begin(), reader.saved().end());

@@ -12,18 +12,18 @@ namespace sluice::redis {
 
 inline constexpr std::string_view private_name = "private";
 
-// Which Redis held each kind of lasting data when a configuration last started, as the data folder records it. It
-// catches a change that moves a feature to another Redis by accident, such as adding a first `redis` block.
+// Records in the data folder which Redis holds each kind of persistent data. The record catches a configuration change
+// that moves a feature to another Redis by accident, such as adding the first `redis` block.
 class Placements {
  public:
   explicit Placements(std::filesystem::path data_folder) : folder_(std::move(data_folder)) {}
 
-  // Notes that a block keeps its data in this Redis. Fails if that is by default, and the data is in another.
+  // Records that a block keeps its data in this Redis. Fails if the block has no redis_use and its data is elsewhere.
   void place(Stored what, const Settings& redis, const Directive& block);
   void save() const;
 
  private:
-  // By kind of data, each Redis's name with a digest of where it is.
+  // Maps a kind of data to the name and location digest of each Redis that holds it.
   using Record = std::map<std::string, std::map<std::string, std::string>>;
 
   const Record& saved();

@@ -2,34 +2,36 @@
 
 namespace sluice::redis {
 
-Pool::DurableLink::DurableLink(Pool& pool, Duration timeout)
-    : link(pool.loop_, timeout, pool.open_, {pool.deployment_.outages, pool.subject_}),
-      commit(pool.loop_, pool.deployment_, link, pool.monitor_),
+Pool::DurableConnection::DurableConnection(Pool& pool, Duration timeout)
+    : connection(pool.loop_, timeout, pool.connector_, {pool.deployment_.outages, pool.subject_}),
+      commit(pool.loop_, pool.deployment_, connection, pool.monitor_),
       epoch(pool.monitor_.epoch()) {}
 
-Pool::Pool(Loop& loop, const Deployment& deployment, Open open, std::string subject, AskStanding ask_standing)
+Pool::Pool(Loop& loop, const Deployment& deployment, Connector connector, std::string subject,
+           QueryPrimaryStatus query_primary_status)
     : loop_(loop),
       deployment_(deployment),
-      open_(std::move(open)),
+      connector_(std::move(connector)),
       subject_(std::move(subject)),
-      links_(make_links()),
-      monitor_(loop, deployment, links_.front(), open_, std::move(ask_standing)) {}
+      connections_(make_connections()),
+      monitor_(loop, deployment, connections_.front(), connector_, std::move(query_primary_status)) {}
 
-std::deque<Link> Pool::make_links() const {
-  std::deque<Link> links;
-  while (links.size() < deployment_.settings.connections) {
-    links.emplace_back(loop_, deployment_.settings.timeout, open_, OutageLog::Witness{deployment_.outages, subject_});
+std::deque<Connection> Pool::make_connections() const {
+  std::deque<Connection> connections;
+  while (connections.size() < deployment_.settings.connections) {
+    connections.emplace_back(loop_, deployment_.settings.timeout, connector_,
+                             OutageLog::Reporter{deployment_.outages, subject_});
   }
-  return links;
+  return connections;
 }
 
 Task<RedisResult> Pool::call(const RedisWords& command, Durability* durability, bool asking) {
   if (durability && available()) return call_durably(command, *durability, asking);
-  for (std::size_t tried = 0; tried < links_.size(); ++tried) {
-    turn_ = (turn_ + 1) % links_.size();
-    if (links_[turn_].available()) break;
+  for (std::size_t tried = 0; tried < connections_.size(); ++tried) {
+    turn_ = (turn_ + 1) % connections_.size();
+    if (connections_[turn_].available()) break;
   }
-  return links_[turn_].call(command, asking);
+  return connections_[turn_].call(command, asking);
 }
 
 Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& durability, bool asking) {
@@ -43,7 +45,8 @@ Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& dura
     co_return RedisResult{Outcome::not_sent, std::string{may_evict_failure}};
   }
   const bool must_wait = deployment_.disk || monitor_.replicas_to_await() > 0;
-  // Where there have been replicas, a sale may ask for one that is about to come back.
+  // Once there have been replicas, the durable connection stays in use: a sale may need a replica that is about to
+  // return.
   if (!must_wait && !durable_) {
     RedisResult result = co_await call(command, nullptr, asking);
     durability.is_met = !result.ok() || durability.least_replicas(result.value()).value_or(0) == 0;
@@ -51,8 +54,8 @@ Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& dura
   }
   const std::uint64_t epoch = monitor_.epoch();
   if (!durable_) durable_.emplace(*this, settings.timeout + GroupCommit::longest_block);
-  if (std::exchange(durable_->epoch, epoch) != epoch) durable_->link.reconnect();
-  RedisResult result = co_await durable_->link.call(command, asking);
+  if (std::exchange(durable_->epoch, epoch) != epoch) durable_->connection.reconnect();
+  RedisResult result = co_await durable_->connection.call(command, asking);
   const std::optional<std::int64_t> least = result.ok() ? durability.least_replicas(result.value()) : std::nullopt;
   if (least && (must_wait || *least > 0)) durability.is_met = co_await durable_->commit.wait(epoch, *least);
   co_return result;
@@ -64,8 +67,8 @@ Task<std::uint64_t> Pool::memory_limit() {
 }
 
 void Pool::reconnect() {
-  for (Link& link : links_) link.reconnect();
-  if (durable_) durable_->link.reconnect();
+  for (Connection& connection : connections_) connection.reconnect();
+  if (durable_) durable_->connection.reconnect();
 }
 
 }  // namespace sluice::redis

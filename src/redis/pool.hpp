@@ -7,39 +7,40 @@
 
 namespace sluice::redis {
 
-// One worker's connections to one server, which take turns.
+// One worker's connections to one server, used in round-robin order.
 class Pool {
  public:
-  Pool(Loop& loop, const Deployment& deployment, Open open, std::string subject, AskStanding ask_standing);
+  Pool(Loop& loop, const Deployment& deployment, Connector connector, std::string subject,
+       QueryPrimaryStatus query_primary_status);
 
-  bool available() const { return std::ranges::any_of(links_, &Link::available); }
-  const std::string& failure() const { return links_.front().failure(); }
+  bool available() const { return std::ranges::any_of(connections_, &Connection::available); }
+  const std::string& failure() const { return connections_.front().failure(); }
   // `asking` sends Cluster's ASKING just ahead of the command.
   Task<RedisResult> call(const RedisWords& command, Durability* durability = nullptr, bool asking = false);
   Task<std::uint64_t> memory_limit();
   void reconnect();
 
  private:
-  // A connection on which writes wait, so that other calls do not.
-  struct DurableLink {
-    DurableLink(Pool& pool, Duration timeout);
+  // A separate connection for durable writes, so that their waits do not delay other calls.
+  struct DurableConnection {
+    DurableConnection(Pool& pool, Duration timeout);
 
-    Link link;
+    Connection connection;
     GroupCommit commit;
     std::uint64_t epoch;
   };
 
-  std::deque<Link> make_links() const;
+  std::deque<Connection> make_connections() const;
   Task<RedisResult> call_durably(const RedisWords& command, Durability& durability, bool asking);
 
   Loop& loop_;
   const Deployment& deployment_;
-  Open open_;
+  Connector connector_;
   std::string subject_;
-  std::deque<Link> links_;
+  std::deque<Connection> connections_;
   std::size_t turn_ = 0;
   Monitor monitor_;
-  std::optional<DurableLink> durable_;
+  std::optional<DurableConnection> durable_;
 };
 
 }  // namespace sluice::redis

@@ -5,8 +5,8 @@
 namespace sluice::redis {
 namespace {
 
-// A server that stays a replica would otherwise be reconnected to for every call.
-constexpr Duration time_between_moves{500};
+// Without this pause, every call would reconnect to a server that remains a replica.
+constexpr Duration time_between_reconnects{500};
 
 }  // namespace
 
@@ -15,36 +15,36 @@ PrimaryClient::PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>
       dialer_(loop, settings().addresses.front().server),
       sentinels_(make_sentinels()),
       pool_(
-          loop, *deployment, [this] { return PrimaryClient::open_apart(); }, deployment->subject(),
-          [this] { return ask_standing(); }) {}
+          loop, *deployment, [this] { return PrimaryClient::open_dedicated(); }, deployment->subject(),
+          [this] { return query_primary_status(); }) {}
 
 std::unique_ptr<Sentinels> PrimaryClient::make_sentinels() {
   if (settings().topology != Settings::Topology::sentinel) return nullptr;
-  return std::make_unique<Sentinels>(loop(), deployment(), [this] { move(); });
+  return std::make_unique<Sentinels>(loop(), deployment(), [this] { on_primary_changed(); });
 }
 
-void PrimaryClient::move() {
-  ++moves_;
+void PrimaryClient::on_primary_changed() {
+  ++primary_changes_;
   pool_.reconnect();
 }
 
-Task<Standing> PrimaryClient::ask_standing() {
-  Standing standing;
-  if (sentinels_) standing = co_await sentinels_->ask_standing();
-  co_return standing;
+Task<PrimaryStatus> PrimaryClient::query_primary_status() {
+  PrimaryStatus status;
+  if (sentinels_) status = co_await sentinels_->query_primary_status();
+  co_return status;
 }
 
-Task<Opened> PrimaryClient::open_apart() {
+Task<ConnectResult> PrimaryClient::open_dedicated() {
   return sentinels_ ? sentinels_->open_primary() : open_connection(dialer_, settings(), settings().login);
 }
 
 Task<RedisResult> PrimaryClient::route(const RedisWords& command, std::string_view /*key*/, Durability* durability) {
   RedisResult result = co_await pool_.call(command, durability);
   if (!result.is_error("READONLY")) co_return result;
-  // The server has been demoted. The sentinels, or its name, may now lead to another.
+  // The server has been demoted. The sentinels or DNS may now lead to the new primary.
   if (const Instant now = Clock::now(); now >= quiet_until_) {
-    quiet_until_ = now + time_between_moves;
-    move();
+    quiet_until_ = now + time_between_reconnects;
+    on_primary_changed();
   }
   result = co_await pool_.call(command, durability);
   co_return result;

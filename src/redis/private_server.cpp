@@ -22,8 +22,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* lock_name = " lock";
-constexpr const char* held_name = " lifeline held";
-constexpr const char* given_name = " lifeline given";
+constexpr const char* pipe_write_name = " lifeline held";
+constexpr const char* pipe_read_name = " lifeline given";
 constexpr auto longest_wait_for_lock = 10s;
 constexpr auto longest_load = 120s;
 constexpr int longest_shutdown_ms = 30'000;
@@ -33,7 +33,7 @@ bool becomes_readable(const Descriptor& descriptor, int milliseconds) {
   return ::poll(&watched, 1, milliseconds) > 0;
 }
 
-bool accepts(const std::string& path, const std::string& command) {
+bool command_succeeds(const std::string& path, const std::string& command) {
   const Descriptor socket = connect_blocking({.path = path});
   if (!socket || ::send(socket.get(), command.data(), command.size(), MSG_NOSIGNAL) != std::ssize(command))
     return false;
@@ -41,10 +41,10 @@ bool accepts(const std::string& path, const std::string& command) {
   return becomes_readable(socket, 1000) && ::read(socket.get(), &first, 1) == 1 && first == '+';
 }
 
-// The child gets its own process group, so that Ctrl-C does not stop it before the gateway has drained, and no
-// descriptor but its log and the two given.
+// The child gets its own process group, so that Ctrl-C does not stop it before the gateway has drained. It inherits
+// only its log, the lock and the shutdown pipe.
 pid_t spawn_redis(const std::vector<std::string>& arguments, const std::filesystem::path& log_file,
-                  const Descriptor& lock, const Descriptor& lifeline) {
+                  const Descriptor& lock, const Descriptor& shutdown_pipe) {
   const std::filesystem::path folder = log_file.parent_path();
   const std::filesystem::path log_name = log_file.filename();
   std::vector<const char*> command{"redis-server"};
@@ -54,7 +54,7 @@ pid_t spawn_redis(const std::vector<std::string>& arguments, const std::filesyst
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  ::posix_spawn_file_actions_adddup2(&actions, lifeline.get(), 0);
+  ::posix_spawn_file_actions_adddup2(&actions, shutdown_pipe.get(), 0);
   ::posix_spawn_file_actions_adddup2(&actions, lock.get(), 3);
   ::posix_spawn_file_actions_addopen(&actions, 1, log_name.c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600);
   ::posix_spawn_file_actions_adddup2(&actions, 1, 2);
@@ -94,7 +94,7 @@ PrivateServer::~PrivateServer() {
 
 std::string PrivateServer::socket_path() const { return folder_ / (name_ + ".sock"); }
 
-// Names and values of the settings that can change while it runs.
+// Returns the names and values of the settings that can change while Redis runs.
 std::vector<std::string> PrivateServer::settings() const {
   return {"maxmemory", std::to_string(most_bytes_), "appendfsync", "no"};
 }
@@ -104,7 +104,7 @@ void PrivateServer::apply_settings() const {
   for (const std::string& word : settings()) words.add(word);
   std::string command;
   append_command(command, words);
-  accepts(socket_path(), command);
+  command_succeeds(socket_path(), command);
 }
 
 void PrivateServer::start(std::uint64_t most_bytes) {
@@ -116,36 +116,36 @@ void PrivateServer::start(std::uint64_t most_bytes) {
   if (adopt()) {
     apply_settings();
   } else {
-    start_afresh();
+    start_new_process();
   }
   offers_.emplace_back(name_ + lock_name, lock_);
-  offers_.emplace_back(name_ + held_name, lifeline_held_);
-  offers_.emplace_back(name_ + given_name, lifeline_given_);
+  offers_.emplace_back(name_ + pipe_write_name, shutdown_pipe_write_);
+  offers_.emplace_back(name_ + pipe_read_name, shutdown_pipe_read_);
   supervisor_ = std::thread{[this] { supervise(); }};
 }
 
-// Takes on the server of the binary that this one replaces. The lifeline knows which process that is.
+// Takes over the server of the old binary during an upgrade. The shutdown pipe's owner is that server's process.
 bool PrivateServer::adopt() {
   lock_ = handover::take(name_ + lock_name);
-  lifeline_held_ = handover::take(name_ + held_name);
-  lifeline_given_ = handover::take(name_ + given_name);
-  if (lock_) process_ = watch_process(::fcntl(lifeline_given_.get(), F_GETOWN));
+  shutdown_pipe_write_ = handover::take(name_ + pipe_write_name);
+  shutdown_pipe_read_ = handover::take(name_ + pipe_read_name);
+  if (lock_) process_ = watch_process(::fcntl(shutdown_pipe_read_.get(), F_GETOWN));
   return static_cast<bool>(lock_);
 }
 
-void PrivateServer::start_afresh() {
+void PrivateServer::start_new_process() {
   lock_folder();
   std::filesystem::remove(folder_ / (name_ + ".log"));
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot start the private Redis");
-  lifeline_given_ = Descriptor{ends[0]};
-  lifeline_held_ = Descriptor{ends[1]};
+  shutdown_pipe_read_ = Descriptor{ends[0]};
+  shutdown_pipe_write_ = Descriptor{ends[1]};
   if (!may_launch()) return;
   launch();
   wait_until_it_answers();
 }
 
-// Redis holds the lock too, so one that outlives a killed gateway by a moment is waited for.
+// Redis inherits the lock, so this also waits for a Redis that has briefly outlived a killed gateway.
 void PrivateServer::lock_folder() {
   lock_ = Descriptor{::open((folder_ / (name_ + ".lock")).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   if (!lock_) throw_errno("cannot lock \"" + folder_.string() + '"');
@@ -175,40 +175,40 @@ void PrivateServer::launch() {
   arguments.insert(arguments.end(), {"--aof-load-truncated", stopped_cleanly(folder_) ? "no" : "yes"});
   const std::vector<std::string> changing = settings();
   for (std::size_t i = 0; i < changing.size(); ++i) arguments.push_back((i % 2 == 0 ? "--" : "") + changing[i]);
-  const pid_t child = spawn_redis(arguments, folder_ / (name_ + ".log"), lock_, lifeline_given_);
+  const pid_t child = spawn_redis(arguments, folder_ / (name_ + ".log"), lock_, shutdown_pipe_read_);
   process_ = watch_process(child);
-  const int lifeline = lifeline_given_.get();
-  if (!process_ || ::fcntl(lifeline, F_SETOWN, child) != 0 || ::fcntl(lifeline, F_SETSIG, SIGTERM) != 0 ||
-      ::fcntl(lifeline, F_SETFL, O_ASYNC) != 0) {
+  const int shutdown_pipe = shutdown_pipe_read_.get();
+  if (!process_ || ::fcntl(shutdown_pipe, F_SETOWN, child) != 0 || ::fcntl(shutdown_pipe, F_SETSIG, SIGTERM) != 0 ||
+      ::fcntl(shutdown_pipe, F_SETFL, O_ASYNC) != 0) {
     const int error = errno;
     ::kill(child, SIGKILL);
     throw std::system_error{error, std::generic_category(), "cannot watch over the private Redis"};
   }
 }
 
-// Redis would not notice a lost end, and would take a folder without its manifest for an empty one.
+// Redis would not notice a truncated file, and would treat a folder without a manifest as empty.
 bool PrivateServer::may_launch() {
   const std::optional<std::string> advice = kind_ == Kind::data ? advice_on_loss(folder_) : std::nullopt;
-  if (advice && std::exchange(last_complaint_, *advice) != *advice) {
+  if (advice && std::exchange(last_logged_error_, *advice) != *advice) {
     log(Level::crit, "the private redis-server is not started, so routes that need it fail: {}", *advice);
   }
   return !advice;
 }
 
-void PrivateServer::explain_failure(const std::string& end) {
-  if (std::exchange(last_complaint_, end) == end) return;
+void PrivateServer::log_start_failure(const std::string& end) {
+  if (std::exchange(last_logged_error_, end) == end) return;
   log(Level::crit, R"(the private redis-server {} as it started, so routes that need it fail; see "{}". {})", end,
       (folder_ / (name_ + ".log")).string(), kind_ == Kind::data ? advice_on_damage(folder_) : "");
 }
 
-// Routes that need no Redis are served whatever becomes of it.
+// A failure is only logged, so that routes which need no Redis are still served.
 void PrivateServer::wait_until_it_answers() {
   for (const Instant deadline = Clock::now() + longest_load; Clock::now() < deadline;) {
-    if (accepts(socket_path(), "PING\r\n")) {
+    if (command_succeeds(socket_path(), "PING\r\n")) {
       if (kind_ == Kind::data) forget_clean_stop(folder_);
-      return last_complaint_.clear();
+      return last_logged_error_.clear();
     }
-    if (const std::optional<std::string> end = wait_for_exit(2)) return explain_failure(*end);
+    if (const std::optional<std::string> end = wait_for_exit(2)) return log_start_failure(*end);
     if (becomes_readable(stop_, 0)) return;
   }
 }

@@ -14,7 +14,7 @@
 
 namespace sluice::redis {
 
-// A redis-server that Sluice runs for itself: one for data, or one for cached pages that keeps no file.
+// A redis-server that Sluice runs for itself, either for persistent data or for cached pages without persistence.
 class PrivateServer {
  public:
   enum class Kind { data, cache };
@@ -24,33 +24,33 @@ class PrivateServer {
   ~PrivateServer();
 
   std::string socket_path() const;
-  // Returns once Redis answers or has failed to load its file, and from then on restarts it if it dies. The second
-  // time it only sets the limit. Throws std::runtime_error.
+  // Returns once Redis answers or has failed to load its files, and restarts Redis whenever it dies afterwards. Later
+  // calls only change the memory limit. Throws std::runtime_error.
   void start(std::uint64_t most_bytes);
 
  private:
   bool adopt();
-  void start_afresh();
+  void start_new_process();
   void lock_folder();
   void launch();
   bool may_launch();
-  void explain_failure(const std::string& end);
+  void log_start_failure(const std::string& end);
   std::vector<std::string> settings() const;
   void apply_settings() const;
   void wait_until_it_answers();
   void supervise();
-  // Absent if it is still running after that time; otherwise how it ended.
+  // Returns how the process ended, or nothing if it is still running after the given time.
   std::optional<std::string> wait_for_exit(int milliseconds);
   void terminate();
 
   std::filesystem::path folder_;
   Kind kind_;
-  std::string name_;  // of its socket, log and lock
+  std::string name_;  // The socket, log and lock files are named after this.
   std::atomic<std::uint64_t> most_bytes_{0};
-  std::string last_complaint_;
+  std::string last_logged_error_;
   Descriptor lock_;
-  Descriptor lifeline_held_;  // the kernel sends Redis SIGTERM when this end of the pipe closes
-  Descriptor lifeline_given_;
+  Descriptor shutdown_pipe_write_;  // The kernel sends Redis SIGTERM when this end of the pipe closes.
+  Descriptor shutdown_pipe_read_;
   Descriptor process_;
   Descriptor stop_;
   std::list<handover::Offer> offers_;

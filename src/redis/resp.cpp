@@ -25,7 +25,7 @@ struct ReplyReader::Impl {
   Impl() {
     if (!reader) throw std::bad_alloc{};
     usual = bounded = *reader->fn;
-    // hiredis allocates an array as soon as it has read the length, whatever that is.
+    // hiredis allocates an array as soon as it has read the length, however large that is.
     bounded.createArray = [](const redisReadTask* task, auto count) -> void* {
       Impl& self = *static_cast<Impl*>(task->privdata);
       self.elements += count;
@@ -38,7 +38,7 @@ struct ReplyReader::Impl {
   redisReplyObjectFunctions usual{};
   redisReplyObjectFunctions bounded{};
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader{redisReaderCreate(), redisReaderFree};
-  std::size_t elements = 0;  // of the reply being read
+  std::size_t elements = 0;  // Both counts are for the reply that is being read.
   std::size_t bytes = 0;
 };
 

@@ -7,12 +7,12 @@
 
 #include "sluice/redis/redis.hpp"
 
-// Redis's protocol as bytes, with no I/O.
+// This file encodes and decodes the Redis protocol (RESP), with no I/O.
 namespace sluice::redis {
 
 void append_command(std::string& out, const RedisWords& words);
 
-// hiredis's reader, with the bounds that it lacks.
+// Wraps the hiredis reader, and adds limits on the size of a reply.
 class ReplyReader {
  public:
   static constexpr std::size_t most_bytes = 64 * 1024 * 1024;
@@ -22,9 +22,9 @@ class ReplyReader {
   ~ReplyReader();
 
   void feed(std::string_view bytes);
-  // Absent until a reply is whole, and for good once there is a fault.
+  // Returns the next complete reply. Returns nothing if more bytes are needed, and always after a fault.
   std::optional<RedisResult> next();
-  // Empty unless the bytes broke the protocol or a bound.
+  // Returns an error message if the input broke the protocol or a limit, and otherwise an empty string.
   const std::string& fault() const { return fault_; }
   bool holds_bytes() const;
 

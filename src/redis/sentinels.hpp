@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "redis/client.hpp"
-#include "redis/link.hpp"
+#include "redis/connection.hpp"
 #include "redis/monitor.hpp"
 
 namespace sluice::redis {
@@ -12,20 +12,21 @@ namespace sluice::redis {
 // Finds the primary that a group of sentinels watches.
 class Sentinels {
  public:
-  // `on_moved` is called when they name another primary than the one last opened, which may still be taking writes.
+  // `on_moved` is called when the sentinels name a new primary. The old primary may still be accepting writes.
   Sentinels(Loop& loop, const Deployment& deployment, std::function<void()> on_moved);
 
-  // Asks each in turn, and believes an answer only if that server says that it is a primary.
-  Task<Opened> open_primary();
-  // Of the primary that was last opened. Any sentinel can deny it, and it takes most of them to confirm it.
-  Task<Standing> ask_standing();
+  // Asks each sentinel in turn, and connects to the first named server that confirms that it is a primary.
+  Task<ConnectResult> open_primary();
+  // Asks whether the last opened server is still the primary. One sentinel can deny that, but confirming needs a
+  // majority.
+  Task<PrimaryStatus> query_primary_status();
 
  private:
   struct Sentinel {
     Sentinel(Loop& loop, const Deployment& deployment, const Address& address);
 
     Dialer dialer;
-    Link link;
+    Connection connection;
   };
 
   Task<> watch();
@@ -34,7 +35,7 @@ class Sentinels {
   const Settings& settings_;
   Alerts& alerts_;
   std::function<void()> on_moved_;
-  RedisWords question_;
+  RedisWords address_query_;
   std::deque<Sentinel> sentinels_;
   std::optional<HostPort> primary_;
   std::optional<HostPort> former_primary_;

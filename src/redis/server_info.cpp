@@ -5,7 +5,7 @@
 namespace sluice::redis {
 namespace {
 
-// From "ip=10.0.0.6,port=6379,state=online,offset=14,lag=0". A replica reports once a second.
+// Parses a line such as "ip=10.0.0.6,port=6379,state=online,offset=14,lag=0". A replica reports once a second.
 bool is_live_replica(std::string_view line) {
   constexpr std::int64_t most_seconds_of_silence = 2;
   bool is_online = false;

@@ -6,7 +6,7 @@
 
 namespace sluice::redis {
 
-// What Sluice needs from a reply to INFO.
+// The fields that Sluice needs from a reply to INFO.
 struct ServerInfo {
   static ServerInfo parse(std::string_view text);
 
@@ -15,7 +15,7 @@ struct ServerInfo {
 
   std::string run_id;
   bool is_replica = false;
-  std::int64_t replicas = 0;  // that are in step, and have been heard from lately
+  std::int64_t replicas = 0;  // Only replicas that are online and have reported recently are counted.
   std::string eviction_policy;
   std::uint64_t memory_limit = 0;
   bool is_full = false;

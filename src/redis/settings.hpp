@@ -11,7 +11,7 @@ namespace sluice::redis {
 
 struct Address {
   HostPort server;
-  std::string shown;  // for messages
+  std::string shown;  // Messages show this text.
 };
 
 struct Login {
@@ -20,7 +20,7 @@ struct Login {
   std::int64_t database = 0;
 };
 
-// A `redis` block. It points into no configuration, so clients keep it across reloads.
+// The settings of a `redis` block. They hold no pointers into the configuration, so clients keep them across reloads.
 struct Settings {
   enum class Topology { standalone, sentinel, cluster };
 
@@ -29,13 +29,14 @@ struct Settings {
 
   std::string name;
   Topology topology = Topology::standalone;
-  std::vector<Address> addresses;  // the server, the sentinels, or the cluster's seeds
+  std::vector<Address> addresses;  // These are the server, the sentinels, or the cluster's seed nodes.
   std::string master;
   Login login;
   Login sentinel_login;
   std::string prefix = "sluice:";
   Duration timeout{500};
-  Duration replica_timeout{3000};  // with 0, replicas are awaited only where a sale asks
+  // If this is 0, writes wait for replicas only where a sale requires it.
+  Duration replica_timeout{3000};
   bool allows_eviction = false;
   std::size_t connections = 1;
   std::optional<TlsContext> tls;

@@ -28,7 +28,7 @@ std::optional<Redirection> read_redirection(std::string_view error, const HostPo
   const std::string_view kind = take_until(error, ' ');
   if (kind != "MOVED" && kind != "ASK") return std::nullopt;
   const int slot = parse_integer<int>(take_until(error, ' ')).value_or(-1);
-  const std::size_t colon = error.rfind(':');  // an IPv6 address comes without brackets
+  const std::size_t colon = error.rfind(':');  // An IPv6 address comes without brackets.
   if (slot < 0 || slot >= slot_count || colon == std::string_view::npos) return std::nullopt;
   const std::optional<HostPort> to =
       node_at(error.substr(0, colon), parse_integer(error.substr(colon + 1)).value_or(0), asked);

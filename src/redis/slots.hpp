@@ -7,8 +7,8 @@
 #include "sluice/base/address.hpp"
 #include "sluice/redis/redis.hpp"
 
-// What Redis Cluster says about where keys live, with no I/O. `asked` is the node that said it, whose host stands in
-// for one that is left empty.
+// This file computes Cluster slots and parses Cluster's routing replies, with no I/O. `asked` is the node that replied;
+// its host is used where the reply leaves a host empty.
 namespace sluice::redis {
 
 inline constexpr int slot_count = 16384;
@@ -16,7 +16,7 @@ inline constexpr int slot_count = 16384;
 int slot_of(std::string_view key);
 
 struct Redirection {
-  bool permanent;  // MOVED rather than ASK
+  bool permanent;  // This is true for MOVED and false for ASK.
   int slot;
   HostPort to;
 };
@@ -27,7 +27,7 @@ struct SlotRange {
   int last;
   HostPort primary;
 };
-// The reply to CLUSTER SLOTS. Ranges that make no sense are left out.
+// Parses the reply to CLUSTER SLOTS, and skips invalid ranges.
 std::vector<SlotRange> read_slot_ranges(RedisValue reply, const HostPort& asked);
 
 }  // namespace sluice::redis

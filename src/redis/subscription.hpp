@@ -8,15 +8,15 @@
 
 namespace sluice::redis {
 
-// Listens to one channel on a connection of its own, and knows how fresh its knowledge is.
+// Subscribes to one channel on a dedicated connection, and pings Redis to prove that no message has been missed.
 class Subscription {
  public:
-  // `on_gap` is called as each subscription begins, since messages before it were missed.
+  // `on_gap` is called whenever a subscription begins, because earlier messages may have been missed.
   Subscription(Loop& loop, Client& client, std::string channel, std::function<void(std::string_view)> on_message,
                std::function<void()> on_gap);
 
-  // Whether everything that was published more than a second ago has been delivered.
-  bool current(Instant now) const { return now < current_until_ && moves_ == client_.moves(); }
+  // Returns true if every message that was published more than a second ago has been delivered.
+  bool current(Instant now) const { return now < current_until_ && primary_changes_ == client_.primary_changes(); }
 
  private:
   Task<> keep_subscribed();
@@ -27,10 +27,11 @@ class Subscription {
   std::string channel_;
   std::function<void(std::string_view)> on_message_;
   std::function<void()> on_gap_;
-  OutageLog::Witness witness_;
+  OutageLog::Reporter reporter_;
   Instant current_until_;
-  std::uint64_t moves_ = 0;  // a primary that has been replaced still answers pings, and hears nothing
-  Task<> keeper_;
+  // A replaced primary still answers pings but gets no messages, so a change of primary ends the subscription.
+  std::uint64_t primary_changes_ = 0;
+  Task<> subscribe_task_;
 };
 
 }  // namespace sluice::redis

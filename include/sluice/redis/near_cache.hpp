@@ -8,24 +8,25 @@
 
 namespace sluice {
 
-// One worker's memory of things that Redis has said. It is bounded, drops the least recently used entry first, and
-// answers nothing while it may have missed an invalidation.
+// One worker's cache of values from Redis. It is bounded, evicts the least recently used entry first, and returns no
+// entries while it may have missed an invalidation.
 class NearCache {
  public:
-  // Taken before asking Redis, so that an answer which an invalidation overtook is not stored.
+  // A ticket is taken before a call to Redis, so that store() can drop a value that was invalidated in the meantime.
   struct Ticket {
     std::uint64_t epoch = 0;
   };
 
   virtual ~NearCache() = default;
 
-  // Valid until the caller next waits or changes the cache.
+  // Returns the value or null. The pointer is valid until the caller next suspends or changes the cache.
   virtual const std::any* find(std::string_view key) = 0;
-  // For when Redis has failed: what it last said, however old, unless that is known to have changed.
+  // Returns the last value even if it has expired, unless it is known to have changed. Use this when Redis has failed.
   virtual const std::any* find_last_known(std::string_view key) = 0;
-  // The same, for what every worker of the process must know when Redis has failed. It takes a lock.
+  // Stores a value that every worker can get from find_for_outage() when Redis has failed. Both calls take a lock.
   virtual void keep_for_outage(std::string_view key, std::any value, std::size_t bytes) = 0;
-  // For what this process has just invalidated, so that the announcement does not undo it when it comes back.
+  // Works like keep_for_outage() for a key that this process has just invalidated. The value survives the echo of that
+  // invalidation from Redis.
   virtual void keep_change_for_outage(std::string_view key, std::any value, std::size_t bytes) = 0;
   virtual std::any find_for_outage(std::string_view key) = 0;
 
@@ -33,17 +34,17 @@ class NearCache {
   // `bytes` is what the value holds on the heap; the key and the bookkeeping are added to it.
   virtual void store(Ticket ticket, std::string_view key, std::any value, Duration lifetime, std::size_t bytes = 0) = 0;
 
-  // When the task ends, no worker of this process holds the entry, and other gateways drop it within a second.
-  // False if Redis could not be told.
+  // When the task ends, no worker of this process holds the entry, and other gateways drop it within a second. The
+  // result is false if the invalidation could not be published.
   virtual Task<bool> invalidate(std::string_view key) = 0;
   virtual Task<bool> invalidate_prefix(std::string_view prefix) = 0;
-  // On every worker of this process. Enough for an entry that is stored for less than a second.
+  // Invalidates the key on every worker of this process only. That is enough for an entry that lives under a second.
   virtual void invalidate_here(std::string_view key) = 0;
-  // The channel and the message with which a script can PUBLISH an invalidation together with its change.
+  // Returns the channel and message with which a script can PUBLISH an invalidation together with its change.
   virtual RedisWords announcement(std::string_view key) const = 0;
 };
 
-// Caches with the same Redis and topic invalidate each other, on every gateway. The size is for each worker.
+// Caches with the same Redis and topic invalidate each other on every gateway. `most_bytes` applies to each worker.
 PerWorker<NearCache> near_cache(Loader& loader, const RedisHandle& redis, std::string_view topic,
                                 std::size_t most_bytes);
 

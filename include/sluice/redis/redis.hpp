@@ -39,9 +39,9 @@ class RedisValue {
 class RedisResult {
  public:
   enum class Outcome {
-    replied,   // perhaps with an error
-    not_sent,  // so it is safe to try again
-    unknown,   // it may have run
+    replied,   // The reply may be an error.
+    not_sent,  // The call is safe to retry.
+    unknown,   // The call may have run.
   };
 
   explicit RedisResult(redisReply* owned) : reply_(owned) {}
@@ -50,11 +50,11 @@ class RedisResult {
   Outcome outcome() const { return outcome_; }
   bool ok() const { return outcome_ == Outcome::replied && value().type() != RedisValue::Type::error; }
   RedisValue value() const { return RedisValue{reply_.get()}; }
-  // The error reply's text, or why there was no reply.
+  // Returns the text of an error reply, or the reason why there was no reply.
   std::string_view failure() const { return reply_ ? value().text() : failure_; }
-  // Whether Redis answered with this error code, such as "NOSCRIPT".
+  // Returns true if Redis answered with this error code, such as "NOSCRIPT".
   bool is_error(std::string_view code) const;
-  // Whether the call was not sent, or Redis turned it away before it could write anything.
+  // Returns true if the call was not sent, or if Redis rejected it before writing anything.
   bool nothing_ran() const;
 
  private:
@@ -98,71 +98,74 @@ class RedisScript {
   std::string digest_;
 };
 
-// Why a durable call was not sent to a Redis that may evict what it holds.
+// A durable call fails with this text if the Redis may evict keys.
 inline constexpr std::string_view may_evict_failure =
     "this Redis may evict keys; set its maxmemory-policy to noeviction, or allow_eviction in its block";
 
-// For a write that someone will be told of, and which must then outlive the loss of its server.
+// The requirements for a write that is acknowledged to a client, and must therefore survive the loss of its server.
 struct Durability {
-  // From the reply: the fewest replicas that must have the write, or nothing if no one will rely on it.
+  // Given the script's reply, returns the fewest replicas that must have the write, or nothing to skip the wait.
   std::function<std::optional<std::int64_t>(RedisValue)> least_replicas = [](RedisValue) { return 0; };
-  bool adds_data = true;  // so a Redis that may evict it is refused
-  bool is_met = true;     // false if the script ran, and its write may yet be lost
+  bool adds_data = true;  // A call that adds data is not sent to a Redis that may evict keys.
+  bool is_met = true;     // The call sets this to false if the script ran but its write may still be lost.
 };
 
-// One worker's client for one `redis` block. What one turn of the loop asks for goes out in one write. A call waits
-// for at most the block's timeout, and not at all while Redis is known to be down; one that Redis sends elsewhere
-// within that time gets the timeout once more. Arguments passed by reference must last until the task ends, and tasks
-// must not outlive the client.
+// One worker's client for one `redis` block. The calls of one loop iteration are sent in one write. A call waits for at
+// most the block's timeout, and fails at once while Redis is known to be down. A call that Redis redirects within the
+// timeout gets the timeout once more. Arguments passed by reference must last until the task ends, and tasks must not
+// outlive the client.
 class Redis {
  public:
   virtual ~Redis() = default;
 
   // `key` is one of the command's keys, by which Cluster finds the node.
   virtual Task<RedisResult> call(const RedisWords& command, std::string_view key) = 0;
-  // By EVALSHA, loading the script if Redis has lost it. All the keys must be of one shard.
+  // Runs a script with EVALSHA, and loads it if Redis does not have it. All keys must be in one shard.
   virtual Task<RedisResult> run(const RedisScript& script, const RedisWords& keys, const RedisWords& args) = 0;
-  // The same, but it ends only when every replica that could be promoted has the write, or the private server's disk
-  // has. Calls share their waits. A script that reports an earlier write must write something, or nothing is awaited.
+  // Works like run(), but also waits until the write has reached every replica that could be promoted, or the private
+  // server's disk. Concurrent calls share a wait. A script that reports an earlier write must write something itself,
+  // or the wait covers nothing.
   virtual Task<RedisResult> run_durably(const RedisScript& script, const RedisWords& keys, const RedisWords& args,
                                         Durability& durability) = 0;
 
-  // For each primary, a key by which call() finds it. Empty while they are not all known.
+  // Returns one key for each primary, which routes call() to that primary. The list is empty until all are known.
   virtual std::vector<std::string> keys_to_every_server() const = 0;
-  // Keys can be used in one call if this gives the same number for each: the slot on Cluster, otherwise 0.
+  // Returns the key's slot on Cluster, and otherwise 0. Only keys of the same shard can be used in one call.
   virtual int shard_of(std::string_view key) const = 0;
-  // False while calls on this key would fail at once.
+  // Returns false while calls on this key would fail at once.
   virtual bool available(std::string_view key) const = 0;
-  // The `maxmemory` of the server that holds the key; 0 if it has none, or does not say.
+  // Returns the `maxmemory` of the server that holds the key, or 0 if that is unset or unknown.
   virtual Task<std::uint64_t> memory_limit(std::string_view key) = 0;
-  // What every key that Sluice makes starts with.
+  // Returns the prefix of every key that Sluice creates.
   virtual const std::string& prefix() const = 0;
 };
 
 struct RedisHandle {
   PerWorker<Redis> client;
   std::string name;
-  // Changes whenever the settings do. For the keys of Loader::shared() and per_worker(); never show it.
+  // The identity changes whenever the settings do. Use it as a key for Loader::shared() and per_worker(), and never
+  // show it to users.
   std::string identity;
 };
 
-// What a feature keeps in a Redis.
+// The kind of data that a feature keeps in Redis.
 enum class Stored {
-  passing,    // such as counts
-  user_keys,  // of `redis_call` and its like
+  passing,    // The data is short-lived, as rate limit counts are.
+  user_keys,  // The keys belong to commands and scripts that the user wrote.
   links,
   sales,
-  pages,  // which get connections of their own, and in place of the private server one that keeps no file
+  // Cached pages get their own connections, and by default a private server without persistence.
+  pages,
 };
 
-// The Redis that a block uses: the one that its redis_use names, else the first declared, else the private server.
-// Fails if lasting data would be left behind in another Redis, unless a redis_use says so.
+// Returns the Redis that the block's redis_use names, else the first declared, else the private server. Without a
+// redis_use, loading fails if persistent data would be left behind in another Redis.
 RedisHandle redis_for(Loader& loader, const Directive& block, Stored what = Stored::passing);
 RedisHandle redis_named(Loader& loader, const Argument& name, Stored what = Stored::passing);
-// The name that redis_for() would give, without starting anything.
+// Returns the name of the Redis that redis_for() would choose, without starting anything.
 std::string redis_name_for(Loader& loader, const Directive& block);
 
-// For SCAN's MATCH.
+// Returns a pattern for SCAN's MATCH that matches every key with this prefix.
 std::string redis_pattern_for_prefix(std::string_view prefix);
 
 }  // namespace sluice

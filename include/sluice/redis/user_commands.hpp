@@ -6,13 +6,14 @@
 
 namespace sluice {
 
-// What Sluice needs to know of a Redis command that a user wrote.
+// The properties of a user's Redis command that decide whether and where it can be sent.
 struct UserCommand {
-  // `word_at` is asked only for the words that decide what Redis does.
+  // `word_at` is called only for the words that decide what Redis does.
   static UserCommand examine(std::size_t word_count, const std::function<std::string_view(std::size_t)>& word_at);
 
-  std::string_view objection;  // why it cannot share a connection with other requests' commands; empty if it can
-  std::size_t key_at = 1;      // the word by which Cluster finds the node
+  // This says why the command cannot share a connection with other requests, and is empty if it can.
+  std::string_view objection;
+  std::size_t key_at = 1;  // Cluster routes the command by the word at this index.
 };
 
 }  // namespace sluice

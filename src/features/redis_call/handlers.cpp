@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t largest_script = 1024 * 1024;
 
-// A guard also meets requests that have no JSON body, and stores nothing of them.
+// A guard also sees requests without a JSON body and stores nothing from them, so it skips the checks for storage.
 RedisWords render(const std::vector<Template>& texts, bool is_guard, Exchange& exchange) {
   RedisWords words;
   for (const Template& text : texts) words.add(is_guard ? text.render(exchange) : text.render_for_storage(exchange));
@@ -47,11 +47,12 @@ class Command final : public Handler {
   std::size_t key_at_;
 };
 
-// What a guard has said yes to, so that an internal redirect is not charged again.
-struct Passed {
-  bool operator==(const Passed&) const = default;
+// A guard call that has passed. It is remembered so that an internal redirect does not run it again.
+struct GuardCall {
+  bool operator==(const GuardCall&) const = default;
 
-  int line;  // with the digest, it knows a guard that one file gives to several locations
+  // The line and the digest identify a guard even if one included file gives it to several locations.
+  int line;
   std::string_view digest;
   RedisWords keys;
   RedisWords arguments;
@@ -66,18 +67,19 @@ class ScriptCall final : public Handler {
 
  private:
   Task<Verdict> call(Exchange& exchange) const {
-    const bool is_guard = script_->refusal.has_value();
-    Passed question{script_->source.position.line, script_->code.digest(), render(script_->keys, is_guard, exchange),
-                    render(script_->arguments, is_guard, exchange)};
-    const auto* passed = script_->refusal ? exchange.find<std::vector<Passed>>() : nullptr;
-    if (passed && std::ranges::count(*passed, question) > 0) co_return Verdict::next;
-    const RedisResult result = co_await exchange.local(redis_).run(script_->code, question.keys, question.arguments);
+    const bool is_guard = script_->refusal_status.has_value();
+    GuardCall guard_call{script_->source.position.line, script_->code.digest(),
+                         render(script_->keys, is_guard, exchange), render(script_->arguments, is_guard, exchange)};
+    const auto* passed = script_->refusal_status ? exchange.find<std::vector<GuardCall>>() : nullptr;
+    if (passed && std::ranges::count(*passed, guard_call) > 0) co_return Verdict::next;
+    const RedisResult result =
+        co_await exchange.local(redis_).run(script_->code, guard_call.keys, guard_call.arguments);
     if (!result.ok()) co_return fail(result, script_->source[0].shown(), exchange);
     const RedisValue value = result.value();
-    if (!script_->refusal) co_return respond_with(value, exchange);
+    if (!script_->refusal_status) co_return respond_with(value, exchange);
     const bool is_zero = value.type() == RedisValue::Type::integer ? value.integer() == 0 : value.text() == "0";
-    if (is_zero || value.type() == RedisValue::Type::nil) co_return exchange.fail(*script_->refusal);
-    exchange.state<std::vector<Passed>>().push_back(std::move(question));
+    if (is_zero || value.type() == RedisValue::Type::nil) co_return exchange.fail(*script_->refusal_status);
+    exchange.state<std::vector<GuardCall>>().push_back(std::move(guard_call));
     co_return Verdict::next;
   }
 
@@ -90,14 +92,14 @@ class ScriptCall final : public Handler {
 Script::Script(const Directive& directive, Loader& loader)
     : source(directive), code(loader.read_file(directive[0], largest_script)) {
   const bool is_guard = directive.name == "redis_guard";
-  if (is_guard) refusal = 403;
+  if (is_guard) refusal_status = 403;
   for (const Argument& word : std::span{directive.args}.subspan(1)) {
     if (word.text().starts_with("key=")) {
       keys.push_back(loader.compile_exact(word.slice(4)));
     } else if (word.text().starts_with("arg=")) {
       arguments.push_back(loader.compile_exact(word.slice(4)));
     } else if (is_guard && word.text().starts_with("status=")) {
-      refusal = static_cast<int>(word.slice(7).integer(400, 599));
+      refusal_status = static_cast<int>(word.slice(7).integer(400, 599));
     } else {
       word.fail_expecting(is_guard ? "key=, arg= or status=" : "key= or arg=");
     }

@@ -5,7 +5,7 @@
 
 namespace sluice::features::redis_call {
 
-// A `redis_script` or `redis_guard`, apart from the Redis that it runs on.
+// A parsed `redis_script` or `redis_guard` directive, independent of the Redis that runs it.
 struct Script {
   Script(const Directive& directive, Loader& loader);
 
@@ -13,7 +13,7 @@ struct Script {
   RedisScript code;
   std::vector<Template> keys;
   std::vector<Template> arguments;
-  std::optional<int> refusal;  // makes it a guard
+  std::optional<int> refusal_status;  // Only a guard has a refusal status.
 };
 
 RouteBuilder::HandlerPtr make_command(const Directive& directive, RouteBuilder& route);

@@ -27,7 +27,7 @@ void append_json(std::string& out, RedisValue value) {
 
 }  // namespace
 
-// Redis calls every script "user_script", and adds the line.
+// Redis names every script "user_script" in its errors, so the line number is moved onto the script's real name.
 Verdict fail(const RedisResult& result, std::string source, Exchange& exchange) {
   exchange.backend.was_reached |= !result.nothing_ran();
   if (result.outcome() != RedisResult::Outcome::replied || result.nothing_ran())

@@ -5,7 +5,7 @@
 
 namespace sluice::features::redis_call {
 
-// `source` is where to look for the mistake.
+// Fails the request for a failed call. `source` names the directive or script in the error log.
 Verdict fail(const RedisResult& result, std::string source, Exchange& exchange);
 Verdict respond_with(RedisValue value, Exchange& exchange);
 

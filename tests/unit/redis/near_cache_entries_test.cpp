@@ -1,4 +1,4 @@
-#include "redis/recent_entries.hpp"
+#include "redis/near_cache_entries.hpp"
 
 #include <map>
 #include <random>
@@ -11,15 +11,15 @@ namespace {
 const Instant start{};
 const Instant later = start + Duration{1000};
 
-TEST(RecentEntries, AnEntryLastsUntilItsExpiry) {
-  RecentEntries entries{4096};
+TEST(NearCacheEntries, AnEntryLastsUntilItsExpiry) {
+  NearCacheEntries entries{4096};
   entries.store(entries.ticket(), "a", 1, later, 0);
   EXPECT_NE(entries.find("a", start), nullptr);
   EXPECT_EQ(entries.find("a", later), nullptr);
 }
 
-TEST(RecentEntries, TheLeastRecentlyUsedMakesRoom) {
-  RecentEntries entries{4096};
+TEST(NearCacheEntries, TheLeastRecentlyUsedMakesRoom) {
+  NearCacheEntries entries{4096};
   for (int i = 0; i < 1000; ++i) {
     entries.store(entries.ticket(), std::to_string(i), i, later, 100);
     ASSERT_NE(entries.find("0", start), nullptr);
@@ -28,14 +28,14 @@ TEST(RecentEntries, TheLeastRecentlyUsedMakesRoom) {
   EXPECT_EQ(entries.find("1", start), nullptr);
 }
 
-TEST(RecentEntries, NoOrderOfLoadsAndInvalidationsLeavesAnOldValue) {
+TEST(NearCacheEntries, NoOrderOfLoadsAndInvalidationsLeavesAnOldValue) {
   struct Load {
     NearCache::Ticket ticket;
     std::string key;
     int value;
   };
   std::mt19937 random{7};
-  RecentEntries entries{1 << 20};
+  NearCacheEntries entries{1 << 20};
   std::map<std::string, int> truth;
   std::vector<Load> loads;
   int hits = 0;
