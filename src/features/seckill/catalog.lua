@@ -1,5 +1,7 @@
 #!lua flags=allow-oom
--- Every sale's id (format 1): KEYS[1] has them in order, and KEYS[2] by when a gateway should next tend each.
+-- Maintains the catalog of all sales (format 1). KEYS[1] sorts their ids by name, and KEYS[2] by when each is next due
+-- for a poll. ARGV[1] is "add", "remove", "put off" or "take", and ARGV[2] is a sale's id. ARGV[3] is the limit on
+-- sales for "add", the delay in milliseconds for "put off", and the number of due sales to lease for "take".
 local call, action, id = redis.call, ARGV[1], ARGV[2]
 local LEASE = 5000
 local clock = call("TIME")

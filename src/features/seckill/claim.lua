@@ -1,5 +1,6 @@
--- Takes stock for each claim in turn. ARGV[3] has four bytes of hash for each claim's user, and then each claim has its
--- user, idempotency key or "", quantity and new token. A new win's result is the stock that remains.
+-- Takes stock for a batch of claims, in order. ARGV[3] has four bytes of hash for each claim's user. Four arguments
+-- follow for each claim: the user, the idempotency key or "", the quantity and a new token. The result for a new win is
+-- the stock that remains.
 local ledger = ...
 local LISTED_TOKENS = 16
 local sale, known, set, size = ledger.sale, ledger.known, ledger.set, ledger.TOKEN_SIZE
@@ -7,13 +8,14 @@ local expiry = ledger.now + sale.hold_seconds * 1000
 local after_quantity = " " .. expiry .. " - 0 "
 local results, won, fields = {}, {}, {}
 
--- Expires what the sweep has yet to reach.
-local function standing_of(user)
+-- Returns the units that a user has taken, the user's tokens and the newest claim. The user's overdue holds are expired
+-- first, since the sweep may not have reached them.
+local function claims_of(user)
   local taken, tokens = ledger.user(user)
   local newest
   for at = 1, #tokens, size do
     local claim = ledger.claim(tokens:sub(at, at + size - 1))
-    if claim.state == "e" then return standing_of(user) end
+    if claim.state == "e" then return claims_of(user) end
     if not newest or (newest.state == "c" and claim.state ~= "c") then newest = claim end
   end
   return taken, tokens:sub(1, (LISTED_TOKENS - 1) * size), newest
@@ -25,21 +27,21 @@ local is_selling = state == "open" or state == "all_held" or state == "sold_out"
 local function take(user, key, quantity_text, token)
   if key ~= "" and known[key] then
     local remaining, first = known[key]:match("^(%d+) (.*)$")
-    ledger.repeat_promise()
+    ledger.force_write()
     return ledger.describe("", ledger.claim(first), tonumber(remaining))
   end
   local quantity, taken, tokens, newest = tonumber(quantity_text), 0, "", nil
-  if known[user] then taken, tokens, newest = standing_of(user) end
+  if known[user] then taken, tokens, newest = claims_of(user) end
   local taken_in_all = taken
   if ledger.has_aliases then
     for alias in pairs(ledger.aliases(user)) do
-      local more, _, claim = standing_of(alias)
+      local more, _, claim = claims_of(alias)
       taken_in_all, newest = taken_in_all + more, newest or claim
     end
   end
   local is_too_many = taken_in_all + quantity > sale.per_user
   if is_too_many and newest then
-    ledger.repeat_promise()
+    ledger.force_write()
     return ledger.describe("already_claimed", newest)
   end
   if is_too_many and taken_in_all > 0 then return "already_claimed" end
@@ -54,7 +56,7 @@ local function take(user, key, quantity_text, token)
   if sale.hold_seconds > 0 then
     set(token, "h " .. quantity_text .. after_quantity .. user)
   else
-    ledger.confirm { token = token, quantity = quantity, expiry = 0, use = "-", lapse = 0, user = user }
+    ledger.confirm { token = token, quantity = quantity, expiry = 0, use = "-", deadline = 0, user = user }
   end
   return remaining
 end
@@ -76,6 +78,6 @@ if #won > 0 then
     winners = table.concat(hashes)
   end
   redis.call("APPEND", KEYS[4], winners)
-  if sale.hold_seconds > 0 then ledger.look_again(table.concat(won), expiry) end
+  if sale.hold_seconds > 0 then ledger.schedule_check(table.concat(won), expiry) end
 end
 return { ledger.commit(#won > 0), results }

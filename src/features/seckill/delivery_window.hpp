@@ -7,27 +7,28 @@
 
 namespace sluice::features::seckill {
 
-// The deliveries of one sale that are under way. Each that ends, or is slow, makes room for another.
+// The webhook deliveries in flight for one sale. A delivery that ends or is slow frees a slot for the next.
 class DeliveryWindow {
  public:
   DeliveryWindow(Loop& loop, std::string sale, Counter& delivered, Counter& failures)
       : loop_(loop), sale_(std::move(sale)), delivered_(delivered), failures_(failures) {}
 
   bool empty() const { return deliveries_.empty(); }
-  std::int64_t room() const;
+  std::int64_t free_slots() const;
   void start(std::shared_ptr<Webhook> webhook, Order order, std::int64_t tries);
-  // Ends when a delivery has, or after a moment.
+  // Waits until a delivery ends, or for half a second at most.
   Task<> wait();
-  // What deliver.lua is told: the last failure, and a pause for each delivery that has ended or needs a new lease.
+  // Returns the arguments for deliver.lua: the last failure, and a delay for each delivery that has ended or needs a
+  // new lease.
   RedisWords report() const;
-  // For when Redis has taken that report.
+  // Removes the ended deliveries of the last report. Call this once Redis has accepted that report.
   void forget_reported();
 
  private:
   struct Delivery {
     Order order;
     Instant started = Clock::now();
-    std::optional<Duration> pause;  // once it has ended
+    std::optional<Duration> retry_delay;  // The delay is set when the delivery ends, and is zero on success.
     std::string failure;
     mutable bool is_reported = false;
     Task<> task;
@@ -40,7 +41,7 @@ class DeliveryWindow {
   Counter& delivered_;
   Counter& failures_;
   Completion<bool> waiter_;
-  // Not from a delivery's own task, which the waiter may destroy.
+  // The waiter is resumed from a timer, because it may destroy the task of the delivery that woke it.
   Timer wake_{loop_, [this] { waiter_.complete(true); }};
   std::list<Delivery> deliveries_;
 };

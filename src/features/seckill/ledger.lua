@@ -1,12 +1,12 @@
--- One sale's books (format 2), for the scripts beside this one. Changes wait in memory until commit().
--- KEYS: the state hash, the holds, the orders and the winners. ARGV[1] and ARGV[2] announce a change to the gateways.
--- Beside the ledger's own fields, the hash has:
---   t:TOKEN   "STATE QUANTITY EXPIRY USE LAPSE u:USER", in milliseconds. States: (h)eld, in (u)se, (c)onfirmed,
---             (e)xpired, and x for cancelled. USE names the request that is using it, until LAPSE.
---   u:USER    "TAKEN t:TOKENt:TOKEN...", the newest of those that are held or confirmed first
---   a:u:USER  the spellings under which format 1 knew the user, as the keys of a JSON object
---   k:DIGEST  "REMAINING t:TOKEN", the first answer to an idempotency key
--- A member of the holds is some tokens of one batch, scored by when they are next to be looked at.
+-- The library that every script on a sale uses to read and change it (format 2). Writes are buffered until commit().
+-- KEYS are the state hash, the holds, the orders and the winners. ARGV[1] and ARGV[2] are the channel and the message
+-- that invalidate the gateways' caches. Besides the sale's settings and counts, the hash has these fields:
+--   t:TOKEN   "STATE QUANTITY EXPIRY USE DEADLINE u:USER". Times are in milliseconds. STATE is (h)eld, in (u)se,
+--             (c)onfirmed, (e)xpired, or x for cancelled. USE identifies the request that has the token until DEADLINE.
+--   u:USER    "TAKEN t:TOKENt:TOKEN...". The list has the user's held and confirmed tokens, the newest first.
+--   a:u:USER  A JSON object whose keys are the user's undecoded names from format 1.
+--   k:DIGEST  "REMAINING t:TOKEN". This is the first result for an idempotency key.
+-- Each member of the holds joins several tokens of one batch, and its score is the time of their next timeout check.
 local call = redis.call
 local STATE, HOLDS, ORDERS = KEYS[1], KEYS[2], KEYS[3]
 local TOKEN_SIZE, SWEPT_AT_ONCE, WORDS_AT_ONCE = 34, 64, 2000
@@ -20,7 +20,7 @@ local ledger = { now = now, sale = sale, known = known, TOKEN_SIZE = TOKEN_SIZE 
 
 local stored = call("HMGET", STATE, "told", "has_aliases", unpack(NUMBERS))
 for i, name in ipairs(NUMBERS) do sale[name] = tonumber(stored[i + 2]) or 0 end
-ledger.exists, ledger.told, ledger.has_aliases = stored[3] and true, stored[1] or "", stored[2]
+ledger.exists, ledger.cached_fingerprint, ledger.has_aliases = stored[3] and true, stored[1] or "", stored[2]
 
 function ledger.available() return sale.total - sale.held - sale.confirmed end
 
@@ -52,10 +52,11 @@ end
 ledger.set = set
 
 function ledger.save(claim)
-  set(claim.token, table.concat({ claim.state, claim.quantity, claim.expiry, claim.use, claim.lapse, claim.user }, " "))
+  local fields = { claim.state, claim.quantity, claim.expiry, claim.use, claim.deadline, claim.user }
+  set(claim.token, table.concat(fields, " "))
 end
 
-function ledger.look_again(tokens, time)
+function ledger.schedule_check(tokens, time)
   for at = 1, #tokens, SWEPT_AT_ONCE * TOKEN_SIZE do
     holds[#holds + 1], holds[#holds + 2] = time, tokens:sub(at, at + SWEPT_AT_ONCE * TOKEN_SIZE - 1)
   end
@@ -73,8 +74,9 @@ end
 
 function ledger.aliases(user) return cjson.decode(ledger.has_aliases and get("a:" .. user) or "{}") end
 
--- The wait for replicas covers what this connection wrote, so an answer that repeats an earlier write writes too.
-function ledger.repeat_promise()
+-- Forces a write. The wait for replicas covers only this connection's writes, so a reply that repeats an earlier result
+-- must write something too.
+function ledger.force_write()
   if not known.repeated_at then set("repeated_at", now) end
 end
 
@@ -86,52 +88,55 @@ function ledger.confirm(claim, uncertain)
     "uncertain", uncertain and "1" or "0" }
 end
 
-function ledger.give_back(claim, state)
+function ledger.return_stock(claim, state)
   sale.held, claim.state = sale.held - claim.quantity, state
   ledger.save(claim)
   local taken, tokens = ledger.user(claim.user)
   set(claim.user, (taken - claim.quantity) .. " " .. tokens:gsub(claim.token, ""))
 end
 
--- An order that may have reached the backend is never sold again, so a use that nobody ended counts as confirmed.
-function ledger.catch_up(claim)
-  if claim.state == "h" and now >= claim.expiry then ledger.give_back(claim, "e") end
-  if claim.state == "u" and now >= claim.lapse then ledger.confirm(claim, true) end
+-- Expires an overdue hold. A use that has timed out is confirmed as uncertain, because an order that may have reached
+-- the backend must never be sold again.
+function ledger.apply_timeouts(claim)
+  if claim.state == "h" and now >= claim.expiry then ledger.return_stock(claim, "e") end
+  if claim.state == "u" and now >= claim.deadline then ledger.confirm(claim, true) end
   return claim
 end
 
 function ledger.claim(token)
-  local state, quantity, expiry, use, lapse, user = (get(token) or ""):match("^(%a) (%d+) (%d+) (%S+) (%d+) (.*)$")
-  return state and ledger.catch_up { token = token, state = state, quantity = tonumber(quantity),
-    expiry = tonumber(expiry), use = use, lapse = tonumber(lapse), user = user }
+  local state, quantity, expiry, use, deadline, user = (get(token) or ""):match("^(%a) (%d+) (%d+) (%S+) (%d+) (.*)$")
+  return state and ledger.apply_timeouts { token = token, state = state, quantity = tonumber(quantity),
+    expiry = tonumber(expiry), use = use, deadline = tonumber(deadline), user = user }
 end
 
 function ledger.describe(refusal, claim, remaining)
   return { refusal, claim.token, claim.state, claim.quantity, claim.expiry, remaining or ledger.available() }
 end
 
--- A little at a time, so that Redis is never held up for long.
+-- Applies the timeouts that are due. One call handles only a few tokens, so that Redis is never blocked for long.
 local function sweep()
-  local looked_at = 0
+  local checked = 0
   while true do
     local hold = call("ZRANGE", HOLDS, swept, swept, "WITHSCORES")
     sale.next_expiry = tonumber(hold[2]) or 0
-    if not hold[1] or sale.next_expiry > now or looked_at >= SWEPT_AT_ONCE then return end
+    if not hold[1] or sale.next_expiry > now or checked >= SWEPT_AT_ONCE then return end
     local tokens = {}
     for at = 1, #hold[1], TOKEN_SIZE do tokens[#tokens + 1] = hold[1]:sub(at, at + TOKEN_SIZE - 1) end
     ledger.fetch(tokens)
     for _, token in ipairs(tokens) do ledger.claim(token) end
-    swept, looked_at = swept + 1, looked_at + #tokens
+    swept, checked = swept + 1, checked + #tokens
   end
 end
 
--- What gateways that answer the crowd themselves have to know of.
-function ledger.outlook() return ledger.state() .. ledger.available() end
+-- Summarises what the gateways' sold-out caches depend on. The hash field "told" has the summary that they last read.
+function ledger.fingerprint() return ledger.state() .. ledger.available() end
 
--- Returns the sale as it now stands. `is_news` has the gateways forget what they were told, whatever its outlook.
-function ledger.commit(is_news)
-  local announces = ledger.told ~= "" and (is_news or ledger.told ~= ledger.outlook())
-  if announces then set("told", "") end
+-- Writes the buffered changes, and returns the sale's state. The sold-out caches are invalidated if the fingerprint has
+-- changed or `must_invalidate` is set.
+function ledger.commit(must_invalidate)
+  local cached = ledger.cached_fingerprint
+  local invalidates = cached ~= "" and (must_invalidate or cached ~= ledger.fingerprint())
+  if invalidates then set("told", "") end
   for i, name in ipairs(NUMBERS) do
     if ledger.exists and sale[name] ~= tonumber(stored[i + 2]) then set(name, sale[name]) end
   end
@@ -141,10 +146,10 @@ function ledger.commit(is_news)
   for at = 1, #writes, WORDS_AT_ONCE do
     call("HSET", STATE, unpack(writes, at, math.min(at + WORDS_AT_ONCE - 1, #writes)))
   end
-  if announces then redis.pcall("PUBLISH", ARGV[1], ARGV[2]) end
-  local standing = { ledger.state(), now, announces and 1 or 0, #orders }
-  for _, name in ipairs(NUMBERS) do standing[#standing + 1] = sale[name] end
-  return standing
+  if invalidates then redis.pcall("PUBLISH", ARGV[1], ARGV[2]) end
+  local sale_state = { ledger.state(), now, invalidates and 1 or 0, #orders }
+  for _, name in ipairs(NUMBERS) do sale_state[#sale_state + 1] = sale[name] end
+  return sale_state
 end
 
 if sale.next_expiry > 0 and sale.next_expiry <= now then sweep() end

@@ -1,5 +1,6 @@
--- ARGV[3] is "read", "delete", "delete all", or "put" and then a new epoch, a new secret, and fields with their values.
--- Returns the sale, a refusal or "", and what is known of its orders.
+-- Reads, writes or deletes a sale for the admin API. ARGV[3] is "read", "delete", "delete all" or "put". After "put"
+-- come a new epoch, a new secret, and pairs of field and value. The reply has the sale's state, a refusal or "", the
+-- numbers of orders and of undelivered orders, and the webhook's fields.
 local ledger = ...
 local call, sale, action = redis.call, ledger.sale, ARGV[3]
 local STATE, HOLDS, ORDERS, WINNERS = unpack(KEYS)
@@ -47,11 +48,11 @@ local function put()
   end
 end
 
-if action == "put" and ledger.exists then ledger.repeat_promise() end
+if action == "put" and ledger.exists then ledger.force_write() end
 local refusal = action == "put" and put() or not ledger.exists and "sale_not_found"
-local standing, waiting = ledger.commit(action ~= "read"), undelivered()
+local sale_state, waiting = ledger.commit(action ~= "read"), undelivered()
 if action == "delete" and sale.notifies == 1 and waiting > 0 then refusal = "orders_undelivered" end
-local about = call("HMGET", STATE, "notify_url", "notify_secret", "notify_error")
+local webhook = call("HMGET", STATE, "notify_url", "notify_secret", "notify_error")
 local order_count = call("XLEN", ORDERS)
 if action == "delete all" or (action == "delete" and not refusal) then call("UNLINK", unpack(KEYS)) end
-return { standing, refusal or "", order_count, waiting, about }
+return { sale_state, refusal or "", order_count, waiting, webhook }

@@ -1,5 +1,6 @@
--- Format 1 named a user by an undecoded $arg_NAME. For one page of a sale's fields, from the cursor ARGV[3], this notes
--- each such name under the decoded one. Returns the sale and the next cursor, which is "0" at the end.
+-- Upgrades a sale from format 1, which named a user by an undecoded $arg_NAME. Each call scans one page of the sale's
+-- fields from the cursor ARGV[3], and records each undecoded name as an alias of the decoded name. The reply has the
+-- sale's state and the next cursor, which is "0" at the end.
 local ledger = ...
 local call, STATE = redis.call, KEYS[1]
 if not ledger.exists or call("HGET", STATE, "format") then return { ledger.commit(), "0" } end

@@ -9,7 +9,7 @@ namespace sluice::features::seckill {
 inline constexpr Error outcome_unknown{503, "outcome_unknown", "the outcome is unknown, retry with the same key",
                                        Fault::redis};
 
-// By the label that a script gives.
+// Returns the HTTP error for a label that a Redis script returned.
 inline const Error& refusal_named(std::string_view label) {
   static constexpr Error refusals[] = {
       {404, "sale_not_found", "there is no such sale"},

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "features/seckill/shop.hpp"
+#include "features/seckill/sale_request.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::seckill {
 
 enum class Format {
-  usual,
-  resp,  // always 200, with resp_code, resp_msg and datas
+  json,
+  resp,  // The status is always 200, and the body has resp_code, resp_msg and datas.
 };
 
-Verdict refuse(const Error& refusal, const Standing& standing, Format format, Exchange& exchange);
-Verdict reply(const Answer& answer, Format format, Exchange& exchange);
-Verdict reply_with_status(const Standing& standing, Exchange& exchange);
+Verdict refuse(const Error& refusal, const SaleState& state, Format format, Exchange& exchange);
+Verdict reply(const SaleResult& result, Format format, Exchange& exchange);
+Verdict reply_with_status(const SaleState& state, Exchange& exchange);
 
 }  // namespace sluice::features::seckill

@@ -1,16 +1,17 @@
--- Acts on tokens. After ARGV[2], each has its action, user, token, and the name and length of the use in question.
+-- Applies a batch of actions to tokens. From ARGV[3], each request has five arguments: the action, the user, the token,
+-- the id of the use, and the timeout of the use in milliseconds.
 local ledger = ...
 local REFUSALS = { u = "order_in_progress", c = "already_confirmed", x = "cancelled", e = "hold_expired" }
 local actions = {}
 
--- Each is true unless the token's state refuses it.
+-- An action returns false if the token's state does not allow it.
 function actions.check(claim) return claim.state == "h" end
 
-function actions.use(claim, use, length)
+function actions.use(claim, use, timeout)
   if claim.state ~= "h" then return false end
-  claim.state, claim.use, claim.lapse = "u", use, ledger.now + length
+  claim.state, claim.use, claim.deadline = "u", use, ledger.now + timeout
   ledger.save(claim)
-  ledger.look_again(claim.token, claim.lapse)
+  ledger.schedule_check(claim.token, claim.deadline)
   return true
 end
 
@@ -18,8 +19,8 @@ function actions.release(claim, use)
   if claim.state ~= "u" or claim.use ~= use then return true end
   claim.state = "h"
   ledger.save(claim)
-  ledger.look_again(claim.token, claim.expiry)
-  return ledger.catch_up(claim)
+  ledger.schedule_check(claim.token, claim.expiry)
+  return ledger.apply_timeouts(claim)
 end
 
 function actions.assume(claim, use)
@@ -33,17 +34,17 @@ function actions.confirm(claim)
 end
 
 function actions.cancel(claim)
-  if claim.state == "h" then ledger.give_back(claim, "x") end
+  if claim.state == "h" then ledger.return_stock(claim, "x") end
   return claim.state == "x"
 end
 
-local function act(action, user, token, use, length)
+local function act(action, user, token, use, timeout)
   if not ledger.exists then return "sale_not_found" end
   if action == "status" then return "" end
   local claim = ledger.claim(token)
   if not claim or (claim.user ~= user and not ledger.aliases(user)[claim.user]) then return "bad_token" end
-  if action ~= "check" then ledger.repeat_promise() end
-  return actions[action](claim, use, length) and ledger.describe("", claim) or REFUSALS[claim.state]
+  if action ~= "check" then ledger.force_write() end
+  return actions[action](claim, use, timeout) and ledger.describe("", claim) or REFUSALS[claim.state]
 end
 
 local results = {}

@@ -1,19 +1,20 @@
 #pragma once
 
-#include "features/seckill/books.hpp"
+#include "features/seckill/order.hpp"
 #include "sluice/upstream/fetch.hpp"
 
 namespace sluice::features::seckill {
 
-// The key that signs a sale's orders: what follows "whsec_" in Base64, or else the text itself.
+// Returns the key that signs a sale's orders. A secret that starts with "whsec_" is decoded from Base64, and any other
+// secret is used as it is.
 std::optional<std::string> signing_key(std::string_view secret);
 
-// A sale's notify_url.
+// The HTTP client for a sale's notify_url.
 class Webhook {
  public:
   Webhook(Loop& loop, HttpUrl url, std::string_view secret, std::optional<TlsContext> tls);
 
-  // Signed as the Standard Webhooks specification says, so that a backend can check it with a library.
+  // Posts an order, signed as the Standard Webhooks specification says, so that a backend can verify it with a library.
   Task<Fetched> post(const std::string& sale, const Order& order);
 
  private:

@@ -1,0 +1,93 @@
+#include "features/seckill/delivery_scheduler.hpp"
+
+#include <algorithm>
+
+namespace sluice::features::seckill {
+namespace {
+
+constexpr Duration catalog_interval{250};
+constexpr Duration longest_wait_to_report{30'000};
+constexpr std::size_t max_polls = 32;
+
+constexpr Metric delivered_metric{"sluice_seckill_orders_delivered_total", "orders_delivered",
+                                  "Orders that a notify_url accepted."};
+constexpr Metric failures_metric{"sluice_seckill_delivery_failures_total", "order_delivery_failures",
+                                 "Attempts to deliver an order that failed."};
+
+// Orders can appear only while stock is held or on sale. The gateway that confirms an order polls its sale at once, so
+// these delays matter only if that gateway has died.
+Duration next_poll_delay(const SaleState& state, bool has_pending_orders) {
+  const bool is_busy = has_pending_orders || state.held > 0;
+  return std::min(state.valid_for(), Duration{is_busy ? 500 : state.is_open() ? 3000 : 30'000});
+}
+
+}  // namespace
+
+DeliveryScheduler::Shared::Shared(Metrics& metrics)
+    : delivered(metrics.series(delivered_metric)), failures(metrics.series(failures_metric)) {}
+
+std::size_t DeliveryScheduler::free_slots() {
+  std::erase_if(polls_, [](const auto& entry) { return !entry.second.task.running(); });
+  return max_polls - polls_.size();
+}
+
+void DeliveryScheduler::poll_now(std::string_view sale) {
+  const bool has_slot = free_slots() > 0;
+  if (const auto poll = polls_.find(sale); poll != polls_.end()) {
+    poll->second.must_repeat = true;
+  } else if (has_slot) {
+    Poll& started = polls_[std::string{sale}];
+    started.task = poll_sale(std::string{sale}, started);
+  }
+}
+
+Task<> DeliveryScheduler::poll_due_sales() {
+  while (true) {
+    co_await shared_->job.wait_for_turn(loop_, catalog_interval);
+    for (std::size_t wanted = free_slots(); wanted > 0; wanted = free_slots()) {
+      const RedisResult due =
+          co_await store_.change_catalog(SaleStore::CatalogAction::take_due, "", static_cast<std::int64_t>(wanted));
+      for (std::size_t i = 0; i < due.value().size(); ++i) poll_now(due.value()[i].text());
+      if (due.value().size() < wanted) break;
+      co_await sleep_for(loop_, Duration{10});
+    }
+  }
+}
+
+Task<> DeliveryScheduler::poll_sale(std::string sale, Poll& poll) {
+  DeliveryWindow window{loop_, sale, *shared_->delivered, *shared_->failures};
+  Instant last_reply = Clock::now();
+  for (poll.must_repeat = true; std::exchange(poll.must_repeat, false) || !window.empty();) {
+    if (!window.empty()) co_await window.wait();
+    const RedisWords report = window.report();
+    RedisWords arguments;
+    arguments.add(window.free_slots()).add_all(report);
+    const RedisResult result = co_await store_.run(SaleStore::Script::deliver, sale, arguments);
+    // Giving up is safe, because an order whose result never reaches Redis is delivered again.
+    if (!result.ok() && (window.empty() || Clock::now() - last_reply > longest_wait_to_report)) co_return;
+    if (!result.ok()) continue;
+    last_reply = Clock::now();
+    window.forget_reported();
+    if (!report[0].empty() && error_log_.allows()) {
+      log(Level::error, "an order of sale \"{}\" did not reach its notify_url, and will be sent again: {}", sale,
+          report[0]);
+    }
+    const RedisValue reply = result.value();
+    start_deliveries(window, reply[2], reply[3]);
+    const Duration delay = next_poll_delay(SaleState::parse(reply[0]), reply[1].integer() > 0);
+    poll.must_repeat |= delay == Duration{0};
+    if (!poll.must_repeat && window.empty())
+      co_await store_.change_catalog(SaleStore::CatalogAction::postpone, sale, delay.count());
+  }
+}
+
+void DeliveryScheduler::start_deliveries(DeliveryWindow& window, RedisValue orders, RedisValue settings) {
+  const std::optional<HttpUrl> url = HttpUrl::parse(settings[0].text());
+  if (!url || orders.size() == 0) return;
+  if (url->secure && !tls_) tls_ = TlsContext::for_client({});
+  const auto webhook = std::make_shared<Webhook>(loop_, *url, settings[1].text(), tls_);
+  for (std::size_t i = 0; i < orders.size(); ++i)
+    window.start(webhook, Order::parse(orders[i][0]), orders[i][1].integer());
+}
+
+}  // namespace sluice::features::seckill

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "features/seckill/handlers.hpp"
+
+namespace sluice::features::seckill {
+
+// Creates the access handler of seckill_check.
+RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<SaleService> service, Duration order_timeout,
+                                    Loader& loader);
+// Returns $seckill_quantity, the quantity of the token that seckill_check accepted.
+Value checked_quantity(Exchange& exchange);
+
+}  // namespace sluice::features::seckill

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "features/seckill/sale_store.hpp"
+#include "features/seckill/winner_set.hpp"
+#include "sluice/base/lru_cache.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/net/loop.hpp"
+
+namespace sluice::features::seckill {
+
+// One worker's cache of the sales that are not open, which lets it refuse claims without calling Redis. A user who may
+// have won is still sent to Redis, so that a retried claim gets its token.
+class SoldOutCache {
+ public:
+  struct Entry {
+    // Returns the cached state with its clock moved forward to the present.
+    SaleState current_state() const;
+
+    SaleState sale_state;
+    Instant loaded_at;
+    std::shared_ptr<const WinnerSet> winners;
+  };
+  static constexpr std::size_t max_bytes = 64 * 1024 * 1024;
+
+  SoldOutCache(Loop& loop, SaleStore& store) : loop_(loop), store_(store) {}
+
+  // Returns null if the sale is not cached. The pointer is valid until the caller next suspends.
+  const Entry* find(std::string_view sale);
+  // Starts loading the sale into the cache if `state` shows that the sale exists and is not open.
+  void observe(const std::string& sale, const SaleState& state);
+
+ private:
+  Task<> load(std::string sale);
+
+  Loop& loop_;
+  SaleStore& store_;
+  LruCache<std::shared_ptr<WinnerSet>> winners_{max_bytes};
+  StringMap<Task<>> loads_;
+};
+
+}  // namespace sluice::features::seckill
