@@ -1,4 +1,4 @@
-// Each row of a file gives links, or a BadInput.
+// Checks that each row of a CSV file either yields links or throws BadInput.
 
 #include "features/shortlink/csv_layout.hpp"
 #include "fuzz.hpp"

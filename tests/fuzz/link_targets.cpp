@@ -1,8 +1,8 @@
-// A target that is accepted is plain ASCII, and is kept as it is when it comes again.
+// Checks that an accepted target URL is printable ASCII, and that normalising it again changes nothing.
 
 #include <algorithm>
 
-#include "features/shortlink/target.hpp"
+#include "features/shortlink/target_url.hpp"
 #include "fuzz.hpp"
 
 void sluice::try_input(std::string_view input) {

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "features/shortlink/create_route.hpp"
+#include "features/shortlink/create_request.hpp"
+#include "features/shortlink/csv_export.hpp"
+#include "features/shortlink/csv_import.hpp"
 #include "features/shortlink/draft.hpp"
+#include "features/shortlink/link_scan.hpp"
 #include "features/shortlink/qr.hpp"
-#include "features/shortlink/scan.hpp"
 #include "features/shortlink/statistics.hpp"
-#include "features/shortlink/transfer.hpp"
 #include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::shortlink {
@@ -16,8 +17,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-// A search that has looked at this many links returns what it has, and a cursor to go on from.
-constexpr std::size_t most_searched = 20'000;
+// A search stops after examining this many links, and returns its matches with a cursor to continue from.
+constexpr std::size_t max_searched = 20'000;
 constexpr std::size_t searched_at_once = 500;
 constexpr Error not_configured{404, "links_not_configured", "no location has a shortlink_ directive"};
 
@@ -36,7 +37,7 @@ struct Filter {
   std::string tag;
 };
 
-Task<std::optional<std::int64_t>> count_links(Store& store) {
+Task<std::optional<std::int64_t>> count_links(LinkStore& store) {
   std::array<RedisWords, Keys::partitions> commands;
   std::array<Task<RedisResult>, Keys::partitions> counts;
   for (std::size_t i = 0; i < commands.size(); ++i) {
@@ -52,13 +53,13 @@ Task<std::optional<std::int64_t>> count_links(Store& store) {
   co_return total;
 }
 
-Task<Verdict> list(const Site& site, AdminCall& call) {
+Task<Verdict> list(const LinkLocation& location, AdminCall& call) {
   Exchange& exchange = call.exchange;
-  Store& store = site.service(exchange).store;
+  LinkStore& store = location.service(exchange).store;
   const auto limit = static_cast<std::size_t>(query_integer(exchange, "limit", 1, 1000, 50));
   const std::string wanted{trim(exchange.query("q").value_or(exchange.query("search").value_or("")))};
-  const std::string base_url = site.base_url(exchange);
-  // People paste the whole short URL.
+  const std::string base_url = location.base_url(exchange);
+  // A search for a whole short URL is treated as a search for its code.
   const Filter filter{lower_case(wanted.substr(wanted.starts_with(base_url) ? base_url.size() : 0)),
                       exchange.query("tag").value_or("")};
   std::string cursor = exchange.query("cursor").value_or("");
@@ -66,12 +67,11 @@ Task<Verdict> list(const Site& site, AdminCall& call) {
     throw BadInput{"cursor must be an earlier page's next_cursor"};
 
   const Task<std::optional<std::int64_t>> counting = count_links(store);
-  Scan scan{store, cursor};
-  Scan::Links page;
+  LinkScan scan{store, cursor};
+  LinkScan::Links page;
   bool more = true;
-  for (std::size_t searched = 0; more && page.size() < limit && searched < most_searched;
-       searched += searched_at_once) {
-    const std::optional<Scan::Links> links =
+  for (std::size_t searched = 0; more && page.size() < limit && searched < max_searched; searched += searched_at_once) {
+    const std::optional<LinkScan::Links> links =
         co_await scan.next(filter.is_empty() ? limit - page.size() : searched_at_once);
     if (!links) co_return exchange.fail(errors::redis_unavailable);
     std::ranges::copy_if(*links, std::back_inserter(page),
@@ -89,19 +89,19 @@ Task<Verdict> list(const Site& site, AdminCall& call) {
       {{"links", described}, {"next_cursor", more ? Json(cursor) : Json{}}, {"total", *total}});
 }
 
-Task<Verdict> read(const Site& site, AdminCall& call) {
-  Store& store = site.service(call.exchange).store;
-  const Found found = co_await store.load(call.parameters[0]);
+Task<Verdict> read(const LinkLocation& location, AdminCall& call) {
+  LinkStore& store = location.service(call.exchange).store;
+  const LinkLookup found = co_await store.load(call.parameters[0]);
   if (found.available && !found.link) co_return call.exchange.fail(link_not_found);
   std::optional<Usage> usage;
   if (found.link) usage = co_await store.usage(found.link->code);
   if (!usage) co_return call.exchange.fail(errors::redis_unavailable);
-  co_return call.exchange.respond_data(describe(*found.link, *usage, site.base_url(call.exchange)));
+  co_return call.exchange.respond_data(describe(*found.link, *usage, location.base_url(call.exchange)));
 }
 
-// With no fields, it deletes.
-Task<Verdict> change(const Site& site, AdminCall& call, std::optional<Json> given) {
-  Service& service = site.service(call.exchange);
+// Edits a link, or deletes the link if `given` is absent.
+Task<Verdict> change(const LinkLocation& location, AdminCall& call, std::optional<Json> given) {
+  LinkService& service = location.service(call.exchange);
   const std::string_view code = call.parameters[0];
   if (given) {
     const Fields fields{*given};
@@ -110,21 +110,21 @@ Task<Verdict> change(const Site& site, AdminCall& call, std::optional<Json> give
     if (fields.text("custom_code", 4096).value_or(std::string{code}) != code)
       throw BadInput{"a link's code cannot be changed; create another link"};
   }
-  std::int64_t more_active = 0;
-  const Store::Change how = [&given, &more_active](Link& link) {
+  std::int64_t active_change = 0;
+  const LinkStore::Change how = [&given, &active_change](Link& link) {
     const auto is_active = [&link] { return link.state(unix_time()) == Link::State::expired ? 0 : 1; };
-    more_active = -is_active();
+    active_change = -is_active();
     if (given) edit(link, Fields{*given});
-    if (given) more_active += is_active();
+    if (given) active_change += is_active();
     return given.has_value();
   };
-  Store::Result result = co_await service.store.change(code, how);
-  if (result == Store::Result::missing && !given) result = co_await service.store.free_code(code);
-  if (result != Store::Result::done)
-    co_return call.exchange.fail(result == Store::Result::missing ? link_not_found : errors::redis_unavailable);
-  service.common->count_active(more_active);
+  LinkStore::Result result = co_await service.store.change(code, how);
+  if (result == LinkStore::Result::missing && !given) result = co_await service.store.free_code(code);
+  if (result != LinkStore::Result::done)
+    co_return call.exchange.fail(result == LinkStore::Result::missing ? link_not_found : errors::redis_unavailable);
+  service.shared->adjust_active(active_change);
   if (!given) co_return call.exchange.respond_data({{"short_code", code}, {"deleted", true}});
-  const Verdict verdict = co_await read(site, call);
+  const Verdict verdict = co_await read(location, call);
   co_return verdict;
 }
 
@@ -139,11 +139,11 @@ const std::vector<ApiField> editable{{"url", "string", "The target"},
 
 }  // namespace
 
-std::vector<AdminRoute> link_routes(const std::function<const Site*(const Exchange&)>& site_for) {
-  const auto on_site = [site_for](Task<Verdict> (*run)(const Site&, AdminCall&)) {
-    return [site_for, run](AdminCall& call) -> Step {
-      const Site* site = site_for(call.exchange);
-      return site ? Step{run(*site, call)} : Step{call.exchange.fail(not_configured)};
+std::vector<AdminRoute> link_routes(const std::function<const LinkLocation*(const Exchange&)>& location_for) {
+  const auto with_location = [location_for](Task<Verdict> (*run)(const LinkLocation&, AdminCall&)) {
+    return [location_for, run](AdminCall& call) -> Step {
+      const LinkLocation* location = location_for(call.exchange);
+      return location ? Step{run(*location, call)} : Step{call.exchange.fail(not_configured)};
     };
   };
   std::vector<ApiField> creatable = editable;
@@ -159,45 +159,52 @@ std::vector<AdminRoute> link_routes(const std::function<const Site*(const Exchan
          {"tag", "string", ""},
          {"limit", "integer", "Up to 1000"},
          {"cursor", "string", "An earlier page's next_cursor"}}},
-       on_site(list)},
+       with_location(list)},
       {"POST",
        "links",
        {"createLink", "Create a link, or a batch", {}, creatable},
-       on_site([](const Site& site, AdminCall& call) { return answer_create(site, call.exchange); })},
-      {"GET", "links/{code}", {"readLink", "One link"}, on_site(read)},
+       with_location(
+           [](const LinkLocation& location, AdminCall& call) { return handle_create(location, call.exchange); })},
+      {"GET", "links/{code}", {"readLink", "One link"}, with_location(read)},
       {"PATCH",
        "links/{code}",
        {"editLink", "Change the fields that are given; null clears one", {}, editable},
-       on_site([](const Site& site, AdminCall& call) { return change(site, call, read_fields(call.exchange)); })},
+       with_location([](const LinkLocation& location, AdminCall& call) {
+         return change(location, call, read_fields(call.exchange));
+       })},
       {"DELETE",
        "links/{code}",
        {"deleteLink", "Delete a link and its statistics"},
-       on_site([](const Site& site, AdminCall& call) { return change(site, call, std::nullopt); })},
+       with_location(
+           [](const LinkLocation& location, AdminCall& call) { return change(location, call, std::nullopt); })},
       {"GET",
        "links/{code}/stats",
        {"readLinkStatistics", "A link with all its statistics", {{"visits", "integer", "How many, up to 1000"}}},
-       on_site([](const Site& site, AdminCall& call) {
-         return answer_statistics(std::string{call.parameters[0]}, Reader::admin,
-                                  query_integer(call.exchange, "visits", 1, 1000, 1000), site, call.exchange);
+       with_location([](const LinkLocation& location, AdminCall& call) {
+         return handle_statistics(std::string{call.parameters[0]}, Audience::admin,
+                                  query_integer(call.exchange, "visits", 1, 1000, 1000), location, call.exchange);
        })},
       {"GET",
        "links/{code}/qr",
        {"readLinkQr",
         "The short URL as a QR code",
         {{"format", "string", "png or svg"}, {"size", "integer", "In pixels"}}},
-       on_site([](const Site& site, AdminCall& call) {
-         return answer_qr(std::string{call.parameters[0]}, site, call.exchange);
+       with_location([](const LinkLocation& location, AdminCall& call) {
+         return handle_qr(std::string{call.parameters[0]}, location, call.exchange);
        })},
       {"POST",
        "link-import",
        {"importLinks",
         "Import the CSV file that is the body",
         {{"dry_run", "boolean", "Change nothing"}, {"dates", "string", "dmy, mdy or ymd"}}},
-       on_site([](const Site& site, AdminCall& call) { return import_links(site, call.exchange); }),
+       with_location(
+           [](const LinkLocation& location, AdminCall& call) { return import_links(location, call.exchange); }),
        true},
-      {"GET", "link-export", {"exportLinks", "Every link, as CSV"}, on_site([](const Site& site, AdminCall& call) {
-         return export_links(site, call.exchange);
-       })},
+      {"GET",
+       "link-export",
+       {"exportLinks", "Every link, as CSV"},
+       with_location(
+           [](const LinkLocation& location, AdminCall& call) { return export_links(location, call.exchange); })},
   };
 }
 

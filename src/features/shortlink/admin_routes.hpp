@@ -2,12 +2,12 @@
 
 #include <functional>
 
-#include "features/shortlink/site.hpp"
+#include "features/shortlink/link_location.hpp"
 #include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::shortlink {
 
-// `site_for` gives null if no location has to do with links.
-std::vector<AdminRoute> link_routes(const std::function<const Site*(const Exchange&)>& site_for);
+// Returns the admin API's routes for links. `location_for` returns null if no location has a shortlink_ directive.
+std::vector<AdminRoute> link_routes(const std::function<const LinkLocation*(const Exchange&)>& location_for);
 
 }  // namespace sluice::features::shortlink

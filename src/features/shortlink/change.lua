@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- Replaces a link, or with no new value deletes it, if it is still as it was read. Returns 1 if so.
+-- Replaces a link, or deletes the link if no new value is given. Returns 0 and changes nothing if the stored link is no
+-- longer the one that the caller read.
 local link, statistics, visits, index, targets, expiries = unpack(KEYS)
 local code, entry, old_value, old_target, value, target, expires_at = unpack(ARGV)
 if redis.call("GET", link) ~= old_value then return 0 end

@@ -18,14 +18,15 @@ namespace {
 using Time = std::optional<std::int64_t>;
 
 constexpr std::size_t longest_date = 64;
-// Spreadsheets count days from the end of 1899. As Unix seconds, these numbers would all fall on one day of 1970.
+// Spreadsheets count days from the end of 1899. A number in this range is read as such a count, since as Unix seconds
+// the whole range falls on one day of 1970.
 constexpr double serial_of_1970 = 25'569;
 constexpr double serial_of_2100 = 73'051;
 
-// One blank between words, no commas, and no name for UTC.
-std::string tidied(std::string_view text) {
+// Collapses spaces, and removes commas, fractions of a second and names for UTC.
+std::string normalise_date(std::string_view text) {
   std::string plain;
-  const std::string spaced = with_plain_blanks(text);
+  const std::string spaced = with_plain_spaces(text);
   for (std::string_view rest = spaced; !rest.empty();) {
     std::string_view word = take_until(rest, ' ');
     if (word == "Sept") word = "Sep";
@@ -41,7 +42,7 @@ std::string tidied(std::string_view text) {
   return plain;
 }
 
-Time in_any_of(const std::string& text, const std::vector<std::string>& dates) {
+Time parse_with_formats(const std::string& text, const std::vector<std::string>& dates) {
   for (const std::string& date : dates) {
     for (const char* time : {"", " %T", " %R", " %I:%M:%S %p", " %I:%M %p", " %T %z", " %T %Ez", " %R%Ez"}) {
       if (const Time seconds = parse_time(text, (date + time).c_str())) return seconds;
@@ -59,43 +60,45 @@ Time from_number(std::string digits) {
   if (number >= serial_of_1970 && number < serial_of_2100) return std::llround((number - serial_of_1970) * 86'400);
   if (text.size() == 8) return parse_time(text, "%4Y%2m%2d");
   if (text.size() == 12) return parse_time(text, "%4Y%2m%2d%2H%2M");
-  if (text.size() == 13 && text.find('.') == std::string_view::npos) text.remove_suffix(3);  // milliseconds
+  // Thirteen digits are milliseconds.
+  if (text.size() == 13 && text.find('.') == std::string_view::npos) text.remove_suffix(3);
   return number < 1e8 ? std::nullopt : parse_time(text);
 }
 
 }  // namespace
 
-std::string with_plain_blanks(std::string_view text) {
+std::string with_plain_spaces(std::string_view text) {
   std::string plain{text};
   for (const char* blank : {"\u00A0", "\u202F"}) boost::replace_all(plain, blank, " ");
   return plain;
 }
 
 std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t latest) {
-  const std::string plain = tidied(text.substr(0, longest_date + 1));
+  const std::string plain = normalise_date(text.substr(0, longest_date + 1));
   const std::size_t digits = std::min(plain.find_first_not_of("0123456789"), plain.size());
-  const char mark = digits < plain.size() ? plain[digits] : '/';
-  const auto with_years = [mark](const char* first, const char* second) {
-    return std::vector{fmt::format("{0}{2}{1}{2}%y", first, second, mark),
-                       fmt::format("{0}{2}{1}{2}%Y", first, second, mark)};
+  const char separator = digits < plain.size() ? plain[digits] : '/';
+  const auto with_years = [separator](const char* first, const char* second) {
+    return std::vector{fmt::format("{0}{2}{1}{2}%y", first, second, separator),
+                       fmt::format("{0}{2}{1}{2}%Y", first, second, separator)};
   };
   Time time;
   if (digits > 4) {
     time = from_number(plain);
   } else if (digits == 4) {
-    time = mark == '-' ? parse_time(text) : std::nullopt;
-    if (!time) time = in_any_of(plain, {fmt::format("%Y{0}%m{0}%d", mark)});
-  } else if (digits > 0 && digits + 1 < plain.size() && is_digit(plain[digits + 1]) && mark != '%') {
-    // With dots, the day comes first wherever they are used.
-    if (mark == '.' && order == DateOrder::unknown) order = DateOrder::day_first;
+    time = separator == '-' ? parse_time(text) : std::nullopt;
+    if (!time) time = parse_with_formats(plain, {fmt::format("%Y{0}%m{0}%d", separator)});
+  } else if (digits > 0 && digits + 1 < plain.size() && is_digit(plain[digits + 1]) && separator != '%') {
+    // Every locale that writes dates with dots puts the day first.
+    if (separator == '.' && order == DateOrder::unknown) order = DateOrder::day_first;
     std::set<std::int64_t> readings;
     const auto read_as = [&](DateOrder wanted, const std::vector<std::string>& dates) {
-      const Time reading = order == wanted || order == DateOrder::unknown ? in_any_of(plain, dates) : std::nullopt;
+      const Time reading =
+          order == wanted || order == DateOrder::unknown ? parse_with_formats(plain, dates) : std::nullopt;
       if (reading) readings.insert(*reading);
     };
     read_as(DateOrder::day_first, with_years("%d", "%m"));
     read_as(DateOrder::month_first, with_years("%m", "%d"));
-    if (digits == 2) read_as(DateOrder::year_first, {fmt::format("%y{0}%m{0}%d", mark)});
+    if (digits == 2) read_as(DateOrder::year_first, {fmt::format("%y{0}%m{0}%d", separator)});
     if (readings.size() > 1 && *std::next(readings.begin()) <= latest) {
       throw BadInput{
           fmt::format(R"(the date "{}" is ambiguous: say what comes first, with dates=dmy, mdy or ymd)", text),
@@ -103,7 +106,8 @@ std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t late
     }
     if (!readings.empty()) time = *readings.begin();
   } else {
-    time = in_any_of(plain, {"%b %d %Y", "%d %b %y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%a %b %d %Y"});
+    time = parse_with_formats(
+        plain, {"%b %d %Y", "%d %b %y", "%d %b %Y", "%d-%b-%y", "%d-%b-%Y", "%a %d %b %Y", "%a %b %d %Y"});
   }
   if (!time)
     throw BadInput{fmt::format(R"(the date "{:.64}" cannot be read; write it as 2024-01-31 09:30)", text),

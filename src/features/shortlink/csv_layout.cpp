@@ -12,9 +12,9 @@
 namespace sluice::features::shortlink {
 namespace {
 
-constexpr std::size_t most_rows_above_header = 50;
+constexpr std::size_t max_rows_above_header = 50;
 
-// In order of preference, without case, blanks or punctuation.
+// Each field's column names are listed in order of preference, in lower case and without spaces or punctuation.
 constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"url", "longurl destinationurl originalurl targeturl longlink destination target url"},
     {"code", "shortcode customcode keyword code slug alias backhalf source key"},
@@ -30,13 +30,13 @@ constexpr std::pair<std::string_view, std::string_view> aliases[] = {
     {"status", "redirectstatus"},
     {"forward_query", "forwardquery"}};
 
-std::string simplified(std::string_view name) {
+std::string normalise_name(std::string_view name) {
   std::string plain = lower_case(name);
   std::erase_if(plain, [](char c) { return !is_letter(c) && !is_digit(c); });
   return plain;
 }
 
-// Of "https://s.example/abc?x", "s.example/abc" or "/abc/".
+// Returns "abc" for "https://s.example/abc?x", "s.example/abc" or "/abc/".
 std::string path_of(std::string_view link, bool has_host) {
   if (const std::size_t scheme = link.find("://"); scheme != std::string_view::npos) {
     link.remove_prefix(scheme + 3);
@@ -48,16 +48,16 @@ std::string path_of(std::string_view link, bool has_host) {
 }
 
 std::int64_t read_clicks(std::string_view cell) {
-  const std::string plain = with_plain_blanks(cell);
+  const std::string plain = with_plain_spaces(cell);
   std::string_view text = plain;
   for (const std::string_view fraction : {".0", ",0", ".00", ",00"}) {
     if (text.ends_with(fraction)) text.remove_suffix(fraction.size());
   }
   std::string digits;
   for (std::size_t i = text.size(); i > 0;) {
-    const bool parts_thousands = digits.size() % 3 == 0 && !digits.empty() &&
-                                 std::string_view{",. '"}.find(text[i - 1]) != std::string_view::npos;
-    if (!parts_thousands) digits.insert(digits.begin(), text[i - 1]);
+    const bool is_thousands_separator = digits.size() % 3 == 0 && !digits.empty() &&
+                                        std::string_view{",. '"}.find(text[i - 1]) != std::string_view::npos;
+    if (!is_thousands_separator) digits.insert(digits.begin(), text[i - 1]);
     --i;
   }
   const std::optional<std::int64_t> clicks = digits.empty() ? 0 : parse_integer(digits);
@@ -74,16 +74,16 @@ CsvLayout::CsvLayout(std::string_view start) {
                                            : "this file is UTF-16 or binary; save it as CSV in UTF-8",
                    "not_csv"};
   }
-  // The separator that reveals the most columns is the file's.
+  // The file's separator is the candidate that yields the most known columns.
   CsvLayout best = *this;
   for (const char candidate : {',', ';', '\t'}) {
     CsvReader reader{candidate};
     std::vector<CsvReader::Row> rows = reader.feed(start);
     std::ranges::move(reader.feed(""), std::back_inserter(rows));
-    for (std::size_t i = 0; i < std::min(rows.size(), most_rows_above_header + 1); ++i) {
+    for (std::size_t i = 0; i < std::min(rows.size(), max_rows_above_header + 1); ++i) {
       separator = candidate;
       header_row = i + 1;
-      if (adopt(rows[i]) && columns_.size() > best.columns_.size()) best = *this;
+      if (read_header(rows[i]) && columns_.size() > best.columns_.size()) best = *this;
     }
   }
   if (best.columns_.empty())
@@ -91,11 +91,11 @@ CsvLayout::CsvLayout(std::string_view start) {
   *this = best;
 }
 
-bool CsvLayout::adopt(const CsvReader::Row& header) {
+bool CsvLayout::read_header(const CsvReader::Row& header) {
   if (std::ranges::any_of(header, [](const std::string& name) { return name.find("://") != std::string::npos; }))
     return false;
   std::vector<std::string> names;
-  std::ranges::transform(header, std::back_inserter(names), simplified);
+  std::ranges::transform(header, std::back_inserter(names), normalise_name);
   columns_.clear();
   width_ = header.size();
   for (auto [field, spellings] : aliases) {

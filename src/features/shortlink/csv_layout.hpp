@@ -8,22 +8,23 @@
 
 namespace sluice::features::shortlink {
 
-// Which columns a file has, and where its header is.
+// The separator, header row and columns of an imported CSV file.
 class CsvLayout {
  public:
-  // From the start of the file. Throws BadInput if it has no header that names the targets.
+  // Detects the layout from the start of the file. Throws BadInput if no header row names a column of target URLs.
   explicit CsvLayout(std::string_view start);
 
-  // A draft for each of the row's short links, or one without a code. Throws BadInput.
+  // Returns a draft for each short link in the row, or a single draft without a code if the row has none. Throws
+  // BadInput.
   std::vector<Draft> read(const CsvReader::Row& row, DateOrder order) const;
   std::string code_as_written(const CsvReader::Row& row) const;
 
   char separator = ',';
-  std::size_t header_row = 0;  // from 1
+  std::size_t header_row = 0;  // Rows are numbered from 1.
   std::vector<std::string> ignored_columns;
 
  private:
-  bool adopt(const CsvReader::Row& header);
+  bool read_header(const CsvReader::Row& header);
   std::string_view cell(const CsvReader::Row& row, std::string_view field) const;
   std::vector<std::string> codes_in(const CsvReader::Row& row) const;
 

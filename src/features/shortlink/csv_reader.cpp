@@ -10,28 +10,29 @@ struct CsvReader::Parser {
   static void on_cell(void* text, std::size_t size, void* self) {
     Parser& parser = *static_cast<Parser*>(self);
     parser.row.emplace_back(size == 0 ? "" : static_cast<const char*>(text), size);
-    if (std::exchange(parser.lost_a_quote, false)) parser.row.back().insert(0, 1, '"');
+    if (std::exchange(parser.dropped_quote, false)) parser.row.back().insert(0, 1, '"');
     parser.row_bytes += size + 1;
   }
 
-  // libcsv takes each half of a CRLF for the end of a row.
+  // libcsv reports the CR and the LF of a CRLF as two row endings.
   static void on_row(int ending, void* self) {
     Parser& parser = *static_cast<Parser*>(self);
-    const bool ends_crlf = ending == '\n' && parser.after_return && parser.row.empty();
+    const bool ends_crlf = ending == '\n' && parser.after_cr && parser.row.empty();
     if (!ends_crlf) parser.rows.push_back(std::exchange(parser.row, {}));
-    parser.after_return = ending == '\r';
+    parser.after_cr = ending == '\r';
     parser.row_bytes = 0;
   }
 
-  // libcsv is strict here, because otherwise a cell such as `"Big" sale` would run on into the following rows. A
-  // stray quote within one line is text. False if it may be the end of a quote that an earlier row left open.
+  // libcsv runs in strict mode, because otherwise a cell such as `"Big" sale` would run on into the following rows. A
+  // stray quote within one line is kept as text. Returns false for a stray quote in a cell of several lines, which
+  // suggests that an earlier row left a quote open.
   bool parse(std::string_view bytes) {
     while (true) {
       bytes.remove_prefix(csv_parse(&state, bytes.data(), bytes.size(), on_cell, on_row, this));
       if (bytes.empty()) return true;
       const std::string_view cell{reinterpret_cast<const char*>(state.entry_buf), state.entry_pos};
       if (cell.find_first_of("\r\n") != std::string_view::npos) return false;
-      lost_a_quote = lost_a_quote || state.quoted != 0;
+      dropped_quote = dropped_quote || state.quoted != 0;
       state.quoted = 0;
       state.pstate = inside_a_cell;
       csv_set_opts(&state, CSV_REPALL_NL);
@@ -41,14 +42,14 @@ struct CsvReader::Parser {
     }
   }
 
-  static constexpr int inside_a_cell = 2;  // libcsv's FIELD_BEGUN
+  static constexpr int inside_a_cell = 2;  // This is libcsv's private FIELD_BEGUN.
 
   csv_parser state{};
   std::vector<Row> rows;
   Row row;
   std::size_t row_bytes = 0;
-  bool after_return = false;
-  bool lost_a_quote = false;
+  bool after_cr = false;
+  bool dropped_quote = false;
 };
 
 CsvReader::CsvReader(char separator) : parser_(std::make_unique<Parser>()) {
@@ -61,13 +62,13 @@ CsvReader::~CsvReader() { csv_free(&parser_->state); }
 
 std::vector<CsvReader::Row> CsvReader::feed(std::string_view bytes) {
   csv_parser& state = parser_->state;
-  if (!fault_.empty()) return {};
+  if (!error_.empty()) return {};
   if (!bytes.empty()) {
-    if (!parser_->parse(bytes)) fault_ = "a quote that opens in this row is never closed";
+    if (!parser_->parse(bytes)) error_ = "a quote that opens in this row is never closed";
     if (parser_->row_bytes + state.entry_pos > largest_row)
-      fault_ = "this row is longer than 64 KiB; is a quote left open?";
+      error_ = "this row is longer than 64 KiB; is a quote left open?";
   } else if (state.quoted != 0 && state.pstate == Parser::inside_a_cell) {
-    fault_ = "a quote that opens in this row is never closed";
+    error_ = "a quote that opens in this row is never closed";
   } else {
     csv_fini(&state, Parser::on_cell, Parser::on_row, parser_.get());
   }

@@ -7,7 +7,7 @@
 
 namespace sluice::features::shortlink {
 
-// libcsv, giving whole rows.
+// A streaming CSV parser, built on libcsv, that returns whole rows.
 class CsvReader {
  public:
   using Row = std::vector<std::string>;
@@ -16,16 +16,16 @@ class CsvReader {
   explicit CsvReader(char separator);
   ~CsvReader();
 
-  // The rows that these bytes complete, empty ones too. No bytes are the end of the file.
+  // Returns the rows that these bytes complete, including empty rows. Empty input marks the end of the file.
   std::vector<Row> feed(std::string_view bytes);
-  // Empty unless what follows the rows that were given cannot be read.
-  std::string_view fault() const { return fault_; }
+  // Returns why parsing stopped after the last returned row, or an empty string if there was no error.
+  std::string_view error() const { return error_; }
 
  private:
   struct Parser;
 
   std::unique_ptr<Parser> parser_;
-  std::string_view fault_;
+  std::string_view error_;
 };
 
 }  // namespace sluice::features::shortlink

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "features/shortlink/target.hpp"
+#include "features/shortlink/target_url.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/base/unix_time.hpp"
@@ -16,9 +16,9 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t longest_title = 1024;
-constexpr std::size_t most_tags = 32;
+constexpr std::size_t max_tags = 32;
 constexpr std::size_t longest_tag = 128;
-constexpr std::int64_t largest_cap = 1'000'000'000'000;
+constexpr std::int64_t largest_visit_limit = 1'000'000'000'000;
 
 std::string read_target(const Fields& fields) {
   const Json* given = fields.find("url");
@@ -30,7 +30,7 @@ std::string read_target(const Fields& fields) {
   return std::move(*target);
 }
 
-// A list, or text with commas or bars between them.
+// Tags are given as a JSON list, or as text separated by commas or bars.
 std::vector<std::string> read_tags(const Json& given) {
   const Json in_a_form = given.is_string() ? parse_json(given.get_ref<const std::string&>()) : Json{};
   const Json& list = in_a_form.is_array() && !in_a_form.empty() && in_a_form[0].is_string() ? in_a_form : given;
@@ -45,7 +45,7 @@ std::vector<std::string> read_tags(const Json& given) {
       if (tag.size() > longest_tag || !is_utf8(tag)) throw BadInput{"a tag must be UTF-8 of at most 128 bytes"};
       if (tag.find('\0') != std::string_view::npos) throw BadInput{"a tag holds a zero byte"};
       if (!tag.empty() && std::ranges::count(tags, tag) == 0) tags.emplace_back(tag);
-      if (tags.size() > most_tags) throw BadInput{"a link may have at most 32 tags"};
+      if (tags.size() > max_tags) throw BadInput{"a link may have at most 32 tags"};
     }
   }
   return tags;
@@ -61,9 +61,9 @@ void edit(Link& link, const Fields& fields) {
   if (fields.mentions("starts_at")) link.starts_at = fields.time("starts_at").value_or(0);
   if (fields.mentions("expires_at")) {
     const std::optional<std::int64_t> expiry = fields.time("expires_at");
-    link.expires_at = expiry ? std::max<std::int64_t>(*expiry, 1) : 0;  // 0 is kept for "never"
+    link.expires_at = expiry ? std::max<std::int64_t>(*expiry, 1) : 0;  // A stored 0 means "never".
   }
-  if (fields.mentions("max_visits")) link.max_visits = fields.integer("max_visits", 1, largest_cap).value_or(0);
+  if (fields.mentions("max_visits")) link.max_visits = fields.integer("max_visits", 1, largest_visit_limit).value_or(0);
   if (fields.mentions("forward_query")) link.forward_query = fields.flag("forward_query").value_or(true);
   if (fields.mentions("status")) {
     const std::string status = fields.text("status", longest_tag).value_or("302");

@@ -5,16 +5,16 @@
 
 namespace sluice::features::shortlink {
 
-// A link that is asked for. Its code is empty unless one was chosen.
+// A requested link that is not stored yet. Its code is empty unless the client chose a custom code.
 struct Draft {
   Link link;
   bool reuse = false;
-  std::int64_t clicks = 0;  // brought from elsewhere
+  std::int64_t clicks = 0;  // An imported link starts with its earlier clicks.
 };
 
-// All three throw BadInput.
+// The functions below throw BadInput for an invalid field.
 Draft read_draft(const Fields& fields);
-// Changes what the fields mention.
+// Applies the fields that are present, and leaves the rest of the link unchanged.
 void edit(Link& link, const Fields& fields);
 void require_future_expiry(const Link& link);
 

@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "features/shortlink/admin_routes.hpp"
-#include "features/shortlink/create_route.hpp"
+#include "features/shortlink/create_request.hpp"
 #include "features/shortlink/handlers.hpp"
 #include "features/shortlink/redirect.hpp"
 
@@ -24,44 +24,47 @@ class ShortLinks final : public Feature, public AdminRoutes {
 
   void compile(RouteBuilder& route) override {
     Loader& loader = route.loader();
-    auto countries = countries_.of(
-        route, [&loader](Directives listed) { return std::make_shared<Countries>((*listed[0])[0], loader); });
-    const SiteSettings settings{route};
-    const auto new_site = [&]() -> const Site& { return sites_.emplace_back(route, settings, entrances_); };
+    auto geoip = geoip_.of(
+        route, [&loader](Directives listed) { return std::make_shared<GeoIpDatabase>((*listed[0])[0], loader); });
+    const LinkSettings settings{route};
+    const auto add_location = [&]() -> const LinkLocation& {
+      return locations_.emplace_back(route, settings, redirects_);
+    };
     if (const Directive* directive = route.own("shortlink_create"))
-      route.set_content(make_create(new_site()), *directive);
+      route.set_content(make_create(add_location()), *directive);
     if (const Directive* directive = route.own("shortlink_redirect")) {
-      const Site& site = new_site();
+      const LinkLocation& location = add_location();
       const Template code = loader.compile_exact((*directive)[0]);
-      entrances_.emplace(&route.block(),
-                         Entrance{code, site.redis_name(), route.router(), path_before_code(route.block())});
-      route.set_content(std::make_shared<Redirect>(site, code, std::move(countries)), *directive);
+      redirects_.emplace(&route.block(), RedirectLocation{code, location.redis_name(), route.router(),
+                                                          path_before_code(route.block())});
+      route.set_content(std::make_shared<Redirect>(location, code, std::move(geoip)), *directive);
     }
     if (const Directive* directive = route.own("shortlink_stats"))
-      route.set_content(make_statistics(*directive, new_site(), loader), *directive);
-    if (const Directive* directive = route.own("shortlink_qr")) route.set_content(make_qr(new_site()), *directive);
+      route.set_content(make_statistics(*directive, add_location(), loader), *directive);
+    if (const Directive* directive = route.own("shortlink_qr")) route.set_content(make_qr(add_location()), *directive);
     if (const Directive* directive = route.own("shortlink_form"))
       route.set_content(make_form((*directive)[0]), *directive);
   }
 
   void start() override {
-    for (Site& site : sites_) site.find_entrance();
+    for (LinkLocation& location : locations_) location.choose_redirect();
   }
 
   std::vector<AdminRoute> admin_routes() const override {
-    // It acts as its own server's shortlink_create would, or else as the nearest thing to that.
+    // The admin API uses the settings of its own server's shortlink_create location, or else of the closest match.
     return link_routes([this](const Exchange& exchange) {
-      const auto rank = [server = exchange.block().enclosing("server")](const Site& site) {
-        return std::pair{site.block().enclosing("server") == server, site.block().find("shortlink_create") != nullptr};
+      const auto rank = [server = exchange.block().enclosing("server")](const LinkLocation& location) {
+        return std::pair{location.block().enclosing("server") == server,
+                         location.block().find("shortlink_create") != nullptr};
       };
-      return sites_.empty() ? nullptr : &*std::ranges::max_element(sites_, {}, rank);
+      return locations_.empty() ? nullptr : &*std::ranges::max_element(locations_, {}, rank);
     });
   }
 
  private:
-  Entrances entrances_;
-  std::deque<Site> sites_;
-  InheritedList<Countries> countries_{"geoip_database"};
+  RedirectLocations redirects_;
+  std::deque<LinkLocation> locations_;
+  InheritedList<GeoIpDatabase> geoip_{"geoip_database"};
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/core.h>
 
-#include "features/shortlink/create_route.hpp"
+#include "features/shortlink/create_request.hpp"
 #include "features/shortlink/qr.hpp"
 #include "features/shortlink/statistics.hpp"
 #include "sluice/base/crypto.hpp"
@@ -21,46 +21,46 @@ constexpr std::string_view form_page =
 
 class Create final : public Handler {
  public:
-  explicit Create(const Site& site) : site_(site) {}
+  explicit Create(const LinkLocation& location) : location_(location) {}
 
   Step run(Exchange& exchange) const override {
-    return exchange.request.method == "POST" ? Step{read_and_answer(exchange)} : Step{exchange.refuse_method("POST")};
+    return exchange.request.method == "POST" ? Step{read_and_respond(exchange)} : Step{exchange.refuse_method("POST")};
   }
 
  private:
-  Task<Verdict> read_and_answer(Exchange& exchange) const {
+  Task<Verdict> read_and_respond(Exchange& exchange) const {
     const std::optional<Error> error = co_await exchange.body.load();
     if (error) co_return exchange.fail(*error);
-    const Verdict verdict = co_await answer_create(site_, exchange);
+    const Verdict verdict = co_await handle_create(location_, exchange);
     co_return verdict;
   }
 
-  const Site& site_;
+  const LinkLocation& location_;
 };
 
-// A GET about the link that ?code= names.
-class AboutLink final : public Handler {
+// Handles a GET request about the link that ?code= names.
+class LinkQuery final : public Handler {
  public:
-  using Answer = std::function<Task<Verdict>(std::string code, Exchange&)>;
-  explicit AboutLink(Answer answer) : answer_(std::move(answer)) {}
+  using Respond = std::function<Task<Verdict>(std::string code, Exchange&)>;
+  explicit LinkQuery(Respond answer) : respond_(std::move(answer)) {}
 
-  Step run(Exchange& exchange) const override { return check_and_answer(exchange); }
+  Step run(Exchange& exchange) const override { return check_and_respond(exchange); }
 
  private:
-  Task<Verdict> check_and_answer(Exchange& exchange) const {
+  Task<Verdict> check_and_respond(Exchange& exchange) const {
     if (!exchange.request.is_get_or_head()) co_return exchange.refuse_method("GET, HEAD");
     try {
       const std::string code = exchange.query("code").value_or("");
       if (code.empty()) throw BadInput{"code parameter is required", "code_required"};
-      const Task<Verdict> answering = answer_(code, exchange);
-      const Verdict verdict = co_await answering;
+      const Task<Verdict> responding = respond_(code, exchange);
+      const Verdict verdict = co_await responding;
       co_return verdict;
-    } catch (const BadInput& fault) {
-      co_return fault.refuse(exchange);
+    } catch (const BadInput& invalid) {
+      co_return invalid.refuse(exchange);
     }
   }
 
-  Answer answer_;
+  Respond respond_;
 };
 
 class Form final : public Handler {
@@ -89,22 +89,22 @@ class Form final : public Handler {
 
 }  // namespace
 
-RouteBuilder::HandlerPtr make_create(const Site& site) { return std::make_shared<Create>(site); }
+RouteBuilder::HandlerPtr make_create(const LinkLocation& location) { return std::make_shared<Create>(location); }
 
-RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const Site& site, Loader& loader) {
+RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const LinkLocation& location, Loader& loader) {
   if (!directive.args.empty()) directive[0].one_of({"public"});
-  const Reader others = directive.args.empty() ? Reader::anyone : Reader::anyone_with_visits;
-  return std::make_shared<AboutLink>(
-      [&site, others, admins = loader.providers<AdminAccess>()](std::string code, Exchange& exchange) {
-        const bool is_admin =
-            std::ranges::any_of(admins, [&](const AdminAccess* admin) { return admin->has_admin_token(exchange); });
-        return answer_statistics(std::move(code), is_admin ? Reader::admin : others, public_visits, site, exchange);
-      });
+  const Audience others = directive.args.empty() ? Audience::anyone : Audience::anyone_with_visits;
+  return std::make_shared<LinkQuery>([&location, others, admins = loader.providers<AdminAccess>()](std::string code,
+                                                                                                   Exchange& exchange) {
+    const bool is_admin =
+        std::ranges::any_of(admins, [&](const AdminAccess* admin) { return admin->has_admin_token(exchange); });
+    return handle_statistics(std::move(code), is_admin ? Audience::admin : others, public_visits, location, exchange);
+  });
 }
 
-RouteBuilder::HandlerPtr make_qr(const Site& site) {
-  return std::make_shared<AboutLink>(
-      [&site](std::string code, Exchange& exchange) { return answer_qr(std::move(code), site, exchange); });
+RouteBuilder::HandlerPtr make_qr(const LinkLocation& location) {
+  return std::make_shared<LinkQuery>(
+      [&location](std::string code, Exchange& exchange) { return handle_qr(std::move(code), location, exchange); });
 }
 
 RouteBuilder::HandlerPtr make_form(const Argument& action) { return std::make_shared<Form>(action); }

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "features/shortlink/site.hpp"
+#include "features/shortlink/link_location.hpp"
 
 namespace sluice::features::shortlink {
 
-RouteBuilder::HandlerPtr make_create(const Site& site);
-RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const Site& site, Loader& loader);
-RouteBuilder::HandlerPtr make_qr(const Site& site);
+// These functions create the content handlers of shortlink_create, shortlink_stats, shortlink_qr and shortlink_form.
+RouteBuilder::HandlerPtr make_create(const LinkLocation& location);
+RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const LinkLocation& location, Loader& loader);
+RouteBuilder::HandlerPtr make_qr(const LinkLocation& location);
 RouteBuilder::HandlerPtr make_form(const Argument& action);
 
 }  // namespace sluice::features::shortlink

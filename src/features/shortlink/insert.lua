@@ -1,12 +1,13 @@
 #!lua
--- Stores links whose codes are free, and returns a character for each: "1" if it was stored.
--- KEYS are each link's own key and then, in any order, its others. For each link ARGV has its value, and a packed
--- record: where KEYS has its index, targets, expiries and statistics; its expiry, clicks, code, and the two entries.
+-- Stores the links whose codes are free. The reply has one character for each link, which is "1" if it was stored. KEYS
+-- start with the links' own keys, and the other keys follow in any order. ARGV has a value and a packed record for each
+-- link. The record has the positions in KEYS of the link's index, targets, expiries and statistics, followed by the
+-- link's expiry, clicks, code, index entry and target entry.
 local call, stored, entries = redis.call, {}, {}
 
-local function add(place, entry)
-  local list = entries[place] or {}
-  entries[place], list[#list + 1], list[#list + 2] = list, "0", entry
+local function add(key_index, entry)
+  local list = entries[key_index] or {}
+  entries[key_index], list[#list + 1], list[#list + 2] = list, "0", entry
 end
 
 for i = 1, #ARGV / 2 do
@@ -20,5 +21,5 @@ for i = 1, #ARGV / 2 do
     if statistics > 0 then call("HSET", KEYS[statistics], "clicks", clicks) end
   end
 end
-for place, list in pairs(entries) do call("ZADD", KEYS[place], unpack(list)) end
+for key_index, list in pairs(entries) do call("ZADD", KEYS[key_index], unpack(list)) end
 return table.concat(stored)

@@ -8,8 +8,8 @@
 
 namespace sluice::features::shortlink {
 
-// The names of the Redis keys (format 1). Links are dealt by their code into partitions, each under one hash tag, so
-// that on Cluster they spread over the nodes, and yet a link and its indexes change in one script.
+// The names of the Redis keys (format 1). Links are partitioned by code, and each partition has its own hash tag. Redis
+// Cluster therefore spreads links over its nodes, while one script can still change a link and its indexes.
 class Keys {
  public:
   static constexpr std::size_t partitions = 16;
@@ -30,7 +30,7 @@ class Keys {
   std::string writer(std::size_t partition, std::string_view name) const { return of(partition, "writer:", name); }
 
   std::string codes() const { return start_ + "codes"; }
-  std::string reuse_claim(std::string_view digest) const { return start_ + "reuse:" + std::string{digest}; }
+  std::string reuse_reservation(std::string_view digest) const { return start_ + "reuse:" + std::string{digest}; }
 
  private:
   std::string of(std::size_t partition, std::string_view kind, std::string_view name = "") const {

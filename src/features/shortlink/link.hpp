@@ -8,26 +8,28 @@
 
 namespace sluice::features::shortlink {
 
-// Times are Unix seconds, and 0 is none.
+// A short link. Times are Unix seconds, and 0 means unset.
 struct Link {
   enum class State { active, not_started, expired };
   static constexpr std::size_t id_size = 16;
 
-  // As it is stored (format 1): its id, and then a JSON object.
+  // The stored form (format 1) is the link's id followed by a JSON object.
   static std::optional<Link> decode(std::string_view code, std::string_view stored);
   std::string encode() const;
 
   State state(std::int64_t now) const;
   std::int64_t created_at() const { return created_microseconds / 1'000'000; }
-  // Sorts by time of creation.
+  // Returns the link's member of the index, which sorts by creation time.
   std::string index_entry() const;
-  // The same for links that `reuse` may stand in for one another; empty for one that is never reused.
+  // Returns a digest that is equal for links that `reuse` treats as equivalent. It is empty for a link with a visit
+  // limit, which is never reused.
   std::string target_digest() const;
-  // Its place among the links by target: the digest, the expiry and the code. Empty if it has no digest.
+  // Returns the link's member of the index by target: the digest, the expiry and the code. The result is empty if the
+  // link has no digest.
   std::string target_entry() const;
 
   std::string code;
-  std::string id;  // tells it from an earlier link with the same code
+  std::string id;  // The id distinguishes this link from an earlier link with the same code.
   std::string url;
   std::int64_t created_microseconds = 0;
   std::string title;

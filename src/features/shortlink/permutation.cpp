@@ -26,13 +26,13 @@ std::size_t length_for(std::uint64_t number) {
   return length;
 }
 
-std::string spelt(std::uint64_t number, std::size_t length) {
+std::string to_base62(std::uint64_t number, std::size_t length) {
   std::string code(length, '0');
   for (; length > 0; number /= digits.size()) code[--length] = digits[number % digits.size()];
   return code;
 }
 
-std::optional<std::uint64_t> value_of(std::string_view code) {
+std::optional<std::uint64_t> from_base62(std::string_view code) {
   if (code.size() < shortest || code.size() > longest) return std::nullopt;
   std::uint64_t value = 0;
   for (const char c : code) {
@@ -45,11 +45,11 @@ std::optional<std::uint64_t> value_of(std::string_view code) {
 }  // namespace
 
 std::optional<std::uint64_t> sequential_number(std::string_view code) {
-  const std::optional<std::uint64_t> number = value_of(code);
+  const std::optional<std::uint64_t> number = from_base62(code);
   return number && length_for(*number) == code.size() ? number : std::nullopt;
 }
 
-std::string sequential_code(std::uint64_t number) { return spelt(number, length_for(number)); }
+std::string sequential_code(std::uint64_t number) { return to_base62(number, length_for(number)); }
 
 Permutation::Permutation(std::string_view key) : cipher_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
   const std::string bytes = sha256(key);
@@ -59,7 +59,7 @@ Permutation::Permutation(std::string_view key) : cipher_(EVP_CIPHER_CTX_new(), E
   }
 }
 
-std::uint64_t Permutation::mix(int round, std::size_t length, std::uint64_t half) const {
+std::uint64_t Permutation::round_function(int round, std::size_t length, std::uint64_t half) const {
   unsigned char block[16] = {static_cast<unsigned char>(round), static_cast<unsigned char>(length)};
   boost::endian::store_little_u64(block + 8, half);
   int size = 0;
@@ -67,7 +67,7 @@ std::uint64_t Permutation::mix(int round, std::size_t length, std::uint64_t half
   return boost::endian::load_little_u64(block) >> 1;
 }
 
-// A Feistel network over the code's two halves. Each round can be undone, so no two numbers meet.
+// The permutation is a Feistel network over the code's two halves. Each round is reversible, so codes never collide.
 std::string Permutation::code(std::uint64_t number) const {
   const std::size_t length = length_for(number);
   std::uint64_t left_range = codes_of_length(length / 2);
@@ -75,14 +75,14 @@ std::string Permutation::code(std::uint64_t number) const {
   std::uint64_t left = number / right_range;
   std::uint64_t right = number % right_range;
   for (int round = 0; round < rounds; ++round) {
-    left = std::exchange(right, (left + mix(round, length, right)) % left_range);
+    left = std::exchange(right, (left + round_function(round, length, right)) % left_range);
     std::swap(left_range, right_range);
   }
-  return spelt(left * right_range + right, length);
+  return to_base62(left * right_range + right, length);
 }
 
 std::optional<std::uint64_t> Permutation::number(std::string_view code) const {
-  const std::optional<std::uint64_t> value = value_of(code);
+  const std::optional<std::uint64_t> value = from_base62(code);
   if (!value) return std::nullopt;
   const std::size_t length = code.size();
   std::uint64_t left_range = codes_of_length(length / 2);
@@ -92,7 +92,7 @@ std::optional<std::uint64_t> Permutation::number(std::string_view code) const {
   std::uint64_t right = *value % right_range;
   for (int round = rounds - 1; round >= 0; --round) {
     std::swap(left_range, right_range);
-    right = std::exchange(left, (right + left_range - mix(round, length, left) % left_range) % left_range);
+    right = std::exchange(left, (right + left_range - round_function(round, length, left) % left_range) % left_range);
   }
   const std::uint64_t number = left * right_range + right;
   return length_for(number) == length ? std::optional{number} : std::nullopt;

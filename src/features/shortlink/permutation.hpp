@@ -10,13 +10,13 @@ struct evp_cipher_ctx_st;
 
 namespace sluice::features::shortlink {
 
-// Six or more Base62 characters.
+// Encodes a number as six or more Base62 characters.
 std::string sequential_code(std::uint64_t number);
 
-// Its inverse. Absent for text that it never gives.
+// Reverses sequential_code(). Returns nothing for text that sequential_code() never produces.
 std::optional<std::uint64_t> sequential_number(std::string_view code);
 
-// Gives each number another code of the same length, which tells nothing of its neighbours' without the key.
+// A keyed one-to-one mapping from numbers to codes. Without the key, one code reveals nothing about the next.
 class Permutation {
  public:
   explicit Permutation(std::string_view key);
@@ -25,7 +25,7 @@ class Permutation {
   std::optional<std::uint64_t> number(std::string_view code) const;
 
  private:
-  std::uint64_t mix(int round, std::size_t length, std::uint64_t half) const;
+  std::uint64_t round_function(int round, std::size_t length, std::uint64_t half) const;
 
   std::shared_ptr<evp_cipher_ctx_st> cipher_;
 };

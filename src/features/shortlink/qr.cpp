@@ -19,7 +19,7 @@ class Symbol {
     if (!code_) throw BadInput{"the short URL is too long for a QR code"};
   }
 
-  // With the quiet zone.
+  // The width is in modules, and includes the quiet zone.
   int width() const { return code_->width + 2 * quiet_modules; }
   bool is_dark(int x, int y) const {
     x -= quiet_modules;
@@ -38,10 +38,10 @@ std::string as_svg(const Symbol& symbol, int size) {
       if (symbol.is_dark(x, y)) path += fmt::format("M{} {}h1v1h-1z", x, y);
     }
   }
-  return fmt::format(
-      R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{0}" viewBox="0 0 {1} {1}" shape-rendering="crispEdges">)"
-      R"(<rect width="{1}" height="{1}" fill="#fff"/><path d="{2}"/></svg>)",
-      size, symbol.width(), path);
+  return fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{0}" viewBox="0 0 {1} {1}" )"
+                     R"(shape-rendering="crispEdges">)"
+                     R"(<rect width="{1}" height="{1}" fill="#fff"/><path d="{2}"/></svg>)",
+                     size, symbol.width(), path);
 }
 
 // Every module is a whole number of pixels, and what is left over widens the quiet zone.
@@ -70,13 +70,13 @@ std::string as_png(const Symbol& symbol, int size) {
 
 }  // namespace
 
-Task<Verdict> answer_qr(std::string code, const Site& site, Exchange& exchange) {
+Task<Verdict> handle_qr(std::string code, const LinkLocation& location, Exchange& exchange) {
   const std::string format = lower_case(exchange.query("format").value_or(""));
   if (!format.empty() && format != "png" && format != "svg") throw BadInput{"format must be png or svg"};
   const auto size = static_cast<int>(query_integer(exchange, "size", 32, 2048, 300));
-  const Found found = co_await site.service(exchange).store.fetch(code);
+  const LinkLookup found = co_await location.service(exchange).store.fetch(code);
   if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
-  const Symbol symbol{site.base_url(exchange) + code};
+  const Symbol symbol{location.base_url(exchange) + code};
   if (format == "svg") co_return exchange.respond(200, exchange.arena.keep(as_svg(symbol, size)), "image/svg+xml");
   co_return exchange.respond(200, exchange.arena.keep(as_png(symbol, size)), "image/png");
 }

@@ -1,26 +1,27 @@
 #pragma once
 
-#include "features/shortlink/site.hpp"
+#include "features/shortlink/link_location.hpp"
 
 namespace sluice::features::shortlink {
 
+// The content handler of shortlink_redirect.
 class Redirect final : public Handler {
  public:
-  Redirect(const Site& site, Template code, std::shared_ptr<const Countries> countries)
-      : site_(site), code_(std::move(code)), countries_(std::move(countries)) {}
+  Redirect(const LinkLocation& location, Template code, std::shared_ptr<const GeoIpDatabase> geoip)
+      : location_(location), code_(std::move(code)), geoip_(std::move(geoip)) {}
 
   Step run(Exchange& exchange) const override;
 
  private:
-  Task<Verdict> fetch_and_answer(std::string_view code, Exchange& exchange) const;
-  Step answer(const Found& found, Exchange& exchange) const;
-  Task<Verdict> answer_capped(std::shared_ptr<const Link> link, Exchange& exchange) const;
-  Verdict send_on(const Link& link, Exchange& exchange) const;
+  Task<Verdict> fetch_and_respond(std::string_view code, Exchange& exchange) const;
+  Step respond(const LinkLookup& found, Exchange& exchange) const;
+  Task<Verdict> respond_limited(std::shared_ptr<const Link> link, Exchange& exchange) const;
+  Verdict send_redirect(const Link& link, Exchange& exchange) const;
   void record(const Link& link, Exchange& exchange) const;
 
-  const Site& site_;
+  const LinkLocation& location_;
   Template code_;
-  std::shared_ptr<const Countries> countries_;
+  std::shared_ptr<const GeoIpDatabase> geoip_;
 };
 
 }  // namespace sluice::features::shortlink

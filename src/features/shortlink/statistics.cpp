@@ -24,7 +24,7 @@ Json describe_visits(RedisValue stored, const std::string& code) {
   return visits;
 }
 
-// Fills in the breakdowns, and returns the totals.
+// Adds the counts by hour, country and referrer to `into`, and returns the totals.
 Usage read_counts(RedisValue fields, Json& into) {
   Usage usage;
   for (const char* name : {"hourly", "regions", "referrers"}) into[name] = Json::object();
@@ -64,31 +64,31 @@ Json describe(const Link& link, const Usage& usage, const std::string& base_url)
       {"bot_clicks", usage.bot_clicks}};
 }
 
-Task<Verdict> answer_statistics(std::string code, Reader reader, std::int64_t most_visits, const Site& site,
-                                Exchange& exchange) {
-  Store& store = site.service(exchange).store;
-  const Found found = co_await store.load(code);
+Task<Verdict> handle_statistics(std::string code, Audience audience, std::int64_t visit_count,
+                                const LinkLocation& location, Exchange& exchange) {
+  LinkStore& store = location.service(exchange).store;
+  const LinkLookup found = co_await store.load(code);
   if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
   const Link& link = *found.link;
   RedisWords counts_command;
   counts_command.add("HGETALL").add(store.keys().statistics(code));
   RedisWords visits_command;
-  visits_command.add("LRANGE").add(store.keys().visits(code)).add(0).add(most_visits - 1);
+  visits_command.add("LRANGE").add(store.keys().visits(code)).add(0).add(visit_count - 1);
   const Task<RedisResult> reading_counts = store.redis().call(counts_command, counts_command[1]);
   RedisResult visits{nullptr};
-  if (reader != Reader::anyone) visits = co_await store.redis().call(visits_command, visits_command[1]);
+  if (audience != Audience::anyone) visits = co_await store.redis().call(visits_command, visits_command[1]);
   const RedisResult counts = co_await reading_counts;
   if (!counts.ok() || !visits.ok()) co_return exchange.fail(errors::redis_unavailable);
 
   Json data{{"recent_logs", describe_visits(visits.value(), code)}};
-  const Json described = describe(link, read_counts(counts.value(), data), site.base_url(exchange));
-  // A referrer can be a private host.
-  if (reader == Reader::anyone) data["referrers"] = Json::object();
-  if (reader == Reader::admin) data.update(described);
+  const Json described = describe(link, read_counts(counts.value(), data), location.base_url(exchange));
+  // Referrers are hidden from the public, because a referrer can be a private host.
+  if (audience == Audience::anyone) data["referrers"] = Json::object();
+  if (audience == Audience::admin) data.update(described);
   for (const char* name : {"short_code", "short_url", "long_url", "created_at", "clicks", "bot_clicks"})
     data[name] = described[name];
   const bool target_is_guarded = link.max_visits != 0 || link.state(unix_time()) != Link::State::active;
-  if (target_is_guarded && reader != Reader::admin) data["long_url"] = nullptr;
+  if (target_is_guarded && audience != Audience::admin) data["long_url"] = nullptr;
   exchange.response.headers.set("Cache-Control", "no-store");
   co_return exchange.respond_data(data);
 }

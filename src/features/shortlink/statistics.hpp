@@ -2,16 +2,16 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "features/shortlink/site.hpp"
+#include "features/shortlink/link_location.hpp"
 
 namespace sluice::features::shortlink {
 
-// As the admin API gives a link.
+// Returns the admin API's JSON for a link.
 nlohmann::json describe(const Link& link, const Usage& usage, const std::string& base_url);
 
-enum class Reader { anyone, anyone_with_visits, admin };
+enum class Audience { anyone, anyone_with_visits, admin };
 
-Task<Verdict> answer_statistics(std::string code, Reader reader, std::int64_t most_visits, const Site& site,
-                                Exchange& exchange);
+Task<Verdict> handle_statistics(std::string code, Audience audience, std::int64_t visit_count,
+                                const LinkLocation& location, Exchange& exchange);
 
 }  // namespace sluice::features::shortlink

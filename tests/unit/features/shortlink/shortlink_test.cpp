@@ -1,4 +1,4 @@
-// The parts of short links that need no Redis.
+// Tests the parts of short links that need no Redis.
 
 #include <random>
 #include <set>
@@ -10,7 +10,7 @@
 #include "features/shortlink/csv_reader.hpp"
 #include "features/shortlink/link.hpp"
 #include "features/shortlink/permutation.hpp"
-#include "features/shortlink/target.hpp"
+#include "features/shortlink/target_url.hpp"
 #include "sluice/base/csv.hpp"
 #include "sluice/pipeline/fields.hpp"
 
@@ -72,7 +72,7 @@ TEST(Target, AnyResultIsPrintableAsciiAndStaysAsItIs) {
   EXPECT_GT(accepted, 2000);
 }
 
-TEST(Codes, NeverMeetAndGrowOnlyWhenTheyMust) {
+TEST(Codes, NeverCollideAndGrowOnlyWhenTheyMust) {
   const Permutation permutation{"key"};
   constexpr std::uint64_t six_characters = 56'800'235'584;
   std::set<std::string> codes;

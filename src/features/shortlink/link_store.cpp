@@ -1,0 +1,248 @@
+#include "features/shortlink/link_store.hpp"
+
+#include "sluice/base/log.hpp"
+#include "sluice/base/text.hpp"
+#include "sluice/base/unix_time.hpp"
+
+namespace sluice::features::shortlink {
+namespace {
+
+constexpr std::size_t max_insertions_per_call = 128;
+constexpr int max_attempts_to_change = 16;
+constexpr std::string_view tombstone = "retired";
+constexpr Duration hit_lifetime{300'000};
+// A miss is cached so briefly that creating a link needs no invalidation on other gateways.
+constexpr Duration miss_lifetime{700};
+
+const RedisScript& insert_script() {
+  static const RedisScript script{
+#include "features/shortlink/insert.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& change_script() {
+  static const RedisScript script{
+#include "features/shortlink/change.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& take_visit_script() {
+  static const RedisScript script{
+#include "features/shortlink/take_visit.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& retire_script() {
+  static const RedisScript script{
+#include "features/shortlink/retire.lua.inc"
+  };
+  return script;
+}
+
+const RedisScript& read_durably_script() {
+  static const RedisScript script{
+#include "features/shortlink/read_durably.lua.inc"
+  };
+  return script;
+}
+
+// Returns the link's score in the expiries. A link that is already expired when stored is scored from now, so that its
+// statistics are kept for the full retention time.
+std::int64_t expiry_score(const Link& link) {
+  return link.expires_at == 0 ? 0 : std::max(link.expires_at, unix_time());
+}
+
+LinkLookup parse_lookup(const RedisResult& result, std::string_view code) {
+  if (!result.ok() || result.value().type() == RedisValue::Type::nil) return {result.ok()};
+  if (result.value().text() == tombstone) return {.available = true, .is_retired = true};
+  std::optional<Link> link = Link::decode(code, result.value().text());
+  if (!link) log(Level::error, "what Redis holds for the short code \"{}\" is not a link", code);
+  return {link.has_value(), link ? std::make_shared<const Link>(std::move(*link)) : nullptr};
+}
+
+}  // namespace
+
+LinkStore::LinkStore(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> cache)
+    : redis_(std::move(redis)),
+      cache_(std::move(cache)),
+      keys_(redis_->prefix()),
+      insertions_(loop, max_insertions_per_call, [this](int /*shard*/, const auto& all) { return insert_all(all); }) {}
+
+Task<RedisResult> LinkStore::get(std::string_view code) {
+  RedisWords command;
+  command.add("GET").add(keys_.link(code));
+  RedisResult result = co_await redis_->call(command, command[1]);
+  co_return result;
+}
+
+Task<LinkLookup> LinkStore::load(std::string_view code) {
+  if (!is_code(code)) co_return LinkLookup{true};
+  const RedisResult result = co_await get(code);
+  co_return parse_lookup(result, code);
+}
+
+Task<RedisResult> LinkStore::write(const RedisScript& script, const RedisWords& keys, const RedisWords& arguments,
+                                   bool adds_data) {
+  Durability durability{.adds_data = adds_data};
+  RedisResult result = co_await redis_->run_durably(script, keys, arguments, durability);
+  if (!durability.is_met) co_return RedisResult{RedisResult::Outcome::unknown, "the write may yet be lost"};
+  co_return result;
+}
+
+Task<LinkLookup> LinkStore::load_durably(std::string_view code) {
+  if (!is_code(code)) co_return LinkLookup{true};
+  const RedisWords keys{keys_.link(code)};
+  const RedisWords none;
+  const RedisResult result = co_await write(read_durably_script(), keys, none, false);
+  co_return parse_lookup(result, code);
+}
+
+void LinkStore::add_to_cache(NearCache::Ticket ticket, std::string_view code, const LinkLookup& found,
+                             Duration lifetime) {
+  const Link* link = found.link.get();
+  const std::size_t bytes =
+      link ? sizeof(Link) + link->url.size() + link->title.size() + 128 * (1 + link->tags.size()) : 0;
+  cache_->store(ticket, code, found, lifetime, sizeof(LinkLookup) + bytes);
+}
+
+Task<LinkLookup> LinkStore::fetch(std::string_view code) {
+  const NearCache::Ticket ticket = cache_->ticket();
+  const Instant requested_at = Clock::now();
+  LinkLookup found = co_await load(code);
+  if (!found.available) {
+    const auto* known = std::any_cast<LinkLookup>(cache_->find_last_known(code));
+    co_return known && known->link ? *known : found;
+  }
+  if (is_code(code))
+    add_to_cache(ticket, code, found,
+                 found.link ? hit_lifetime : miss_lifetime - std::chrono::ceil<Duration>(Clock::now() - requested_at));
+  co_return found;
+}
+
+Task<std::optional<Usage>> LinkStore::usage(std::string_view code) {
+  RedisWords command;
+  command.add("HMGET").add(keys_.statistics(code)).add("clicks").add("bots").add("visits");
+  const RedisResult result = co_await redis_->call(command, command[1]);
+  if (!result.ok()) co_return std::nullopt;
+  const auto count = [&result](std::size_t i) { return parse_integer(result.value()[i].text()).value_or(0); };
+  co_return Usage{count(0), count(1), count(2)};
+}
+
+Task<LinkStore::Result> LinkStore::insert(const Link& link, std::int64_t clicks) {
+  Pending<Result> answer;
+  insertions_.add(redis_->shard_of(keys_.index(Keys::partition_of(link.code))), {link, clicks}, answer);
+  const Result result = co_await answer;
+  co_return result;
+}
+
+Task<std::vector<LinkStore::Result>> LinkStore::insert_all(const std::vector<Insertion>& insertions) {
+  RedisWords keys;
+  RedisWords arguments;
+  for (const Insertion& insertion : insertions) keys.add(keys_.link(insertion.link.code));
+  std::array<std::size_t, Keys::partitions> index_positions{};
+  std::string record;
+  for (const auto& [link, clicks] : insertions) {
+    const std::size_t partition = Keys::partition_of(link.code);
+    std::size_t& index = index_positions[partition];
+    if (index == 0) index = keys.add(keys_.index(partition)).add(keys_.targets(partition)).size() - 1;
+    const std::size_t expiries = link.expires_at == 0 ? 0 : keys.add(keys_.expiries(partition)).size();
+    const std::size_t statistics = clicks == 0 ? 0 : keys.add(keys_.statistics(link.code)).size();
+    record.clear();
+    for (const std::size_t key_index : {index, index + 1, expiries, statistics})
+      record += {static_cast<char>(key_index), static_cast<char>(key_index >> 8)};
+    for (const std::string& text :
+         {std::to_string(expiry_score(link)), std::to_string(clicks), link.code, link.index_entry()})
+      record.append(text) += '\0';
+    const std::string by_target = link.target_entry();
+    (record += static_cast<char>(by_target.size())) += by_target;
+    arguments.add(link.encode()).add(record);
+  }
+  const RedisResult result = co_await write(insert_script(), keys, arguments, true);
+  const std::string_view stored = result.ok() ? result.value().text() : "";
+  std::vector<Result> results(insertions.size(), Result::unavailable);
+  for (std::size_t i = 0; i < std::min(stored.size(), results.size()); ++i) {
+    results[i] = stored[i] == '1' ? Result::done : Result::refused;
+    if (stored[i] == '1') cache_->invalidate_here(insertions[i].link.code);
+  }
+  co_return results;
+}
+
+RedisWords LinkStore::keys_to_change(std::string_view code) const {
+  const std::size_t partition = Keys::partition_of(code);
+  RedisWords keys;
+  keys.add(keys_.link(code)).add(keys_.statistics(code)).add(keys_.visits(code));
+  keys.add(keys_.index(partition)).add(keys_.targets(partition)).add(keys_.expiries(partition));
+  return keys;
+}
+
+Task<LinkStore::Result> LinkStore::retire(std::string_view code, std::int64_t since) {
+  const RedisResult read = co_await get(code);
+  const LinkLookup found = parse_lookup(read, code);
+  if (!found.link) co_return found.available ? Result::missing : Result::unavailable;
+  const RedisWords keys = keys_to_change(code);
+  RedisWords arguments{code, found.link->index_entry(), read.value().text(), found.link->target_entry()};
+  arguments.add(since).add(tombstone);
+  const RedisResult result = co_await redis_->run(retire_script(), keys, arguments);
+  if (result.value().integer() == 0) co_return result.ok() ? Result::refused : Result::unavailable;
+  co_await cache_->invalidate(code);
+  co_return Result::done;
+}
+
+Task<LinkStore::Result> LinkStore::free_code(std::string_view code) {
+  const LinkLookup found = co_await load(code);
+  if (!found.is_retired) co_return found.available ? Result::missing : Result::unavailable;
+  const RedisWords keys = keys_to_change(code);
+  const RedisWords arguments{code, "", tombstone, ""};
+  const RedisResult result = co_await write(change_script(), keys, arguments, false);
+  co_return !result.ok() ? Result::unavailable : result.value().integer() == 1 ? Result::done : Result::missing;
+}
+
+Task<LinkStore::Result> LinkStore::change(std::string_view code, const Change& change) {
+  if (!is_code(code)) co_return Result::missing;
+  const RedisWords keys = keys_to_change(code);
+  for (int attempt = 0; attempt < max_attempts_to_change; ++attempt) {
+    const RedisResult read = co_await get(code);
+    const LinkLookup found = parse_lookup(read, code);
+    if (!found.available) break;
+    // The caches are invalidated even if the link is missing, because an earlier attempt may have deleted the link
+    // without invalidating them.
+    Result outcome = Result::missing;
+    if (found.link) {
+      Link link = *found.link;
+      RedisWords arguments;
+      arguments.add(code).add(link.index_entry()).add(read.value().text()).add(link.target_entry());
+      if (change(link)) arguments.add(link.encode()).add(link.target_entry()).add(expiry_score(link));
+      const RedisResult written = co_await write(change_script(), keys, arguments, false);
+      if (written.ok() && written.value().integer() == 0) continue;
+      outcome = written.ok() ? Result::done : Result::unavailable;
+    }
+    const bool announced = co_await cache_->invalidate(code);
+    co_return announced ? outcome : Result::unavailable;
+  }
+  co_return Result::unavailable;
+}
+
+Task<LinkStore::Result> LinkStore::use_visit(std::shared_ptr<const Link> link, bool take) {
+  // The link may have come from the cache, so it is cached as used up only if that cache entry is still current.
+  const LinkLookup* current = find_cached(link->code);
+  const bool is_current = current && current->link == link;
+  const NearCache::Ticket ticket = cache_->ticket();
+  RedisWords keys;
+  keys.add(keys_.link(link->code)).add(keys_.statistics(link->code));
+  RedisWords arguments;
+  arguments.add(link->id).add(take ? 1 : 0);
+  Durability durability{.adds_data = false};
+  durability.least_replicas = [take](RedisValue reply) {
+    return take && reply.integer() > 0 ? std::optional<std::int64_t>{0} : std::nullopt;
+  };
+  const RedisResult result = co_await redis_->run_durably(take_visit_script(), keys, arguments, durability);
+  if (!result.ok() || !durability.is_met) co_return Result::unavailable;
+  if (result.value().integer() != 0) co_return result.value().integer() > 0 ? Result::done : Result::missing;
+  if (is_current) add_to_cache(ticket, link->code, {true, link, true}, hit_lifetime);
+  co_return Result::refused;
+}
+
+}  // namespace sluice::features::shortlink
