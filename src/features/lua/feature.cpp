@@ -2,21 +2,20 @@
 
 #include <array>
 
-#include "features/lua/handlers.hpp"
+#include "features/lua/location_config_loader.hpp"
+#include "features/lua/phase_handlers.hpp"
 #include "features/lua/shared_dict.hpp"
-#include "features/lua/sites.hpp"
-#include "features/lua/timers.hpp"
 #include "features/lua/vm.hpp"
 
 namespace sluice::features::lua {
 namespace {
 
-struct Family {
+struct PhaseDirectives {
   Phase phase;
-  std::array<std::string_view, 3> names;  // for a string, a block and a file
+  std::array<std::string_view, 3> names;  // These are the string, block and file forms, in that order.
 };
 
-constexpr Family families[] = {
+constexpr PhaseDirectives phase_directives[] = {
     {Phase::init, {"init_by_lua", "init_by_lua_block", "init_by_lua_file"}},
     {Phase::init_worker, {"init_worker_by_lua", "init_worker_by_lua_block", "init_worker_by_lua_file"}},
     {Phase::set, {"set_by_lua", "set_by_lua_block", "set_by_lua_file"}},
@@ -27,24 +26,26 @@ constexpr Family families[] = {
     {Phase::log, {"log_by_lua", "log_by_lua_block", "log_by_lua_file"}},
 };
 
-// They are known, so that the error does not suggest another phase in their place.
-constexpr std::string_view left_out[] = {
+// Unsupported directives are declared so that their error message does not suggest another phase's directive.
+constexpr std::string_view unsupported_directives[] = {
     "body_filter_by_lua",      "body_filter_by_lua_block",     "body_filter_by_lua_file",    "balancer_by_lua_block",
     "balancer_by_lua_file",    "server_rewrite_by_lua_block",  "server_rewrite_by_lua_file", "exit_worker_by_lua_block",
     "exit_worker_by_lua_file", "ssl_certificate_by_lua_block", "ssl_certificate_by_lua_file"};
 
-constexpr const Family& family_of(Phase phase) { return families[static_cast<std::size_t>(phase)]; }
+constexpr const PhaseDirectives& directives_of(Phase phase) {
+  return phase_directives[static_cast<std::size_t>(phase)];
+}
 
-std::vector<std::string_view> homes_of(Phase phase) {
+std::vector<std::string_view> contexts_of(Phase phase) {
   if (phase == Phase::init || phase == Phase::init_worker) return {"http"};
   if (phase == Phase::set) return {"server", "location", "if"};
   return phase == Phase::content ? std::vector<std::string_view>{"location"} : any_http_level;
 }
 
-// Null if the block has no script for the phase.
+// Returns null if the block has no script for the phase.
 const Directive* script_in(const Directive& block, Phase phase) {
   const Directive* found = nullptr;
-  for (const std::string_view name : family_of(phase).names) {
+  for (const std::string_view name : directives_of(phase).names) {
     const Directive* directive = block.find(name);
     if (directive && found) {
       directive->fail(
@@ -55,7 +56,8 @@ const Directive* script_in(const Directive& block, Phase phase) {
   return found;
 }
 
-// A script of the rewrite phase runs before its location's authentication. Only inline code can be searched.
+// Refuses a rewrite-phase script that reads the client's identity, because it runs before authentication. Only inline
+// code can be checked.
 void refuse_early_identity(const Directive& script, RouteBuilder& route) {
   const Sources checks = checks_in(route.block(), route.loader());
   for (const auto& [name, kind] :
@@ -69,44 +71,17 @@ void refuse_early_identity(const Directive& script, RouteBuilder& route) {
   }
 }
 
-// The states that start() has made, until the workers take them.
-struct Stock {
-  std::mutex mutex;
-  std::deque<std::shared_ptr<Vm>> ready;
-  int taken = 0;
-};
-
-// A worker's newest state, whatever the configuration.
-using Newest = std::weak_ptr<Vm>;
-
-std::shared_ptr<Tenancy> move_in(Worker& worker, Stock& stock, const std::shared_ptr<const Program>& program,
-                                 Newest& newest) {
-  const std::lock_guard lock{stock.mutex};
-  auto tenancy = std::make_shared<Tenancy>();
-  if (stock.ready.empty()) {
-    // A worker that a reload has made spare serves its connections to their end.
-    stock.ready.push_back(std::make_shared<Vm>(program, false));
-    if (const auto failure = stock.ready.back()->prepare(program->init)) log_message(Level::error, *failure);
-  }
-  stock.ready.front()->attach(worker, stock.taken++);
-  tenancy->vm = std::move(stock.ready.front());
-  stock.ready.pop_front();
-  if (const std::shared_ptr<Vm> previous = std::exchange(newest, tenancy->vm).lock()) previous->timers().hurry();
-  tenancy->vm->prepare(program->init_worker);
-  return tenancy;
-}
-
 class Lua final : public Feature, public Authenticator, public RewriteSteps {
  public:
   void declare(Registry& registry) override {
-    for (const Family& family : families) {
-      const bool is_set = family.phase == Phase::set;
-      const std::size_t least = is_set ? 2 : 1;
-      const std::size_t most = is_set ? DirectiveRule::many : 1;
-      const std::vector<std::string_view> homes = homes_of(family.phase);
-      registry.directive({family.names[0], homes, least, most, is_set});
-      registry.directive({family.names[1], homes, least - 1, least - 1, is_set, true});
-      registry.directive({family.names[2], homes, least, most, is_set});
+    for (const PhaseDirectives& group : phase_directives) {
+      const bool is_set = group.phase == Phase::set;
+      const std::size_t minimum = is_set ? 2 : 1;
+      const std::size_t maximum = is_set ? DirectiveRule::many : 1;
+      const std::vector<std::string_view> contexts = contexts_of(group.phase);
+      registry.directive({group.names[0], contexts, minimum, maximum, is_set});
+      registry.directive({group.names[1], contexts, minimum - 1, minimum - 1, is_set, true});
+      registry.directive({group.names[2], contexts, minimum, maximum, is_set});
     }
     registry.directive({"lua_shared_dict", {"http"}, 2, 2, true});
     for (const auto* name :
@@ -114,8 +89,8 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
           "lua_max_running_timers", "lua_regex_cache_max_entries", "lua_regex_match_limit"}) {
       registry.directive({name, {"http"}});
     }
-    Sites::declare(registry);
-    for (const std::string_view name : left_out) {
+    LocationConfigLoader::declare(registry);
+    for (const std::string_view name : unsupported_directives) {
       const bool is_block = name.ends_with("_block");
       registry.directive({name, {"http", "server", "location", "upstream"}, 0, is_block ? 0U : 1U, true, is_block});
     }
@@ -129,13 +104,13 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
   }
 
   void define(Loader& loader) override {
-    for (const std::string_view name : family_of(Phase::set).names) {
+    for (const std::string_view name : directives_of(Phase::set).names) {
       for (const Directive* set : loader.everywhere(name)) loader.define_variable((*set)[0]);
     }
   }
 
   void configure(Loader& loader) override {
-    for (const std::string_view name : left_out) {
+    for (const std::string_view name : unsupported_directives) {
       for (const Directive* directive : loader.everywhere(name))
         directive->fail(fmt::format(R"("{}" is not supported by Sluice)", name));
     }
@@ -148,23 +123,23 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
       std::string_view value = (*variable)[0].text();
       if (value.find('=') == std::string_view::npos) continue;
       const std::string name{take_until(value, '=')};
-      program_->environment[name] = value;
+      config_->environment[name] = value;
     }
     read_limits(loader);
     read_dicts(loader);
     read_scripts(loader);
-    if (program_->scripts.empty()) return;
-    program_->prefix = loader.prefix();
-    program_->workers = loader.workers();
-    program_->find_variable = loader.variable_finder();
-    overseer_ = loader.shared<std::optional<Overseer>>("", [] { return std::make_shared<std::optional<Overseer>>(); });
-    const auto newest = loader.per_worker<Newest>("", [](Worker&) { return std::make_shared<Newest>(); });
-    // No state outlives a reload, so that edited modules are read again.
+    if (config_->scripts.empty()) return;
+    config_->prefix = loader.prefix();
+    config_->workers = loader.workers();
+    config_->find_variable = loader.variable_finder();
+    watchdog_ = loader.shared<std::optional<Watchdog>>("", [] { return std::make_shared<std::optional<Watchdog>>(); });
+    const auto newest = loader.per_worker<NewestVm>("", [](Worker&) { return std::make_shared<NewestVm>(); });
+    // Every reload creates new VMs, so that edited modules are read again.
     static std::uint64_t loads = 0;
-    tenancy_ = loader.per_worker<Tenancy>(std::to_string(++loads),
-                                          [stock = stock_, program = program_, newest](Worker& worker) {
-                                            return move_in(worker, *stock, program, worker.get(newest));
-                                          });
+    worker_vm_ = loader.per_worker<WorkerVm>(std::to_string(++loads),
+                                             [prepared = prepared_, config = config_, newest](Worker& worker) {
+                                               return attach_worker_vm(worker, *prepared, config, worker.get(newest));
+                                             });
   }
 
   Sources checks_in(const Directive& block) const override {
@@ -173,24 +148,24 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
 
   void compile(RouteBuilder& route) override {
     if (route.block().name == "http") {
-      program_->http_site = sites_.of(route, program_->init_worker != nullptr);
+      config_->http_location = locations_.of(route, config_->init_worker != nullptr);
       return;
     }
-    sites_.of(route, false);
-    if (const auto placement = place(Phase::rewrite, route)) {
+    locations_.of(route, false);
+    if (const auto bound = bind_script(Phase::rewrite, route)) {
       if (route.block().name == "location")
         refuse_early_identity(*nearest_script(route.block(), Phase::rewrite), route);
-      route.on_rewrite(make_handler(*placement));
+      route.on_rewrite(make_handler(*bound));
     }
-    if (const auto placement = place(Phase::access, route)) {
-      route.guard(make_handler(*placement), *nearest_script(route.block(), Phase::access));
+    if (const auto bound = bind_script(Phase::access, route)) {
+      route.guard(make_handler(*bound), *nearest_script(route.block(), Phase::access));
     }
     if (const Directive* content = script_in(route.block(), Phase::content)) {
-      route.set_content(make_handler(place(*content, route)), *content);
+      route.set_content(make_handler(bind_script(*content, route)), *content);
     }
-    if (const auto placement = place(Phase::header_filter, route))
-      route.add_filter(FilterStage::headers, make_header_filter(*placement));
-    if (const auto placement = place(Phase::log, route)) route.on_log(make_log_handler(*placement));
+    if (const auto bound = bind_script(Phase::header_filter, route))
+      route.add_filter(FilterStage::headers, make_header_filter(*bound));
+    if (const auto bound = bind_script(Phase::log, route)) route.on_log(make_log_handler(*bound));
   }
 
   RewriteStep rewrite_step(const Directive& directive, RouteBuilder& route) override {
@@ -198,43 +173,44 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     std::vector<Template> arguments;
     for (const Argument& word : std::span{directive.args}.subspan(2)) arguments.push_back(route.loader().compile(word));
     refuse_early_identity(directive, route);
-    return make_assignment(place(directive, route), route.loader().define_variable(directive[0]), std::move(arguments));
+    return make_assignment(bind_script(directive, route), route.loader().define_variable(directive[0]),
+                           std::move(arguments));
   }
 
-  // Running init_by_lua here lets its failure refuse the configuration, and holds up no worker.
+  // init_by_lua runs here so that its failure rejects the configuration, and so that it blocks no worker.
   void start() override {
-    if (program_->scripts.empty()) return;
-    if (!*overseer_) overseer_->emplace();
-    program_->overseer = {overseer_, &**overseer_};
-    for (std::size_t i = 0; i < program_->workers; ++i) {
-      const std::shared_ptr<Vm>& vm = stock_->ready.emplace_back(std::make_shared<Vm>(program_, i == 0));
-      if (const std::optional<std::string> failure = vm->prepare(program_->init)) throw ConfigError{*failure};
+    if (config_->scripts.empty()) return;
+    if (!*watchdog_) watchdog_->emplace();
+    config_->watchdog = {watchdog_, &**watchdog_};
+    for (std::size_t i = 0; i < config_->workers; ++i) {
+      const std::shared_ptr<Vm>& vm = prepared_->ready.emplace_back(std::make_shared<Vm>(config_, i == 0));
+      if (const std::optional<std::string> failure = vm->run_init_script(config_->init)) throw ConfigError{*failure};
     }
   }
 
  private:
   void read_limits(const Loader& loader) {
     const Directive& http = loader.http();
-    Program& program = *program_;
-    if (const Argument* path = http.value("lua_package_path")) program.package_path = path->text();
-    if (const Argument* path = http.value("lua_package_cpath")) program.package_cpath = path->text();
+    MainConfig& config = *config_;
+    if (const Argument* path = http.value("lua_package_path")) config.package_path = path->text();
+    if (const Argument* path = http.value("lua_package_cpath")) config.package_cpath = path->text();
     if (const Argument* size = http.value("lua_max_memory")) {
-      program.most_memory = size->size();
-      if (program.most_memory < 4 * 1024 * 1024) size->fail_expecting("a size of at least 4m");
+      config.max_memory = size->size();
+      if (config.max_memory < 4 * 1024 * 1024) size->fail_expecting("a size of at least 4m");
     }
     if (const Argument* time = http.value("lua_max_run_time")) {
-      program.longest_turn = time->duration();
-      if (program.longest_turn < Duration{100}) time->fail_expecting("a time of at least 100ms");
+      config.max_run_time = time->duration();
+      if (config.max_run_time < Duration{100}) time->fail_expecting("a time of at least 100ms");
     }
-    if (const Argument* most = http.value("lua_max_pending_timers"))
-      program.most_pending_timers = most->integer(1, 10'000'000);
-    if (const Argument* most = http.value("lua_max_running_timers"))
-      program.most_running_timers = most->integer(1, 10'000'000);
-    if (const Argument* most = http.value("lua_regex_cache_max_entries")) {
-      program.most_cached_patterns = most->integer(0, 1'000'000);
+    if (const Argument* maximum = http.value("lua_max_pending_timers"))
+      config.max_pending_timers = maximum->integer(1, 10'000'000);
+    if (const Argument* maximum = http.value("lua_max_running_timers"))
+      config.max_running_timers = maximum->integer(1, 10'000'000);
+    if (const Argument* maximum = http.value("lua_regex_cache_max_entries")) {
+      config.regex_cache_max_entries = maximum->integer(0, 1'000'000);
     }
-    if (const Argument* most = http.value("lua_regex_match_limit"))
-      program.match_limit = most->integer(0, 1'000'000'000);
+    if (const Argument* maximum = http.value("lua_regex_match_limit"))
+      config.match_limit = maximum->integer(0, 1'000'000'000);
   }
 
   void read_dicts(Loader& loader) {
@@ -245,26 +221,26 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
       if (name.text().empty()) name.fail_expecting("a name");
       if (size < 8 * 1024) (*directive)[1].fail_expecting("a size of at least 8k");
       names.add(name, true);
-      program_->dicts[name.text()] = loader.shared<SharedDict>(fmt::format("{} {}", size, name.text()),
-                                                               [size] { return std::make_shared<SharedDict>(size); });
+      config_->dicts[name.text()] = loader.shared<SharedDict>(fmt::format("{} {}", size, name.text()),
+                                                              [size] { return std::make_shared<SharedDict>(size); });
     }
   }
 
   void read_scripts(Loader& loader) {
-    for (const Family& family : families) {
-      for (const std::string_view name : family.names) {
+    for (const PhaseDirectives& group : phase_directives) {
+      for (const std::string_view name : group.names) {
         for (const Directive* directive : loader.everywhere(name)) {
           const Script& script =
-              program_->scripts.emplace_back(*directive, family.phase, program_->scripts.size(), loader);
+              config_->scripts.emplace_back(*directive, group.phase, config_->scripts.size(), loader);
           scripts_[directive] = &script;
           for (const auto* quoted : {"\"sluice\"", "'sluice'"}) {
-            sites_.wants_redis |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
+            locations_.wants_redis |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
           }
         }
       }
     }
-    if (const Directive* init = script_in(loader.http(), Phase::init)) program_->init = scripts_.at(init);
-    if (const Directive* init = script_in(loader.http(), Phase::init_worker)) program_->init_worker = scripts_.at(init);
+    if (const Directive* init = script_in(loader.http(), Phase::init)) config_->init = scripts_.at(init);
+    if (const Directive* init = script_in(loader.http(), Phase::init_worker)) config_->init_worker = scripts_.at(init);
     for (const Directive* cache : loader.everywhere("lua_code_cache")) {
       if (!(*cache)[0].flag()) loader.warn(*cache, R"("lua_code_cache off" makes every request slow)");
     }
@@ -275,22 +251,23 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     return own || !block.parent ? own : nearest_script(*block.parent, phase);
   }
 
-  std::optional<Placement> place(Phase phase, RouteBuilder& route) {
+  std::optional<BoundScript> bind_script(Phase phase, RouteBuilder& route) {
     const Directive* directive = nearest_script(route.block(), phase);
-    return directive ? std::optional{place(*directive, route)} : std::nullopt;
+    return directive ? std::optional{bind_script(*directive, route)} : std::nullopt;
   }
 
-  Placement place(const Directive& directive, RouteBuilder& route) {
+  BoundScript bind_script(const Directive& directive, RouteBuilder& route) {
     route.uses(directive);
-    return {program_, *scripts_.at(&directive), sites_.of(route, true), tenancy_};
+    return {config_, *scripts_.at(&directive), locations_.of(route, true), worker_vm_};
   }
 
-  std::shared_ptr<Program> program_ = std::make_shared<Program>();
-  std::shared_ptr<Stock> stock_ = std::make_shared<Stock>();
-  std::shared_ptr<std::optional<Overseer>> overseer_;  // its thread starts with the first configuration that serves
-  PerWorker<Tenancy> tenancy_;
+  std::shared_ptr<MainConfig> config_ = std::make_shared<MainConfig>();
+  std::shared_ptr<PreparedVms> prepared_ = std::make_shared<PreparedVms>();
+  // The thread starts with the first configuration that serves requests.
+  std::shared_ptr<std::optional<Watchdog>> watchdog_;
+  PerWorker<WorkerVm> worker_vm_;
   std::map<const Directive*, const Script*> scripts_;
-  Sites sites_{*program_};
+  LocationConfigLoader locations_{*config_};
 };
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t largest_script = 16 * 1024 * 1024;
 
-// `start` is where the code begins. Lua's message quotes the code, so it is withheld if that may hold a secret.
+// `start` is the position of the code. Lua's message quotes the code, so the message is withheld if the code may hold a
+// secret.
 void check_syntax(const std::string& code, Position start, bool may_be_secret) {
   const std::unique_ptr<lua_State, void (*)(lua_State*)> state{luaL_newstate(), lua_close};
   if (!state) throw std::bad_alloc{};
@@ -39,7 +40,7 @@ Chunk Chunk::of_file(const std::filesystem::path& path) {
 }
 
 Script::Script(const Directive& directive, Phase its_phase, std::size_t its_number, Loader& loader)
-    : phase(its_phase), number(its_number), place(fmt::format("{} at {}", directive.name, directive.position.text())) {
+    : phase(its_phase), number(its_number), label(fmt::format("{} at {}", directive.name, directive.position.text())) {
   const Argument& source = directive[phase == Phase::set ? 1 : 0];
   if (!directive.name.ends_with("_file")) {
     check_syntax(source.text(), directive.position, !source.expansions().empty());
@@ -55,7 +56,7 @@ Script::Script(const Directive& directive, Phase its_phase, std::size_t its_numb
   } catch (const std::system_error& error) {
     const std::string message = fmt::format("cannot read \"{}\": {}", source.shown(), error.code().message());
     if (!serves_requests || error.code() != std::errc::no_such_file_or_directory) source.fail(message);
-    loader.warn(directive, message);  // nginx starts, too
+    loader.warn(directive, message);  // nginx also starts when the file is missing.
     return;
   }
   if (!source.expansions().empty()) chunk->name = '@' + source.shown();

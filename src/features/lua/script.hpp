@@ -10,27 +10,28 @@ namespace sluice::features::lua {
 
 enum class Phase { init, init_worker, set, rewrite, access, content, header_filter, log, timer };
 
-// As ngx.get_phase() gives it, and as its directives begin.
+// Returns the name that ngx.get_phase() gives, which is also the prefix of the phase's directives.
 std::string_view name_of(Phase phase);
 
 struct Chunk {
   // Throws std::system_error.
   static Chunk of_file(const std::filesystem::path& path);
 
-  std::string name;  // as Lua wants it
+  std::string name;  // This is Lua's chunk name, such as "@file.lua".
   std::string code;
   int first_line = 1;
 };
 
-// The code that one directive gives.
+// The code of one *_by_lua directive.
 struct Script {
-  // Throws ConfigError, also for a syntax error.
+  // Throws ConfigError if the file cannot be read or the code has a syntax error.
   Script(const Directive& directive, Phase its_phase, std::size_t its_number, Loader& loader);
 
   Phase phase;
-  std::size_t number;          // among the configuration's scripts
-  std::string place;           // for the log
-  std::optional<Chunk> chunk;  // absent if the file is not known at load, or was missing then
+  std::size_t number;  // This is the script's index in MainConfig::scripts.
+  std::string label;   // The label names the directive and its position in log messages.
+  // The chunk is absent if the path has variables, or the file was missing at load.
+  std::optional<Chunk> chunk;
   std::optional<Template> file;
 };
 

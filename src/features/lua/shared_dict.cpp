@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t page = 4096;
 constexpr std::size_t entry_overhead = 68;
 constexpr std::size_t item_overhead = 24;
-constexpr SharedDict::Refusal not_a_list = "value not a list";
+constexpr SharedDict::ErrorText not_a_list = "value not a list";
 
 std::size_t cost_of(std::size_t overhead, const SharedDict::Item& item) {
   const auto* text = std::get_if<std::string>(&item);
@@ -16,29 +16,29 @@ std::size_t cost_of(std::size_t overhead, const SharedDict::Item& item) {
   return size <= page / 2 ? std::bit_ceil(size) : (size + page - 1) / page * page;
 }
 
-Instant end_after(Duration lifetime) { return lifetime.count() > 0 ? Clock::now() + lifetime : Instant::max(); }
+Instant expiry_after(Duration ttl) { return ttl.count() > 0 ? Clock::now() + ttl : Instant::max(); }
 
 }  // namespace
 
 SharedDict::Entry* SharedDict::find(std::string_view key) {
-  const auto place = places_.find(key);
-  if (place == places_.end()) return nullptr;
-  entries_.splice(entries_.end(), entries_, place->second);
-  return &*place->second;
+  const auto position = index_.find(key);
+  if (position == index_.end()) return nullptr;
+  entries_.splice(entries_.end(), entries_, position->second);
+  return &*position->second;
 }
 
 SharedDict::Entry* SharedDict::find_live(std::string_view key) {
-  const auto place = places_.find(key);
-  return place == places_.end() || place->second->has_expired() ? nullptr : find(key);
+  const auto position = index_.find(key);
+  return position == index_.end() || position->second->has_expired() ? nullptr : find(key);
 }
 
 void SharedDict::erase(std::string_view key) {
-  const auto found = places_.find(key);
-  if (found == places_.end()) return;
-  const Place place = found->second;
-  places_.erase(found);
-  used_ -= place->cost;
-  entries_.erase(place);
+  const auto found = index_.find(key);
+  if (found == index_.end()) return;
+  const Position position = found->second;
+  index_.erase(found);
+  used_ -= position->cost;
+  entries_.erase(position);
 }
 
 SharedDict::Result SharedDict::make_room(std::size_t cost, bool may_evict) {
@@ -49,19 +49,19 @@ SharedDict::Result SharedDict::make_room(std::size_t cost, bool may_evict) {
     result.evicted |= is_live;
     erase(entries_.front().key);
   }
-  if (used_ + cost > capacity_) result.refusal = "no memory";
+  if (used_ + cost > capacity_) result.error = "no memory";
   return result;
 }
 
-SharedDict::Result SharedDict::insert(std::string_view key, Item value, Duration lifetime, std::uint32_t flags,
+SharedDict::Result SharedDict::insert(std::string_view key, Item value, Duration ttl, std::uint32_t flags,
                                       bool may_evict) {
   erase(key);
   for (int i = 0; i < 2 && !entries_.empty() && entries_.front().has_expired(); ++i) erase(entries_.front().key);
   const std::size_t cost = cost_of(entry_overhead + key.size(), value);
   Result result = make_room(cost, may_evict);
-  if (!result.refusal.empty()) return result;
-  entries_.push_back({std::string{key}, std::move(value), nullptr, end_after(lifetime), flags, cost});
-  places_.emplace(entries_.back().key, std::prev(entries_.end()));
+  if (!result.error.empty()) return result;
+  entries_.push_back({std::string{key}, std::move(value), nullptr, expiry_after(ttl), flags, cost});
+  index_.emplace(entries_.back().key, std::prev(entries_.end()));
   used_ += cost;
   return result;
 }
@@ -70,46 +70,47 @@ SharedDict::Result SharedDict::get(std::string_view key, bool accepts_stale) {
   const std::lock_guard lock{mutex_};
   const Entry* entry = accepts_stale ? find(key) : find_live(key);
   if (!entry) return {};
-  if (entry->list) return {.refusal = "value is a list"};
+  if (entry->list) return {.error = "value is a list"};
   return {.value = entry->value, .is_stale = accepts_stale && entry->has_expired(), .flags = entry->flags};
 }
 
-SharedDict::Result SharedDict::store(std::string_view key, std::optional<Item> value, Duration lifetime,
-                                     std::uint32_t flags, Condition condition, bool may_evict) {
+SharedDict::Result SharedDict::store(std::string_view key, std::optional<Item> value, Duration ttl, std::uint32_t flags,
+                                     Condition condition, bool may_evict) {
   const std::lock_guard lock{mutex_};
-  if (condition == Condition::if_absent && find_live(key)) return {.refusal = "exists"};
-  if (condition == Condition::if_present && !find_live(key)) return {.refusal = "not found"};
-  if (value) return insert(key, std::move(*value), lifetime, flags, may_evict);
+  if (condition == Condition::if_absent && find_live(key)) return {.error = "exists"};
+  if (condition == Condition::if_present && !find_live(key)) return {.error = "not found"};
+  if (value) return insert(key, std::move(*value), ttl, flags, may_evict);
   erase(key);
   return {};
 }
 
-SharedDict::Result SharedDict::increment(std::string_view key, double amount, std::optional<double> first,
-                                         Duration first_lifetime) {
+SharedDict::Result SharedDict::increment(std::string_view key, double amount, std::optional<double> initial,
+                                         Duration initial_ttl) {
   const std::lock_guard lock{mutex_};
   if (Entry* entry = find_live(key)) {
     double* number = entry->list ? nullptr : std::get_if<double>(&entry->value);
-    return number ? Result{*number += amount} : Result{.refusal = "not a number"};
+    return number ? Result{*number += amount} : Result{.error = "not a number"};
   }
-  if (!first) return {.refusal = "not found"};
-  Result result = insert(key, *first + amount, first_lifetime, 0, true);
-  if (result.refusal.empty()) result.value = *first + amount;
+  if (!initial) return {.error = "not found"};
+  Result result = insert(key, *initial + amount, initial_ttl, 0, true);
+  if (result.error.empty()) result.value = *initial + amount;
   return result;
 }
 
 SharedDict::Result SharedDict::push(std::string_view key, Item item, bool in_front) {
   const std::lock_guard lock{mutex_};
   if (!find_live(key)) {
-    if (Result made = insert(key, false, {}, 0, false); !made.refusal.empty()) return made;
+    if (Result made = insert(key, false, {}, 0, false); !made.error.empty()) return made;
     entries_.back().list = std::make_unique<std::deque<Item>>();
   }
   Entry& entry = entries_.back();
-  if (!entry.list) return {.refusal = not_a_list};
+  if (!entry.list) return {.error = not_a_list};
   const std::size_t cost = cost_of(item_overhead, item);
-  const Instant end = std::exchange(entry.end, Instant::max());  // it must not expire while room is made
+  // The entry must not expire while make_room() runs.
+  const Instant expires_at = std::exchange(entry.expires_at, Instant::max());
   Result room = make_room(cost, false);
-  entry.end = end;
-  if (!room.refusal.empty()) {
+  entry.expires_at = expires_at;
+  if (!room.error.empty()) {
     if (entry.list->empty()) erase(key);
     return room;
   }
@@ -122,50 +123,50 @@ SharedDict::Result SharedDict::push(std::string_view key, Item item, bool in_fro
 SharedDict::Result SharedDict::length(std::string_view key) {
   const std::lock_guard lock{mutex_};
   const Entry* entry = find_live(key);
-  if (entry && !entry->list) return {.refusal = not_a_list};
+  if (entry && !entry->list) return {.error = not_a_list};
   return {entry ? static_cast<double>(entry->list->size()) : 0};
 }
 
 SharedDict::Result SharedDict::pop(std::string_view key, bool from_front) {
   const std::lock_guard lock{mutex_};
   Entry* entry = find_live(key);
-  if (!entry || !entry->list) return {.refusal = entry ? not_a_list : ""};
-  const auto place = from_front ? entry->list->begin() : std::prev(entry->list->end());
-  const std::size_t cost = cost_of(item_overhead, *place);
-  Result result{std::move(*place)};
-  entry->list->erase(place);
+  if (!entry || !entry->list) return {.error = entry ? not_a_list : ""};
+  const auto position = from_front ? entry->list->begin() : std::prev(entry->list->end());
+  const std::size_t cost = cost_of(item_overhead, *position);
+  Result result{std::move(*position)};
+  entry->list->erase(position);
   entry->cost -= cost;
   used_ -= cost;
   if (entry->list->empty()) erase(key);
   return result;
 }
 
-std::optional<Duration> SharedDict::time_left(std::string_view key) {
+std::optional<Duration> SharedDict::remaining_ttl(std::string_view key) {
   const std::lock_guard lock{mutex_};
-  const auto place = places_.find(key);
-  if (place == places_.end()) return std::nullopt;
-  if (place->second->end == Instant::max()) return Duration{0};
-  const Duration left = std::chrono::ceil<Duration>(place->second->end - Clock::now());
+  const auto position = index_.find(key);
+  if (position == index_.end()) return std::nullopt;
+  if (position->second->expires_at == Instant::max()) return Duration{0};
+  const Duration left = time_until(position->second->expires_at);
   return left.count() == 0 ? Duration{-1} : left;
 }
 
-bool SharedDict::set_lifetime(std::string_view key, Duration lifetime) {
+bool SharedDict::set_ttl(std::string_view key, Duration ttl) {
   const std::lock_guard lock{mutex_};
-  const auto place = places_.find(key);
-  if (place != places_.end()) place->second->end = end_after(lifetime);
-  return place != places_.end();
+  const auto position = index_.find(key);
+  if (position != index_.end()) position->second->expires_at = expiry_after(ttl);
+  return position != index_.end();
 }
 
 void SharedDict::expire_all() {
   const std::lock_guard lock{mutex_};
   const Instant now = Clock::now();
-  for (Entry& entry : entries_) entry.end = now;
+  for (Entry& entry : entries_) entry.expires_at = now;
 }
 
-std::size_t SharedDict::drop_expired(std::size_t most) {
+std::size_t SharedDict::drop_expired(std::size_t max_count) {
   const std::lock_guard lock{mutex_};
   std::size_t dropped = 0;
-  for (auto next = entries_.begin(); next != entries_.end() && (most == 0 || dropped < most);) {
+  for (auto next = entries_.begin(); next != entries_.end() && (max_count == 0 || dropped < max_count);) {
     const Entry& entry = *next++;
     if (!entry.has_expired()) continue;
     erase(entry.key);
@@ -174,11 +175,11 @@ std::size_t SharedDict::drop_expired(std::size_t most) {
   return dropped;
 }
 
-std::vector<std::string> SharedDict::keys(std::size_t most) {
+std::vector<std::string> SharedDict::keys(std::size_t max_count) {
   const std::lock_guard lock{mutex_};
   std::vector<std::string> found;
   for (const Entry& entry : entries_) {
-    if (most > 0 && found.size() == most) break;
+    if (max_count > 0 && found.size() == max_count) break;
     if (!entry.has_expired()) found.push_back(entry.key);
   }
   return found;

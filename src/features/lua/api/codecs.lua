@@ -2,7 +2,7 @@
 local native, ngx = ...
 local find, sub, concat = string.find, string.sub, table.concat
 local escape, unescape = native.escape_argument, native.unescape
-local USUAL_MOST_ARGUMENTS = 100
+local DEFAULT_MAX_ARGS = 100
 
 local function text_of(value)
   return type(value) == "string" and value or value == nil and "" or tostring(value)
@@ -27,7 +27,7 @@ function ngx.encode_base64(value, no_padding)
   return no_padding and sub(text, 1, (find(text, "=", -2, true) or 0) - 1) or text
 end
 
--- Padding may be missing, and whatever follows it is passed over.
+-- Padding is optional, and any text after the padding is ignored.
 local function from_base64(text)
   text = sub(text, 1, (find(text, "=", 1, true) or 0) - 1)
   if #text % 4 == 1 or find(text, "[^%w+/]") then return nil end
@@ -86,8 +86,8 @@ function ngx.encode_args(arguments)
   return concat(parts, "&")
 end
 
--- A name that comes again turns its value into a list.
-function native.gather(into, name, value)
+-- Stores a value under a name. A repeated name collects its values in a list.
+function native.add_value(into, name, value)
   local earlier = rawget(into, name)
   if earlier == nil then
     into[name] = value
@@ -98,22 +98,22 @@ function native.gather(into, name, value)
   end
 end
 
-function native.decode_arguments(text, most, into)
-  most = most or USUAL_MOST_ARGUMENTS
+function native.decode_arguments(text, limit, into)
+  limit = limit or DEFAULT_MAX_ARGS
   local from, count = 1, 0
   while from <= #text do
-    if count == most and most > 0 then return into, "truncated" end
+    if count == limit and limit > 0 then return into, "truncated" end
     local stop = find(text, "&", from, true) or #text + 1
     local part = sub(text, from, stop - 1)
     local sign = find(part, "=", 1, true)
     local name = unescape(sign and sub(part, 1, sign - 1) or part)
-    if name ~= "" then native.gather(into, name, not sign or unescape(sub(part, sign + 1))) end
+    if name ~= "" then native.add_value(into, name, not sign or unescape(sub(part, sign + 1))) end
     from, count = stop + 1, count + 1
   end
   return into
 end
 
-function ngx.decode_args(text, most)
+function ngx.decode_args(text, limit)
   native.check_text(text, "decode_args")
-  return native.decode_arguments(tostring(text), most, {})
+  return native.decode_arguments(tostring(text), limit, {})
 end

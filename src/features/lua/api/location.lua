@@ -6,7 +6,7 @@ function ngx.location.capture(target, options)
   native.check_text(target, "capture")
   options = options or {}
   for _, name in ipairs { "share_all_vars", "copy_all_vars" } do
-    if options[name] then native.left_out("ngx.location.capture's " .. name)() end
+    if options[name] then native.unsupported("ngx.location.capture's " .. name)() end
   end
   local path, query = native.split_target(target, options.args)
   local method = options.method and native.method_named(options.method) or "GET"

@@ -1,4 +1,4 @@
--- The table `ngx` itself: constants, time, timers, logging and the worker. It also leaves in `native` the helpers that
+-- The core of `ngx`: constants, time, timers, logging and ngx.worker. This file also adds to `native` the helpers that
 -- the other files share.
 local native, ngx = ...
 local settings = native.settings
@@ -6,18 +6,18 @@ local floor, milliseconds = math.floor, native.milliseconds
 
 function native.pack(...) return { n = select("#", ...), ... } end
 
--- For the first argument of the named function.
+-- Raises an error unless the first argument of the named function is a string or a number.
 function native.check_text(value, name)
   if type(value) == "string" or type(value) == "number" then return end
   error("bad argument #1 to '" .. name .. "' (string expected, got " .. type(value) .. ")", 3)
 end
 
--- A function that Sluice lacks, and says so when it is called.
-function native.left_out(name)
+-- Returns a stub that raises a "not supported" error when it is called.
+function native.unsupported(name)
   return function() error(name .. " is not supported by Sluice", 2) end
 end
 
--- A table whose fields are read and written through two functions.
+-- Returns a table whose fields are read and written through two functions.
 function native.proxy(read, write) return setmetatable({}, { __index = read, __newindex = write }) end
 
 ngx.OK, ngx.ERROR, ngx.AGAIN, ngx.DONE, ngx.DECLINED, ngx.null = 0, -1, -2, -4, -5, native.null
@@ -43,7 +43,7 @@ for name, status in pairs {
   ngx["HTTP_" .. name] = status
 end
 
-ngx.log, ngx.get_phase, ngx.update_time = native.log, native.phase, native.thaw_clock
+ngx.log, ngx.get_phase, ngx.update_time = native.log, native.phase, native.update_time
 _G.print, _G.ngx = native.print_to_log, ngx
 
 function ngx.now() return milliseconds() / 1000 end
@@ -57,7 +57,7 @@ function ngx.http_time(time)
   return native.http_date(time)
 end
 
--- Two digits stand for the year until they would be misread.
+-- As in nginx, years up to 2037 have two digits, and later years have four.
 function ngx.cookie_time(time)
   if type(time) ~= "number" then error("number argument only", 2) end
   return (native.http_date(time):gsub(" (%a+) (%d+)", function(month, year)
@@ -75,7 +75,7 @@ function ngx.sleep(...)
   local seconds = tonumber((...))
   if not seconds then error("bad argument #1 to 'sleep' (number expected, got " .. type((...)) .. ")", 2) end
   if seconds < 0 then error('invalid sleep duration "' .. floor(seconds * 1000) .. '"', 2) end
-  native.park(seconds * 1000)
+  native.sleep(seconds * 1000)
 end
 
 local function timer_setter(name, repeats)
@@ -103,12 +103,12 @@ ngx.timer = {
 ngx.worker = {
   id = native.worker_id,
   pid = native.pid,
-  pids = native.left_out("ngx.worker.pids"),
+  pids = native.unsupported("ngx.worker.pids"),
   exiting = native.is_exiting,
   count = function() return settings.workers end,
 }
 
--- Libraries choose what to call by these versions, which are those that the tests compare with.
+-- Libraries choose what to call by these versions, which match the nginx and ngx_lua that the tests compare with.
 ngx.config = {
   subsystem = "http",
   debug = false,
@@ -118,9 +118,9 @@ ngx.config = {
   nginx_configure = function() return "" end,
 }
 
-ngx.on_abort, ngx.run_worker_thread = native.left_out("ngx.on_abort"), native.left_out("ngx.run_worker_thread")
+ngx.on_abort, ngx.run_worker_thread = native.unsupported("ngx.on_abort"), native.unsupported("ngx.run_worker_thread")
 
-_G.ndk = native.proxy(native.left_out("ndk"))
+_G.ndk = native.proxy(native.unsupported("ndk"))
 
 local readers = {
   ctx = native.context_table,

@@ -4,8 +4,8 @@ local sub, find, byte, concat, max = string.sub, string.find, string.byte, table
 local re = {}
 ngx.re = re
 
-local cache, cached = {}, 0 -- by flags, and then by source
-local spans = {} -- of the latest match: group N's first and last position are at 2N + 1 and 2N + 2
+local cache, cached = {}, 0 -- Patterns are cached by flags, and then by source.
+local spans = {} -- In the latest match, group N's first and last positions are at 2N + 1 and 2N + 2.
 
 local function compile(source, flags)
   flags = flags or ""
@@ -15,7 +15,7 @@ local function compile(source, flags)
   if not code then return nil, groups end
   pattern = { code = code, groups = groups, names = names }
   pattern.repeats_names, pattern.is_utf8 = find(flags, "D"), find(flags, "[uU]")
-  if cached >= native.settings.most_cached_patterns then cache, cached = {}, 0 end
+  if cached >= native.settings.regex_cache_max_entries then cache, cached = {}, 0 end
   cache[flags] = cache[flags] or {}
   cache[flags][source], cached = pattern, cached + 1
   return pattern
@@ -41,7 +41,7 @@ local function captures_of(pattern, subject, into)
   return into
 end
 
--- Gives the pattern if it matches, or else nil and perhaps an error.
+-- Returns the pattern if it matches. Otherwise returns nil, with an error message if one occurred.
 local function match_once(subject, source, flags, context)
   local pattern, failure = compile(source, flags)
   if not pattern then return nil, failure end
@@ -70,7 +70,7 @@ function re.find(subject, source, flags, context, number)
   return spans[2 * number + 1], spans[2 * number + 2]
 end
 
--- Each call finds the next match and leaves it in `spans`. After an empty match it moves on by one character.
+-- Returns an iterator that leaves each match in `spans`. After an empty match, the iterator advances one character.
 local function matcher(pattern, subject, offset)
   local is_checked = false
   return function()
@@ -88,14 +88,14 @@ function re.gmatch(subject, source, flags)
   if not pattern then return nil, failure end
   local next_match = matcher(pattern, subject, 0)
   return function()
-    local matches, fault = next_match()
+    local matches, err = next_match()
     if matches then return captures_of(pattern, subject, {}) end
-    if fault then return nil, fault end
+    if err then return nil, err end
     return nil
   end
 end
 
--- Text and group numbers in turn; nil if a "$" is neither "$$", "$N" nor "${N}".
+-- Returns alternating literals and group numbers, or nil if a "$" is not part of "$$", "$N" or "${N}".
 local function parse_template(text)
   local parts, from = {}, 1
   while true do
@@ -110,16 +110,16 @@ local function parse_template(text)
   end
 end
 
-local function substitute(subject, source, replacement, flags, most)
+local function substitute(subject, source, replacement, flags, limit)
   subject = tostring(subject)
   local pattern, failure = compile(source, flags)
   if not pattern then return nil, nil, failure end
   local template = type(replacement) ~= "function" and parse_template(tostring(replacement))
   if template == nil then return nil, nil, "failed to compile the replacement template" end
   local next_match, pieces, from, count = matcher(pattern, subject, 0), {}, 1, 0
-  while count ~= most do
-    local matches, fault = next_match()
-    if fault then return nil, nil, fault end
+  while count ~= limit do
+    local matches, err = next_match()
+    if err then return nil, nil, err end
     if not matches then break end
     pieces[#pieces + 1] = sub(subject, from, spans[1] - 1)
     from, count = spans[2] + 1, count + 1
@@ -138,16 +138,16 @@ end
 function re.sub(subject, source, replacement, flags) return substitute(subject, source, replacement, flags, 1) end
 function re.gsub(subject, source, replacement, flags) return substitute(subject, source, replacement, flags) end
 
-local function split(subject, source, flags, context, most, into)
-  subject, most, into = tostring(subject), most or 0, into or {}
+local function split(subject, source, flags, context, limit, into)
+  subject, limit, into = tostring(subject), limit or 0, into or {}
   if type(into) ~= "table" then error("res is not a table", 2) end
   local pattern, failure = compile(source, flags)
   if not pattern then return nil, failure end
   local from, size, count = max(context and context.pos or 1, 1), 0, 1
   local next_match = matcher(pattern, subject, from - 1)
-  while count ~= most do
-    local matches, fault = next_match()
-    if fault then return nil, fault end
+  while count ~= limit do
+    local matches, err = next_match()
+    if err then return nil, err end
     if not matches or spans[1] > #subject then break end
     if spans[2] >= spans[1] or spans[1] > from then
       size, count = size + 1, count + 1
@@ -156,13 +156,13 @@ local function split(subject, source, flags, context, most, into)
     end
   end
   size, into[size + 1], into[size + 2] = size + 1, sub(subject, from), nil
-  while most <= 0 and size > 0 and into[size] == "" do size, into[size] = size - 1, nil end
+  while limit <= 0 and size > 0 and into[size] == "" do size, into[size] = size - 1, nil end
   return into
 end
 
 package.loaded["ngx.re"] = {
   split = split,
-  -- A match that outgrows the compiled code's stack is tried again without it, so its size needs no setting.
+  -- jit_stack_size is ignored, because a match that overflows the JIT stack is retried without the JIT.
   opt = function(name)
     if name ~= "jit_stack_size" then error("unrecognized option name", 2) end
   end,

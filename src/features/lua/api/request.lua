@@ -1,7 +1,7 @@
 -- ngx.req, ngx.var, ngx.arg and ngx.exec.
 local native, ngx = ...
 local lower, gsub, find, sub = string.lower, string.gsub, string.find, string.sub
-local USUAL_MOST_FIELDS = 100
+local DEFAULT_MAX_HEADERS = 100
 local SINGLE_FIELDS = { host = true, connection = true, ["user-agent"] = true, ["content-type"] = true,
   ["content-length"] = true, referer = true, range = true, authorization = true }
 
@@ -19,7 +19,7 @@ local req = {
   is_internal = native.is_internal,
   read_body = native.read_body,
   discard_body = native.discard_body,
-  socket = native.left_out("ngx.req.socket"),
+  socket = native.unsupported("ngx.req.socket"),
 }
 ngx.req = req
 
@@ -30,9 +30,9 @@ end
 
 function req.set_method(number) native.set_method(native.method_named(number)) end
 
-function req.get_uri_args(most, into)
+function req.get_uri_args(limit, into)
   if into then require("table.clear")(into) end
-  return native.decode_arguments(native.args(), most, into or {})
+  return native.decode_arguments(native.args(), limit, into or {})
 end
 
 function native.query_of(arguments)
@@ -56,7 +56,7 @@ function req.set_uri(uri, jumps, is_binary)
   native.set_uri(uri, jumps)
 end
 
--- The decoded path of "/path?query", and its query with `more` added.
+-- Returns the decoded path of "/path?query", and the query with `more` appended.
 function native.split_target(target, more)
   local mark = find(target, "?", 1, true) or #target + 1
   local path = native.unescape((gsub(sub(target, 1, mark - 1), "+", "%%2B")))
@@ -72,25 +72,25 @@ function ngx.exec(target, arguments)
   native.exec(native.split_target(target, arguments))
 end
 
-local forgiving = {
+local case_insensitive = {
   __index = function(fields, name)
     if type(name) == "string" then return rawget(fields, (gsub(lower(name), "_", "-"))) end
   end,
 }
 
--- From an array of names and values in turn.
-function native.field_table(list, most, is_raw)
-  most = most or USUAL_MOST_FIELDS
-  local fields, is_cut = {}, most > 0 and #list > 2 * most
-  for at = 1, is_cut and 2 * most or #list, 2 do
-    native.gather(fields, is_raw and list[at] or lower(list[at]), list[at + 1])
+-- Builds a table of headers from an array of alternating names and values.
+function native.field_table(list, limit, is_raw)
+  limit = limit or DEFAULT_MAX_HEADERS
+  local fields, truncated = {}, limit > 0 and #list > 2 * limit
+  for at = 1, truncated and 2 * limit or #list, 2 do
+    native.add_value(fields, is_raw and list[at] or lower(list[at]), list[at + 1])
   end
-  if not is_raw then setmetatable(fields, forgiving) end
-  if is_cut then return fields, "truncated" end
+  if not is_raw then setmetatable(fields, case_insensitive) end
+  if truncated then return fields, "truncated" end
   return fields
 end
 
-function req.get_headers(most, is_raw) return native.field_table(native.request_fields(), most, is_raw) end
+function req.get_headers(limit, is_raw) return native.field_table(native.request_fields(), limit, is_raw) end
 
 function req.raw_header(without_line)
   local list, lines = native.request_fields(), { not without_line and native.request_line() or nil }
@@ -99,7 +99,7 @@ function req.raw_header(without_line)
   return table.concat(lines, "\r\n")
 end
 
--- A field's values as safe text: none for nil, and only the last if the field may have just one.
+-- Returns a header's escaped values: none for nil, and only the last if the header allows a single value.
 function native.field_values(value, is_single)
   if value == nil then return end
   if type(value) ~= "table" then return native.escape_field_value(tostring(value)) end
@@ -133,15 +133,15 @@ function req.get_body_data()
   return body ~= "" and body or nil
 end
 
--- A body is never in a file.
+-- Scripts always get the body in memory, so there is never a file name to return.
 function req.get_body_file()
   native.body()
   return nil
 end
 
-function req.get_post_args(most)
+function req.get_post_args(limit)
   local body = native.body()
-  if body then return native.decode_arguments(body, most, {}) end
+  if body then return native.decode_arguments(body, limit, {}) end
   if native.body_is_dropped() then return {} end
   error("no request body found; maybe you should turn on lua_need_request_body?", 2)
 end
@@ -157,7 +157,7 @@ function req.set_body_file(path, removes)
   if removes then os.remove(path) end
 end
 
-local new_bodies = setmetatable({}, { __mode = "k" }) -- by ngx.ctx
+local new_bodies = setmetatable({}, { __mode = "k" }) -- The key is the request's ngx.ctx.
 
 local function new_body() return new_bodies[ngx.ctx] or error("request_body not initialized", 3) end
 

@@ -1,7 +1,7 @@
--- ngx.socket.tcp. A socket is a table with the native one as its first element.
+-- ngx.socket.tcp. A cosocket is a table whose first element is the native object.
 local native, ngx = ...
 local EXACTLY, AT_MOST, LINE, ALL, UNTIL = 0, 1, 2, 3, 4
-local LONGEST_TIMEOUT = 2 ^ 31 - 1
+local MAX_TIMEOUT = 2 ^ 31 - 1
 local receive = native.socket_receive
 local methods = {}
 methods.__index = methods
@@ -34,9 +34,9 @@ function methods:connect(host, port, options)
   return native.socket_connect(self[1], address, pool, size, backlog)
 end
 
--- Sessions are not resumed, so the one that it gives is only a token.
+-- TLS sessions are not resumed, so the returned session is only a placeholder.
 function methods:sslhandshake(session, name, verifies)
-  local is_done, failure = native.socket_shake_hands(self[1], name or "", verifies)
+  local is_done, failure = native.socket_ssl_handshake(self[1], name or "", verifies)
   if not is_done then return nil, failure end
   return session == false or newproxy()
 end
@@ -54,33 +54,33 @@ function methods:receive(wanted)
   error("bad argument #1 to 'receive' (" .. cause .. (type(wanted) == "string" and ": " .. wanted or "") .. ")", 2)
 end
 
-function methods:receiveany(most)
-  if (tonumber(most) or 0) < 1 then error("bad argument #1 to 'receiveany' (bad max argument)", 2) end
-  return receive(self[1], AT_MOST, most)
+function methods:receiveany(limit)
+  if (tonumber(limit) or 0) < 1 then error("bad argument #1 to 'receiveany' (bad max argument)", 2) end
+  return receive(self[1], AT_MOST, limit)
 end
 
-function methods:receiveuntil(mark, options)
-  native.check_text(mark, "receiveuntil")
-  if mark == "" then return nil, "pattern is empty" end
-  local gives_mark = options and options.inclusive
-  if gives_mark and gives_mark ~= true then error('bad "inclusive" option value type: ' .. type(gives_mark), 2) end
-  local has_reached_mark = false
+function methods:receiveuntil(delimiter, options)
+  native.check_text(delimiter, "receiveuntil")
+  if delimiter == "" then return nil, "pattern is empty" end
+  local inclusive = options and options.inclusive
+  if inclusive and inclusive ~= true then error('bad "inclusive" option value type: ' .. type(inclusive), 2) end
+  local at_delimiter = false
   return function(size)
-    if has_reached_mark then
-      has_reached_mark = false
+    if at_delimiter then
+      at_delimiter = false
       return nil, nil, nil
     end
     size = math.max(size or 0, 0)
-    local data, failure, partial, reached_mark = receive(self[1], UNTIL, size, mark, gives_mark)
+    local data, failure, partial, reached_delimiter = receive(self[1], UNTIL, size, delimiter, inclusive)
     if not data then return nil, failure, partial end
-    has_reached_mark = reached_mark and size > 0
+    at_delimiter = reached_delimiter and size > 0
     return data
   end
 end
 
 local function checked_timeout(timeout)
   timeout = tonumber(timeout) or 0
-  if timeout < 0 or timeout > LONGEST_TIMEOUT then error("bad timeout value", 3) end
+  if timeout < 0 or timeout > MAX_TIMEOUT then error("bad timeout value", 3) end
   return timeout
 end
 
@@ -99,10 +99,10 @@ function methods:setkeepalive(timeout, pool_size)
 end
 
 for _, name in ipairs { "bind", "getoption", "setoption", "setclientcert" } do
-  methods[name] = native.left_out("tcpsock:" .. name)
+  methods[name] = native.unsupported("tcpsock:" .. name)
 end
 
-ngx.socket = { tcp = tcp, stream = tcp, udp = native.left_out("ngx.socket.udp") }
+ngx.socket = { tcp = tcp, stream = tcp, udp = native.unsupported("ngx.socket.udp") }
 
 function ngx.socket.connect(...)
   local socket = tcp()

@@ -1,10 +1,10 @@
 -- Coroutines that can wait for the event loop, ngx.thread, and ngx.semaphore.
 local native, ngx = ...
 local create, raw_resume, raw_status = coroutine.create, coroutine.resume, coroutine.status
-local yield, running, waiting_mark = coroutine.yield, coroutine.running, native.waiting_mark
-local DEEPEST = 200 -- each level takes some of the worker's own stack
+local yield, running, wait_sentinel = coroutine.yield, coroutine.running, native.wait_sentinel
+local MAX_DEPTH = 200 -- Each level of nesting uses some of the worker's C stack.
 
--- A script's own coroutines: true, or false while one is being resumed.
+-- Maps each coroutine that a script created to true, or to false while that coroutine is being resumed.
 local resumable = setmetatable({}, { __mode = "k" })
 local depths = setmetatable({}, { __mode = "k" })
 local light_threads = setmetatable({}, { __mode = "k" })
@@ -22,25 +22,25 @@ function coroutine.status(thread)
   return "running"
 end
 
--- A wait is passed up to the event loop, and its results back down.
-local function relay(thread, is_well, ...)
-  if is_well and rawequal(..., waiting_mark) then return relay(thread, raw_resume(thread, yield(waiting_mark))) end
+-- Passes a coroutine's wait up to the event loop, and passes the results back down.
+local function relay(thread, ok, ...)
+  if ok and rawequal(..., wait_sentinel) then return relay(thread, raw_resume(thread, yield(wait_sentinel))) end
   resumable[thread] = true
-  return is_well, ...
+  return ok, ...
 end
 
 local function resume(thread, ...)
   if type(thread) ~= "thread" then error("bad argument #1 to 'resume' (coroutine expected)", 2) end
   if not resumable[thread] then return false, "cannot resume " .. coroutine.status(thread) .. " coroutine" end
   local depth = (depths[running()] or 0) + 1
-  if depth > DEEPEST then return false, "coroutines are nested more than 200 deep" end
+  if depth > MAX_DEPTH then return false, "coroutines are nested more than 200 deep" end
   resumable[thread], depths[thread] = false, depth
   return relay(thread, raw_resume(thread, ...))
 end
 coroutine.resume = resume
 
-local function results_or_error(is_well, ...)
-  if not is_well then error(..., 2) end
+local function results_or_error(ok, ...)
+  if not ok then error(..., 2) end
   return ...
 end
 
@@ -79,17 +79,17 @@ function ngx.thread.wait(...)
     threads[i] = light
   end
   while true do
-    local has_living = false
+    local has_live = false
     for _, light in ipairs(threads) do
       if light.results and not light.is_reaped then
         light.is_reaped = true
         return unpack(light.results, 1, light.results.n)
       end
-      has_living = has_living or not light.is_reaped
+      has_live = has_live or not light.is_reaped
     end
-    if not has_living then return nil, "already waited or killed" end
+    if not has_live then return nil, "already waited or killed" end
     for _, light in ipairs(threads) do light.is_awaited = true end
-    native.park()
+    native.sleep()
     for _, light in ipairs(threads) do light.is_awaited = false end
   end
 end
@@ -113,31 +113,31 @@ semaphore.__index = semaphore
 function semaphore.new(count)
   count = tonumber(count) or 0
   if count < 0 then error("no negative number", 2) end
-  return setmetatable({ spare = count, waiting = 0, first = 1, last = 0 }, semaphore)
+  return setmetatable({ resources = count, waiting = 0, first = 1, last = 0 }, semaphore)
 end
 
-function semaphore:count() return self.spare - self.waiting end
+function semaphore:count() return self.resources - self.waiting end
 
--- Waiters stand in the semaphore's own array, from `first` to `last`.
-local function pass_over_first(self)
+-- The semaphore's own array is the queue of waiters, from index `first` to index `last`.
+local function dequeue(self)
   self[self.first], self.first = nil, self.first + 1
 end
 
 function semaphore:wait(seconds)
   seconds = tonumber(seconds) or 0
   if seconds < 0 then error("no negative number", 2) end
-  if self.spare > 0 then
-    self.spare = self.spare - 1
+  if self.resources > 0 then
+    self.resources = self.resources - 1
     return true
   end
   if seconds == 0 then return nil, "timeout" end
   local waiter = { id = native.thread_id() }
   self[self.last + 1], self.last, self.waiting = waiter, self.last + 1, self.waiting + 1
-  native.park(seconds * 1000)
-  if waiter.is_served then return true end
-  waiter.has_left, self.waiting = true, self.waiting - 1
-  while self[self.first] and self[self.first].has_left do pass_over_first(self) end
-  return false, "timeout" -- as nginx has it
+  native.sleep(seconds * 1000)
+  if waiter.is_acquired then return true end
+  waiter.timed_out, self.waiting = true, self.waiting - 1
+  while self[self.first] and self[self.first].timed_out do dequeue(self) end
+  return false, "timeout" -- nginx also returns false here, not nil.
 end
 
 function semaphore:post(count)
@@ -145,13 +145,13 @@ function semaphore:post(count)
   if count < 1 then error("positive number required", 2) end
   while count > 0 and self[self.first] do
     local waiter = self[self.first]
-    pass_over_first(self)
-    if not waiter.has_left then
-      waiter.is_served, self.waiting = native.wake(waiter.id), self.waiting - 1
-      if waiter.is_served then count = count - 1 end
+    dequeue(self)
+    if not waiter.timed_out then
+      waiter.is_acquired, self.waiting = native.wake(waiter.id), self.waiting - 1
+      if waiter.is_acquired then count = count - 1 end
     end
   end
-  self.spare = self.spare + count
+  self.resources = self.resources + count
   return true
 end
 
