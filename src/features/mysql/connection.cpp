@@ -16,19 +16,20 @@ namespace sluice::features::mysql {
 namespace {
 
 constexpr std::size_t largest_result = 16 * 1024 * 1024;
-constexpr std::size_t most_statements = 512;
+constexpr std::size_t max_statements = 512;
 constexpr int rows_between_pauses = 1000;
-constexpr unsigned mysql_query_timeout = 3024;  // MySQL's own code
+constexpr unsigned mysql_query_timeout = 3024;  // This is ER_QUERY_TIMEOUT, which MySQL has and MariaDB lacks.
 constexpr Error database_error{502, "database_error", "the database could not run the query", Fault::upstream};
 constexpr Error result_too_large{502, "result_too_large", "the result is larger than 16 MiB", Fault::upstream};
 
-const char* unless_empty(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
+const char* null_if_empty(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
 
-// The library would take what another connection left in this thread's queue for a failure of its own.
-void forget_tls_errors() { ERR_clear_error(); }
+// The client library would mistake another connection's entry in this thread's OpenSSL error queue for its own failure.
+void clear_tls_errors() { ERR_clear_error(); }
 
-// Any other statement, such as a CALL, may fail after it has written, or with a transaction open.
-bool fails_whole(std::string_view sql) {
+// Returns whether a failure of the statement leaves no changes. Other statements, such as CALL, may fail after a write
+// or with a transaction open.
+bool fails_atomically(std::string_view sql) {
   constexpr std::string_view plain[] = {"select", "insert", "update", "delete", "replace", "with"};
   return std::ranges::any_of(plain,
                              [sql](std::string_view verb) { return starts_with_ignoring_case(trim(sql), verb); });
@@ -51,8 +52,8 @@ void set_options(MYSQL* handle, const Settings& settings) {
   if (settings.tls) {
     const std::string& key =
         settings.tls_certificate_key.empty() ? settings.tls_certificate : settings.tls_certificate_key;
-    mysql_ssl_set(handle, unless_empty(key), unless_empty(settings.tls_certificate),
-                  unless_empty(settings.tls_trusted_certificate), nullptr, nullptr);
+    mysql_ssl_set(handle, null_if_empty(key), null_if_empty(settings.tls_certificate),
+                  null_if_empty(settings.tls_trusted_certificate), nullptr, nullptr);
   }
   mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &enforces);
   mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
@@ -65,14 +66,14 @@ Connection::Connection(const Settings& settings) : handle_(mysql_init(nullptr)) 
   if (!handle) throw std::bad_alloc{};
   set_options(handle, settings);
   const HostPort& server = settings.server;
-  if (!mysql_real_connect(handle, unless_empty(server.host), settings.user.c_str(), settings.password.c_str(),
-                          unless_empty(settings.database), server.port, unless_empty(server.path),
+  if (!mysql_real_connect(handle, null_if_empty(server.host), settings.user.c_str(), settings.password.c_str(),
+                          null_if_empty(settings.database), server.port, null_if_empty(server.path),
                           CLIENT_FOUND_ROWS | CLIENT_MULTI_RESULTS)) {
     throw std::runtime_error{mysql_error(handle)};
   }
-  // Unless it verifies, the library goes on without TLS when the server offers none.
+  // Without certificate verification, the library falls back to plain text if the server offers no TLS.
   if (settings.tls && !mysql_get_ssl_cipher(handle)) throw std::runtime_error{"the server does not offer TLS"};
-  // So that a query which has been given up does not run on.
+  // The server gets the same timeout, so that it stops a query which Sluice has abandoned.
   const std::int64_t milliseconds = settings.timeout.count();
   const std::string setup = mariadb_connection(handle)
                                 ? fmt::format("SET autocommit=1, max_statement_time={}/1000", milliseconds)
@@ -83,40 +84,41 @@ Connection::Connection(const Settings& settings) : handle_(mysql_init(nullptr)) 
   fcntl(socket_, F_SETFD, FD_CLOEXEC);
 }
 
-// The library closes the socket itself when it meets an error.
+// The socket is compared first, because the library closes it after an error.
 Connection::~Connection() {
-  if (!is_in_step_ && mysql_get_socket(handle_.get()) == socket_) shutdown(socket_, SHUT_RDWR);
+  if (!is_in_sync_ && mysql_get_socket(handle_.get()) == socket_) shutdown(socket_, SHUT_RDWR);
 }
 
-// An idle connection has something to read only if the server is closing it.
+// An idle connection is readable only if the server is closing it.
 bool Connection::can_be_reused() const {
   pollfd watched{socket_, POLLIN, 0};
-  return statements_.size() < most_statements && poll(&watched, 1, 0) == 0;
+  return statements_.size() < max_statements && poll(&watched, 1, 0) == 0;
 }
 
-Task<> Connection::finish(int awaited, Continue next, int& code) {
+Task<> Connection::complete_call(int awaited, Continue next, int& code) {
   while (awaited != 0) {
     const int event = (awaited & MYSQL_WAIT_WRITE) ? MYSQL_WAIT_WRITE : MYSQL_WAIT_READ;
     bool is_ready = false;
     if (Clock::now() < deadline_)
       is_ready = co_await wait_until_ready(*loop_, socket_, event == MYSQL_WAIT_WRITE, deadline_);
-    // The library then fails at once, and unwinds what it had begun.
+    // After the shutdown, the library fails at once and unwinds the operation.
     if (!is_ready && !std::exchange(timed_out_, true)) shutdown(socket_, SHUT_RDWR);
-    forget_tls_errors();
+    clear_tls_errors();
     awaited = next(&code, statement_, is_ready ? event : MYSQL_WAIT_TIMEOUT);
   }
 }
 
-// The library keeps the names that the columns had when a statement was prepared.
-Task<bool> Connection::prepare(std::string_view sql, bool afresh) {
+// `force` prepares a cached statement again, because the library keeps the column names from the time of preparation.
+Task<bool> Connection::prepare(std::string_view sql, bool force) {
   auto known = statements_.find(sql);
-  const bool is_ready = known != statements_.end() && !afresh;
+  const bool is_ready = known != statements_.end() && !force;
   if (known == statements_.end()) known = statements_.emplace(sql, mysql_stmt_init(handle_.get())).first;
   statement_ = known->second.get();
   if (!statement_) throw std::bad_alloc{};
   if (is_ready) co_return true;
   int code = 0;
-  co_await finish(mysql_stmt_prepare_start(&code, statement_, sql.data(), sql.size()), mysql_stmt_prepare_cont, code);
+  co_await complete_call(mysql_stmt_prepare_start(&code, statement_, sql.data(), sql.size()), mysql_stmt_prepare_cont,
+                         code);
   co_return code == 0;
 }
 
@@ -130,7 +132,7 @@ Task<bool> Connection::execute(const std::vector<Value>& values) {
   }
   if (mysql_stmt_bind_param(statement_, binds.data())) co_return false;
   int code = 0;
-  co_await finish(mysql_stmt_execute_start(&code, statement_), mysql_stmt_execute_cont, code);
+  co_await complete_call(mysql_stmt_execute_start(&code, statement_), mysql_stmt_execute_cont, code);
   co_return code == 0;
 }
 
@@ -143,7 +145,7 @@ Task<bool> Connection::set_read_only(bool is_read_only) {
   co_return succeeded;
 }
 
-// Rows are taken as they come, so that a result which is too large is never held.
+// Rows are streamed, so an oversized result is never held in full.
 Task<bool> Connection::read_rows(bool single, Result& result) {
   RowWriter writer{statement_};
   if (!writer.repeated_name().empty()) {
@@ -155,14 +157,14 @@ Task<bool> Connection::read_rows(bool single, Result& result) {
   for (std::int64_t rows = 0;; ++rows) {
     int code = 0;
     if (const int awaited = mysql_stmt_fetch_start(&code, statement_))
-      co_await finish(awaited, mysql_stmt_fetch_cont, code);
+      co_await complete_call(awaited, mysql_stmt_fetch_cont, code);
     if (code == MYSQL_NO_DATA) break;
     if (code != 0 && code != MYSQL_DATA_TRUNCATED) co_return false;
     if (rows == 0 || !single) writer.append(json += rows > 0 ? "," : "");
     if (json.size() > largest_result) result.failure = {result_too_large, std::string{result_too_large.message}, true};
     if (rows % rows_between_pauses == rows_between_pauses - 1) {
       co_await sleep_for(*loop_, Duration{0});
-      forget_tls_errors();
+      clear_tls_errors();
       timed_out_ = Clock::now() >= deadline_;
     }
     if (result.failure || timed_out_) co_return false;
@@ -186,8 +188,8 @@ Failure Connection::last_failure() {
 Task<Result> Connection::run(const Query& query, Loop& loop) {
   loop_ = &loop;
   deadline_ = query.deadline;
-  is_in_step_ = false;
-  forget_tls_errors();
+  is_in_sync_ = false;
+  clear_tls_errors();
   Result result;
   bool is_prepared = true;
   if (query.is_read_only != is_read_only_) is_prepared = co_await set_read_only(query.is_read_only);
@@ -204,10 +206,10 @@ Task<Result> Connection::run(const Query& query, Loop& loop) {
   } else if (succeeded) {
     succeeded = co_await read_rows(query.single, result);
   }
-  // A procedure has more results, of which only errors matter.
+  // A stored procedure returns further results, which are checked for errors and discarded.
   while (succeeded && mysql_stmt_more_results(statement_)) {
     int code = 0;
-    co_await finish(mysql_stmt_next_result_start(&code, statement_), mysql_stmt_next_result_cont, code);
+    co_await complete_call(mysql_stmt_next_result_start(&code, statement_), mysql_stmt_next_result_cont, code);
     succeeded = code <= 0;
     Result unwanted;
     if (succeeded && mysql_stmt_field_count(statement_) > 0) succeeded = co_await read_rows(true, unwanted);
@@ -216,14 +218,14 @@ Task<Result> Connection::run(const Query& query, Loop& loop) {
   if (result.failure) co_return result;
   if (!succeeded) {
     result.failure = last_failure();
-    result.failure->may_have_run |= !fails_whole(query.sql);
+    result.failure->may_have_run |= !fails_atomically(query.sql);
   } else if ((handle_->server_status & (SERVER_STATUS_IN_TRANS | SERVER_STATUS_AUTOCOMMIT)) !=
              SERVER_STATUS_AUTOCOMMIT) {
-    // The next request's writes would join it, and never be committed.
+    // The next request's writes would join the open transaction, and would never be committed.
     co_return Result{.failure =
                          Failure{database_error, "the query left a transaction open, which is rolled back", true}};
   }
-  is_in_step_ = !timed_out_ && (succeeded || !result.failure->may_have_run);
+  is_in_sync_ = !timed_out_ && (succeeded || !result.failure->may_have_run);
   co_return result;
 }
 

@@ -15,33 +15,33 @@ inline constexpr Error database_timeout{504, "database_timeout", "the database d
 
 struct Failure {
   Error error;
-  std::string cause;  // for the log alone, since it may quote SQL
+  std::string cause;  // The cause may quote SQL, so it goes only to the log.
   bool may_have_run = false;
 };
 
 struct Query {
   std::string_view sql;
-  std::vector<Value> values;  // absent is NULL
+  std::vector<Value> values;  // An absent value is SQL NULL.
   bool single = false;
-  bool is_read_only = false;  // so the server refuses it if it writes
+  bool is_read_only = false;  // The server refuses a read-only query that tries to write.
   bool has_unnamed_columns = false;
   Instant deadline;
 };
 
 struct Result {
-  std::string json;  // empty if a single row was wanted, and there is none
+  std::string json;  // The JSON is empty if a single row was requested and none was found.
   std::optional<Failure> failure;
 };
 
 class Connection {
  public:
-  // Blocks, so it is for a thread of its own: the library resolves names and shakes hands for TLS only that way.
-  // Throws std::runtime_error.
+  // Blocks, and so must run on its own thread: the library's name lookup and TLS handshake are always blocking. Throws
+  // std::runtime_error.
   explicit Connection(const Settings& settings);
   ~Connection();
 
   Task<Result> run(const Query& query, Loop& loop);
-  bool is_in_step() const { return is_in_step_; }
+  bool is_in_sync() const { return is_in_sync_; }
   bool can_be_reused() const;
 
  private:
@@ -51,21 +51,21 @@ class Connection {
   };
   using Continue = int (*)(int*, MYSQL_STMT*, int);
 
-  Task<> finish(int awaited, Continue next, int& code);
-  Task<bool> prepare(std::string_view sql, bool afresh);
+  Task<> complete_call(int awaited, Continue next, int& code);
+  Task<bool> prepare(std::string_view sql, bool force);
   Task<bool> set_read_only(bool is_read_only);
   Task<bool> execute(const std::vector<Value>& values);
   Task<bool> read_rows(bool single, Result& result);
   Failure last_failure();
 
-  // Declared first so that they are closed last, when closing one no longer talks to the server.
+  // Statements are declared before the handle so that they close after it, and so without talking to the server.
   StringMap<std::unique_ptr<MYSQL_STMT, Close>> statements_;
   std::unique_ptr<MYSQL, Close> handle_;
   int socket_ = -1;
   bool is_read_only_ = false;
-  bool is_in_step_ = true;  // with the server, so that another statement can follow
+  bool is_in_sync_ = true;  // The protocol is in sync if another statement can be sent.
 
-  // Of the query under way.
+  // The fields below belong to the running query.
   Loop* loop_ = nullptr;
   Instant deadline_;
   MYSQL_STMT* statement_ = nullptr;

@@ -6,7 +6,7 @@
 namespace sluice::features::mysql {
 namespace {
 
-constexpr std::size_t most_words = 1024;
+constexpr std::size_t max_words = 1024;
 constexpr std::string_view unsafe_methods = "POST, PUT, PATCH, DELETE";
 constexpr Metric times_metric{"sluice_mysql_duration_seconds", "",
                               "Time that queries took, with their wait for a connection."};
@@ -25,7 +25,7 @@ Value value_of(const Template& value, Exchange& exchange) {
   if (!variable) return value.render_for_storage(exchange);
   if (!variable->read_json) return variable->read(exchange) ? Value{value.render_for_storage(exchange)} : std::nullopt;
   const JsonMember member = variable->read_json(exchange);
-  // As text, since MySQL finds the number 0 equal to every string that does not start with a digit.
+  // A boolean is sent as text, because MySQL finds the number 0 equal to every string that starts with a non-digit.
   if (member.type == JsonMember::Type::boolean) return member.text == "true" ? "1" : "0";
   const bool is_null = member.type == JsonMember::Type::missing || member.type == JsonMember::Type::null;
   return is_null ? Value{} : member.text;
@@ -41,7 +41,7 @@ class Statement final : public Handler {
     std::span<const Argument> words = std::span{directive.args}.subspan(2);
     for (; !words.empty() && (words.back() == "single" || words.back() == "any_method");
          words = words.first(words.size() - 1)) {
-      // A second one is a value.
+      // A repeated option word is a value for the query.
       if (std::exchange(words.back() == "single" ? single_ : takes_any_method_, true)) break;
     }
     for (const Argument& word : words) values_.push_back(loader.compile_exact(word));
@@ -51,17 +51,18 @@ class Statement final : public Handler {
     }
   }
 
-  // Browsers and crawlers send the safe methods unasked. A subrequest's method is the configuration's own choice.
+  // Safe methods must not write, because browsers and crawlers send them unprompted. A subrequest is exempt, because
+  // the configuration chooses its method.
   Step run(Exchange& exchange) const override {
     const Request& request = exchange.request;
     const bool is_safe = request.is_get_or_head() || request.method == "OPTIONS" || request.method == "TRACE";
     const bool must_not_write = is_safe && !takes_any_method_ && !exchange.parent;
     if (must_not_write && effect_ == Effect::writes) return exchange.refuse_method(unsafe_methods);
-    return ask(must_not_write && effect_ != Effect::reads, exchange);
+    return run_query(must_not_write && effect_ != Effect::reads, exchange);
   }
 
  private:
-  Task<Verdict> ask(bool is_read_only, Exchange& exchange) const {
+  Task<Verdict> run_query(bool is_read_only, Exchange& exchange) const {
     const Settings& settings = *database_.settings;
     const Instant started = Clock::now();
     Query query{.sql = source_[1].text(),
@@ -72,7 +73,7 @@ class Statement final : public Handler {
     for (const Template& value : values_) query.values.push_back(value_of(value, exchange));
     const Result result = co_await exchange.local(database_.pool).run(query);
     database_.times->add(Clock::now() - started);
-    // A procedure that gives no row may have written all the same.
+    // A stored procedure may have written even if it returns no row.
     if (!result.failure && effect_ == Effect::unknown && !is_read_only) exchange.backend.earlier_outcome = {200};
     if (!result.failure)
       co_return result.json.empty() ? exchange.fail(errors::not_found) : exchange.respond_data_text(result.json);
@@ -98,7 +99,7 @@ class Databases final : public Feature {
  public:
   void declare(Registry& registry) override {
     Settings::declare(registry);
-    registry.content_directive("mysql_query", 2, most_words);
+    registry.content_directive("mysql_query", 2, max_words);
   }
 
   void configure(Loader& loader) override {

@@ -11,17 +11,17 @@
 namespace sluice::features::mysql {
 namespace {
 
-constexpr std::size_t most_waiters = 4096;
-constexpr Duration pause_after_failure{250};
+constexpr std::size_t max_waiters = 4096;
+constexpr Duration reconnect_delay{250};
 constexpr Error database_busy{503, "database_busy", "too many queries are waiting for the database", Fault::upstream};
 
-// The failure crosses threads as text, because an exception would be shared by both.
-struct Opened {
+// The failure is passed between threads as text, because both threads would share an exception object.
+struct ConnectResult {
   std::unique_ptr<Connection> connection;
   std::string failure;
 };
 
-Opened try_to_connect(const Settings& settings) {
+ConnectResult try_to_connect(const Settings& settings) {
   try {
     return {std::make_unique<Connection>(settings)};
   } catch (const std::exception& error) {
@@ -29,12 +29,12 @@ Opened try_to_connect(const Settings& settings) {
   }
 }
 
-Task<Opened> connect_on_a_thread(Loop& loop, std::shared_ptr<const Settings> settings) {
+Task<ConnectResult> connect_on_a_thread(Loop& loop, std::shared_ptr<const Settings> settings) {
   const auto signal = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
   if (!*signal) throw_errno("eventfd");
   std::packaged_task connect{[settings] { return try_to_connect(*settings); }};
-  std::future<Opened> opened = connect.get_future();
-  // Nothing can interrupt a name's lookup, so the thread is never waited for. It holds all that it uses.
+  std::future<ConnectResult> opened = connect.get_future();
+  // A name lookup cannot be interrupted, so the thread is detached. The thread owns everything that it uses.
   std::thread{[job = std::move(connect), signal]() mutable {
     job();
     eventfd_write(signal->get(), 1);
@@ -46,83 +46,84 @@ Task<Opened> connect_on_a_thread(Loop& loop, std::shared_ptr<const Settings> set
 
 }  // namespace
 
-// A query's place in the queue, and then its connection.
-class Pool::Loan {
+// A query's place in the wait queue, and then the connection that the query has borrowed.
+class Pool::Lease {
  public:
-  Loan(Pool& pool, Instant deadline) : pool_(pool), timer_(pool.loop_, [this] { time_out(); }) {
-    place_ = pool.waiters_.emplace(pool.waiters_.end(), this);
+  Lease(Pool& pool, Instant deadline) : pool_(pool), timer_(pool.loop_, [this] { time_out(); }) {
+    position_ = pool.waiters_.emplace(pool.waiters_.end(), this);
     timer_.set(deadline);
-    pool.serving_.schedule();
+    pool.dispatch_.schedule();
   }
-  ~Loan() {
-    if (turn_.awaited()) pool_.waiters_.erase(place_);
+  ~Lease() {
+    if (completion_.awaited()) pool_.waiters_.erase(position_);
     if (!connection) return;
-    --pool_.lent_;
-    if (connection->is_in_step()) pool_.idle_.push_back(std::move(connection));
-    pool_.serving_.schedule();
+    --pool_.leased_;
+    if (connection->is_in_sync()) pool_.keep(std::move(connection));
+    pool_.dispatch_.schedule();
   }
 
   void grant(std::unique_ptr<Connection> given) {
     connection = std::move(given);
-    ++pool_.lent_;
-    answer(std::nullopt);
+    ++pool_.leased_;
+    complete(std::nullopt);
   }
-  void answer(std::optional<Failure> failure) {
+  void complete(std::optional<Failure> failure) {
     timer_.cancel();
-    pool_.waiters_.erase(place_);
-    turn_.complete(std::move(failure));
+    pool_.waiters_.erase(position_);
+    completion_.complete(std::move(failure));
   }
 
-  Pending<std::optional<Failure>> refusal;
+  Pending<std::optional<Failure>> acquisition;
   std::unique_ptr<Connection> connection;
 
  private:
-  void time_out() { answer(Failure{database_timeout, "no connection came free in time"}); }
+  void time_out() { complete(Failure{database_timeout, "no connection came free in time"}); }
 
   Pool& pool_;
-  Completion<std::optional<Failure>> turn_{refusal};
-  std::list<Loan*>::iterator place_;
+  Completion<std::optional<Failure>> completion_{acquisition};
+  std::list<Lease*>::iterator position_;
   Timer timer_;
 };
 
 Task<Result> Pool::run(const Query& query) {
-  if (waiters_.size() >= most_waiters) co_return Result{.failure = Failure{database_busy, "4096 queries are waiting"}};
-  Loan loan{*this, query.deadline};
+  if (waiters_.size() >= max_waiters) co_return Result{.failure = Failure{database_busy, "4096 queries are waiting"}};
+  Lease lease{*this, query.deadline};
   Result result;
-  result.failure = co_await loan.refusal;
-  if (!result.failure) result = co_await loan.connection->run(query, loop_);
+  result.failure = co_await lease.acquisition;
+  if (!result.failure) result = co_await lease.connection->run(query, loop_);
   co_return result;
 }
 
 void Pool::serve_waiters() {
   while (!waiters_.empty() && !idle_.empty()) {
-    std::unique_ptr<Connection> connection = std::move(idle_.back());
-    idle_.pop_back();
+    std::unique_ptr<Connection> connection = idle_.take();
     if (connection->can_be_reused()) waiters_.front()->grant(std::move(connection));
   }
-  openings_.remove_if([](const Task<>& opening) { return !opening.running(); });
-  if (Clock::now() < quiet_until_) {
-    while (!waiters_.empty() && lent_ == 0) waiters_.front()->answer(Failure{database_unavailable, last_failure_});
+  if (Clock::now() < next_attempt_at_) {
+    while (!waiters_.empty() && leased_ == 0) waiters_.front()->complete(Failure{database_unavailable, last_failure_});
     return;
   }
-  while (openings_.size() < waiters_.size() && openings_.size() + lent_ < settings_->connections)
-    openings_.push_back(open());
+  // Attempts are counted here, because an attempt that fails at once never joins the group.
+  for (std::size_t attempts = connecting_.size();
+       attempts < waiters_.size() && attempts + leased_ < settings_->connections; ++attempts) {
+    connecting_.spawn(open());
+  }
 }
 
 Task<> Pool::open() {
-  Opened opened;
+  ConnectResult opened;
   try {
     opened = co_await connect_on_a_thread(loop_, settings_);
   } catch (const std::exception& error) {
     opened.failure = error.what();
   }
   if (opened.connection) {
-    idle_.push_back(std::move(opened.connection));
+    keep(std::move(opened.connection));
   } else {
     last_failure_ = opened.failure;
-    quiet_until_ = Clock::now() + pause_after_failure;
+    next_attempt_at_ = Clock::now() + reconnect_delay;
   }
-  serving_.schedule();
+  dispatch_.schedule();
 }
 
 }  // namespace sluice::features::mysql

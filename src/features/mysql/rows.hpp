@@ -12,15 +12,15 @@ class RowWriter {
  public:
   explicit RowWriter(MYSQL_STMT* statement);
 
-  // The name of a column that has a twin, which JSON could not hold; or empty.
+  // Returns a column name that occurs twice, which a JSON object cannot hold. Returns an empty string if none does.
   const std::string& repeated_name() const { return repeated_name_; }
-  // The row that has just been fetched.
+  // Appends the row that was fetched last.
   void append(std::string& out);
 
  private:
   enum class Kind { integer, single, real, bits, digits, text, bytes };
   struct Column {
-    std::string label;  // with its quotes and colon
+    std::string label;  // The label is the JSON text that precedes the value.
     Kind kind;
     union {
       std::int64_t integer;
@@ -32,8 +32,8 @@ class RowWriter {
   };
 
   static Kind kind_of(const MYSQL_FIELD& field, bool is_mariadb);
-  std::string_view fetch_text(unsigned place);
-  void append_value(unsigned place, std::string& out);
+  std::string_view fetch_text(unsigned index);
+  void append_value(unsigned index, std::string& out);
 
   MYSQL_STMT* statement_;
   std::vector<Column> columns_;

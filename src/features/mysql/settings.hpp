@@ -9,11 +9,11 @@ struct Settings {
   static void declare(Registry& registry);
   static Settings read(const Directive& block, Loader& loader);
 
-  // A message from the server or the library may quote what came from ${env:} or ${file:}.
+  // Redacts the values from ${env:} and ${file:} that a message from the server or the library may quote.
   std::string without_secrets(std::string message) const;
 
   std::string name;
-  std::string identity;  // changes whenever the rest does
+  std::string identity;  // The identity changes whenever any other setting changes.
   HostPort server;
   std::string user;
   std::string password;

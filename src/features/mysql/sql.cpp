@@ -11,7 +11,7 @@ namespace {
 
 bool is_in_word(char c) { return is_letter(c) || is_digit(c) || c == '_'; }
 
-// Words in lower case, and other characters one by one. Each string or quoted name is its opening quote.
+// Splits SQL into lower-case words and single characters. A string or quoted name becomes just its opening quote.
 std::vector<std::string> tokens_of(std::string_view sql) {
   std::vector<std::string> tokens;
   for (std::size_t at = 0; at < sql.size(); ++at) {

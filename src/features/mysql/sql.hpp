@@ -5,14 +5,14 @@
 
 namespace sluice::features::mysql {
 
-// What can be told of a statement from its text. Strings, quoted names and comments do not count.
+// These functions inspect a statement's text. They ignore strings, quoted names and comments.
 
 std::size_t count_placeholders(std::string_view sql);
 
 enum class Effect { reads, calls_functions, writes, unknown };
 Effect effect_of(std::string_view sql);
 
-// Whether a change to a table can change its columns, as with SELECT *.
+// Returns whether altering a table can change the statement's result columns, as with SELECT *.
 bool has_unnamed_columns(std::string_view sql);
 
 }  // namespace sluice::features::mysql
