@@ -34,7 +34,7 @@ class AddressRules final : public Handler {
 
  private:
   struct Rule {
-    std::optional<Network> network;  // absent for "all"
+    std::optional<Network> network;  // The rule for "all" has no network.
     bool allows;
   };
   std::vector<Rule> rules_;

@@ -8,7 +8,7 @@
 namespace sluice::features::access_log {
 namespace {
 
-// One worker's lines for one file. Handing them over in batches spares a wake-up of the writer for each request.
+// One worker's buffered lines for one log file. Batching avoids waking the writer thread for each request.
 class Batch {
  public:
   Batch(Loop& loop, std::shared_ptr<LogFile> file) : file_(std::move(file)), timer_(loop, [this] { flush(); }) {}

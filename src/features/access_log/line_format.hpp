@@ -6,12 +6,12 @@
 
 namespace sluice::features::access_log {
 
-// A `log_format`. However it escapes, a value cannot end the line.
+// A `log_format`. In every escape mode, a value cannot contain a line break.
 class LineFormat {
  public:
   enum class BuiltIn {
     combined,
-    combined_with_reason,  // of a request that the gateway refused or failed
+    combined_with_reason,  // This adds the reason when the gateway refused or failed the request.
     json,
   };
 

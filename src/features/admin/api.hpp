@@ -7,12 +7,12 @@
 
 namespace sluice::features::admin {
 
-// Every feature's admin routes.
+// The admin API, which serves the routes that all features provide.
 class Api {
  public:
   explicit Api(std::vector<AdminRoute> routes);
 
-  // `path` is what follows "api/".
+  // `path` is the part of the URI after "api/".
   Task<Verdict> serve(std::string_view path, Exchange& exchange) const;
 
  private:

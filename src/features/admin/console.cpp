@@ -73,7 +73,7 @@ constexpr File files[] = {
     },
 };
 
-// Trusted Types make the browser refuse markup from a string, so a visitor's text can only ever be text.
+// Trusted Types make the browser refuse markup built from strings, so a visitor's text cannot become HTML.
 constexpr std::string_view policy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";

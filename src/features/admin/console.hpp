@@ -4,7 +4,7 @@
 
 namespace sluice::features::admin {
 
-// One of the console's files, by its path under the admin location. They hold no data, so they need no token.
+// Serves a console file by its path under the admin location. The files hold no data, so they need no token.
 Verdict serve_console(std::string_view path, Exchange& exchange);
 
 }  // namespace sluice::features::admin

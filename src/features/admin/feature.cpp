@@ -14,9 +14,9 @@ namespace {
 constexpr Error no_token{401, "unauthorized", "send the admin token as Authorization: Bearer TOKEN"};
 constexpr std::uint64_t largest_upload = 1024 * 1024 * 1024;
 
-class Entrance final : public Handler {
+class AdminHandler final : public Handler {
  public:
-  Entrance(std::string_view location, const Token& token, const Api& api)
+  AdminHandler(std::string_view location, const Token& token, const Api& api)
       : location_(location), token_(token), api_(api) {}
 
   Step run(Exchange& exchange) const override {
@@ -74,7 +74,7 @@ class Admin final : public Feature, public AdminRoutes, public AdminAccess {
     }
     route.redirect_to_trailing_slash();
     route.expects_large_bodies(largest_upload);
-    route.set_content(std::make_shared<Entrance>(*location, token_, *api_), *directive);
+    route.set_content(std::make_shared<AdminHandler>(*location, token_, *api_), *directive);
   }
 
   bool has_admin_token(const Exchange& exchange) const override { return token_.is_in(exchange.request.headers); }

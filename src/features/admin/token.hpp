@@ -8,11 +8,11 @@
 
 namespace sluice::features::admin {
 
-// The admin token: `admin_token`, or else one that is made once and kept in the data folder.
+// The admin token. It comes from `admin_token`, or else is generated once and kept in the data folder.
 class Token {
  public:
   void configure(Loader& loader);
-  // Reads or makes the file, if that is where the token is. Throws std::runtime_error.
+  // Reads or creates the token file, unless `admin_token` is set. Throws std::runtime_error.
   void start();
 
   bool is_in(const Headers& headers) const;

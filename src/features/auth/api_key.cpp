@@ -1,6 +1,6 @@
 #include "features/auth/api_key.hpp"
 
-#include "features/auth/key_file.hpp"
+#include "features/auth/api_key_file.hpp"
 #include "sluice/base/crypto.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
@@ -10,8 +10,8 @@ namespace {
 constexpr std::size_t largest_file = 64 * 1024 * 1024;
 constexpr Error two_keys{400, "ambiguous_request", "the request has two different keys"};
 
-struct KeyHolder {
-  void copy_to(Exchange& background) const { background.state<KeyHolder>() = *this; }
+struct ApiKeyOwner {
+  void copy_to(Exchange& background) const { background.state<ApiKeyOwner>() = *this; }
 
   std::string_view name;
 };
@@ -24,7 +24,7 @@ class ApiKeyGuard final : public Handler {
         challenge_("ApiKey header=\"" + header_ + '"'),
         missing_("this route needs a key in the " + header_ + " header") {}
 
-  // The lookup is by digest, so its timing says nothing of a key.
+  // Keys are looked up by digest, so the timing reveals nothing about a key.
   Step run(Exchange& exchange) const override {
     const Headers& headers = exchange.request.headers;
     std::string_view key = headers.find(header_).value_or("");
@@ -33,9 +33,9 @@ class ApiKeyGuard final : public Handler {
     };
     if (std::ranges::any_of(headers, differs)) return exchange.fail(two_keys);
     if (equals_ignoring_case(header_, "Authorization") && !bearer_token(headers).empty()) key = bearer_token(headers);
-    const auto holder = names_.find(to_hex(sha256(key)));
-    if (holder != names_.end()) {
-      exchange.state<KeyHolder>().name = holder->second;
+    const auto owner = names_.find(to_hex(sha256(key)));
+    if (owner != names_.end()) {
+      exchange.state<ApiKeyOwner>().name = owner->second;
       exchange.client.checked_by |= source::api_key;
       return Verdict::next;
     }
@@ -69,8 +69,8 @@ std::shared_ptr<Handler> read_guard(const Directive& directive, Loader& loader) 
 void ApiKeyDirectives::declare(Registry& registry) {
   registry.directive({"auth_key", any_http_level, 1, 2});
   const auto name = [](Exchange& exchange) -> Value {
-    const KeyHolder* holder = exchange.outermost().find<KeyHolder>();
-    return holder ? Value{holder->name} : std::nullopt;
+    const ApiKeyOwner* owner = exchange.outermost().find<ApiKeyOwner>();
+    return owner ? Value{owner->name} : std::nullopt;
   };
   registry.variable("api_key_name", Variable::given_by(source::api_key, name));
 }

@@ -4,7 +4,7 @@
 
 namespace sluice::features::auth {
 
-// `auth_key`.
+// The `auth_key` directive.
 class ApiKeyDirectives {
  public:
   static void declare(Registry& registry);

@@ -17,10 +17,10 @@ class SubrequestGuard final : public Handler {
   SubrequestGuard(std::string_view uri, std::shared_ptr<const Assignments> assignments)
       : uri_(uri), assignments_(std::move(assignments)) {}
 
-  Step run(Exchange& exchange) const override { return ask(exchange); }
+  Step run(Exchange& exchange) const override { return authorize(exchange); }
 
  private:
-  Task<Verdict> ask(Exchange& exchange) const {
+  Task<Verdict> authorize(Exchange& exchange) const {
     Exchange* answer = co_await run_subrequest(exchange, uri_);
     const int status = answer ? answer->response.status : 0;
     if (answer && assignments_) {

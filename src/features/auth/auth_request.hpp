@@ -6,7 +6,7 @@
 
 namespace sluice::features::auth {
 
-// `auth_request` and `auth_request_set`.
+// The `auth_request` and `auth_request_set` directives.
 class AuthRequestDirectives {
  public:
   struct Assignment {

@@ -21,7 +21,7 @@ std::string variable_text(const Json& value) {
   return joined;
 }
 
-// A member's own name may hold dots, as one that is a URL does.
+// Finds a member by its dotted path. A member's name may itself contain dots, as a URL does.
 const Json* member_at(const Json& object, std::string_view path) {
   if (!object.is_object()) return nullptr;
   if (const auto whole = object.find(path); whole != object.end()) return &*whole;
@@ -47,7 +47,8 @@ std::optional<Claims> Claims::parse(std::string_view payload) {
     if (value.is_object()) claims.objects[name] = value;
     if (name != "aud") continue;
     if (value.is_object()) return std::nullopt;
-    for (const Json& audience : value) claims.audiences.push_back(text_of(audience));  // a lone value is its own list
+    // Iterating over a single JSON value visits that value.
+    for (const Json& audience : value) claims.audiences.push_back(text_of(audience));
   }
   return claims;
 }
@@ -57,7 +58,7 @@ std::optional<std::string> Claims::nested_text(std::string_view path) const {
   return found && !found->is_null() ? std::optional{variable_text(*found)} : std::nullopt;
 }
 
-std::string_view Claims::objection(const Expectations& expected, double now) const {
+std::string_view Claims::validation_error(const ClaimRequirements& expected, double now) const {
   if (!expires) return "the token has no expiry";
   if (now >= *expires + expected.leeway_after_expiry) return "the token has expired";
   if (not_before && now < *not_before - expected.leeway_before_start) return "the token is not valid yet";
@@ -67,7 +68,7 @@ std::string_view Claims::objection(const Expectations& expected, double now) con
       return "the token is from another issuer";
     }
   }
-  // RFC 7519, section 4.1.3: a token that names its audience is for no one else.
+  // A token that names an audience must be rejected by every other recipient (RFC 7519, section 4.1.3).
   if (expected.audiences.empty() && !audiences.empty() && !expected.takes_any_audience) {
     return "the token names an audience, and this route has no auth_jwt_audience";
   }

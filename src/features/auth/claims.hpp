@@ -9,9 +9,9 @@
 
 namespace sluice::features::auth {
 
-// What a location asks of a token beyond its signature. Times are in seconds.
-struct Expectations {
-  std::vector<std::string> issuers;  // any one of them, or anything if there are none
+// The claims that a location requires of a token. Times are in seconds.
+struct ClaimRequirements {
+  std::vector<std::string> issuers;  // The token must name one of these. An empty list accepts any issuer.
   std::vector<std::string> audiences;
   bool takes_any_audience = false;
   double leeway_after_expiry = 0;
@@ -20,17 +20,17 @@ struct Expectations {
 
 // A token's payload.
 struct Claims {
-  // Absent unless it is a JSON object whose times are numbers.
+  // Returns nothing unless the payload is a JSON object whose "exp" and "nbf" are numbers.
   static std::optional<Claims> parse(std::string_view payload);
 
-  // Why the token is not acceptable at this time; empty if it is.
-  std::string_view objection(const Expectations& expected, double now) const;
+  // Returns the reason why the token is invalid at `now`, or an empty string if it is valid.
+  std::string_view validation_error(const ClaimRequirements& expected, double now) const;
 
-  // For a name such as "realm_access.roles".
+  // Looks up a nested claim, such as "realm_access.roles".
   std::optional<std::string> nested_text(std::string_view path) const;
 
-  std::map<std::string, std::string, std::less<>> texts;  // as $jwt_claim_NAME gives them
-  nlohmann::json objects = nlohmann::json::object();      // the claims that have members
+  std::map<std::string, std::string, std::less<>> texts;  // These are the values of $jwt_claim_NAME.
+  nlohmann::json objects = nlohmann::json::object();      // These are the claims whose values are objects.
   std::vector<std::string> audiences;
   std::optional<double> expires;
   std::optional<double> not_before;

@@ -7,7 +7,7 @@
 namespace sluice::features::auth {
 namespace {
 
-// A location that has several of these needs all of them to pass.
+// A request must pass every kind of authentication that its location configures.
 class Auth final : public Feature, public Authenticator {
  public:
   void declare(Registry& registry) override {

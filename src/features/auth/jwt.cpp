@@ -11,19 +11,20 @@ namespace {
 
 constexpr std::size_t longest_token = 32 * 1024;
 constexpr std::size_t cache_bytes_per_worker = 8 * 1024 * 1024;
-// An issuer whose clock is ahead makes tokens that are not valid for their first moments.
-constexpr Duration usual_leeway_before_start{5000};
+// An issuer whose clock runs ahead makes tokens that are not yet valid when they arrive.
+constexpr Duration default_leeway_before_start{5000};
 constexpr Error no_token{401, "missing_token", "this route needs a token"};
 constexpr Error bad_token{401, "invalid_token", ""};
 constexpr Error no_keys{503, "keys_unavailable", "the keys that verify tokens could not be fetched", Fault::upstream};
 
 using SharedClaims = std::shared_ptr<const Claims>;
-// By the key set's fingerprint and the token, so a token whose key has been withdrawn is not found.
+// The cache key is the key set's fingerprint and the token, so withdrawing a key invalidates its cached tokens.
 using VerifiedTokens = LruCache<SharedClaims>;
 
-// Every token that the request has had accepted, the latest last: a variable may hold a view of an earlier one.
-struct Accepted : std::vector<SharedClaims> {
-  void copy_to(Exchange& background) const { background.state<Accepted>() = *this; }
+// The claims of every token accepted for the request, newest last. Earlier claims are kept because a variable may still
+// refer to them.
+struct AcceptedTokens : std::vector<SharedClaims> {
+  void copy_to(Exchange& background) const { background.state<AcceptedTokens>() = *this; }
 };
 
 double unix_seconds() {
@@ -34,7 +35,7 @@ struct Settings {
   std::string challenge;
   std::optional<Template> token;
   JwtDirectives::Keys keys;
-  Expectations expected;
+  ClaimRequirements expected;
   PerWorker<VerifiedTokens> cache;
 };
 
@@ -60,11 +61,11 @@ class JwtGuard final : public Handler {
 
  private:
   Task<Verdict> check_with_fresh_keys(std::string_view token, RemoteKeys& remote, Exchange& exchange) const {
-    co_await remote.look_again();
+    co_await remote.refresh_on_demand();
     co_return remote.current() ? *check(token, *remote.current(), true, exchange) : exchange.fail(no_keys);
   }
 
-  // Absent if newer keys might change the answer, and there may be some.
+  // Returns nothing if fetching newer keys might change the answer, unless `keys_are_final`.
   std::optional<Verdict> check(std::string_view token, const KeySet& keys, bool keys_are_final,
                                Exchange& exchange) const {
     VerifiedTokens& cache = exchange.local(settings_.cache);
@@ -79,16 +80,16 @@ class JwtGuard final : public Handler {
       if (!parsed) return refuse("the token's claims are malformed", exchange);
       claims = std::make_shared<const Claims>(std::move(*parsed));
     }
-    const std::string_view objection = claims->objection(settings_.expected, unix_seconds());
-    if (!objection.empty()) {
+    const std::string_view validation_error = claims->validation_error(settings_.expected, unix_seconds());
+    if (!validation_error.empty()) {
       cache.erase(cache_key);
-      return refuse(objection, exchange);
+      return refuse(validation_error, exchange);
     }
     constexpr std::size_t bytes_per_claim = 128;
     const std::size_t bytes = (claims->objects.empty() ? 1 : 8) * token.size() +
                               bytes_per_claim * (claims->texts.size() + claims->audiences.size());
     if (!cached) cache.store(cache_key, claims, bytes);
-    exchange.state<Accepted>().push_back(std::move(claims));
+    exchange.state<AcceptedTokens>().push_back(std::move(claims));
     exchange.client.checked_by |= source::token;
     return Verdict::next;
   }
@@ -110,7 +111,7 @@ std::shared_ptr<JwtDirectives::Keys> read_keys(Directives listed, Loader& loader
     keys->from_url = RemoteKeys::of(directive, loader);
     return keys;
   }
-  const std::string text = loader.read_file(directive[0], KeySet::most_bytes);
+  const std::string text = loader.read_file(directive[0], KeySet::max_bytes);
   try {
     keys->from_file = std::make_shared<KeySet>(text, false);
   } catch (const std::runtime_error& error) {
@@ -129,7 +130,7 @@ std::vector<std::string> words_of(const Directive* directive) {
 
 Variable claim_variable(std::string_view wanted) {
   return Variable::given_by(source::token, [name = std::string{wanted}](Exchange& exchange) -> Value {
-    const Accepted* accepted = exchange.outermost().find<Accepted>();
+    const AcceptedTokens* accepted = exchange.outermost().find<AcceptedTokens>();
     if (!accepted) return std::nullopt;
     const auto& texts = accepted->back()->texts;
     const auto claim = texts.find(name);
@@ -139,13 +140,13 @@ Variable claim_variable(std::string_view wanted) {
   });
 }
 
-Expectations read_expectations(RouteBuilder& route) {
+ClaimRequirements read_requirements(RouteBuilder& route) {
   using Seconds = std::chrono::duration<double>;
-  Expectations expected{
+  ClaimRequirements expected{
       .issuers = words_of(route.inherited("auth_jwt_issuer")),
       .audiences = words_of(route.inherited("auth_jwt_audience")),
       .leeway_after_expiry = Seconds{route.duration("auth_jwt_leeway", Duration{0})}.count(),
-      .leeway_before_start = Seconds{route.duration("auth_jwt_leeway", usual_leeway_before_start)}.count()};
+      .leeway_before_start = Seconds{route.duration("auth_jwt_leeway", default_leeway_before_start)}.count()};
   expected.takes_any_audience = expected.audiences == std::vector<std::string>{"any"};
   if (expected.takes_any_audience) expected.audiences.clear();
   return expected;
@@ -171,7 +172,8 @@ void JwtDirectives::record_sources(Loader& loader) {
     const Variable* variable = token.sole_variable();
     if (!variable) continue;
     loader.add_sources(*variable, source::credential);
-    // A query is otherwise searched only for the usual names.
+    // The loader recognizes only the usual credential names in a query, so the whole query is marked for any other
+    // name.
     if (!variable->name.starts_with("arg_") || names_a_credential(variable->name)) continue;
     const Template whole =
         loader.compile(Argument{*directive, directive->position, "$args$query_string$request_uri$request"});
@@ -182,7 +184,7 @@ void JwtDirectives::record_sources(Loader& loader) {
 void JwtDirectives::compile(RouteBuilder& route) {
   Loader& loader = route.loader();
   const auto keys = keys_.of(route, [&](Directives listed) { return read_keys(listed, loader); });
-  const Expectations expected = read_expectations(route);
+  const ClaimRequirements expected = read_requirements(route);
   const Directive* directive = route.inherited("auth_jwt");
   if (!directive || (*directive)[0] == "off") return;
   if (route.block().name == "http") return;

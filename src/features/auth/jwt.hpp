@@ -7,7 +7,7 @@
 
 namespace sluice::features::auth {
 
-// `auth_jwt` and its settings.
+// The `auth_jwt` directive and its settings.
 class JwtDirectives {
  public:
   static void declare(Registry& registry);

@@ -15,9 +15,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::size_t most_keys = 256;
+constexpr std::size_t max_keys = 256;
 // Without a key id, each key of the token's type is tried.
-constexpr int most_attempts = 8;
+constexpr int max_attempts = 8;
 constexpr std::size_t least_good_secret_bits = 256;
 
 Json listed_keys(std::string_view json) {
@@ -35,7 +35,7 @@ Json listed_keys(std::string_view json) {
 
 KeySet::KeySet(std::string_view json, bool is_published) : fingerprint_(sha256(json)) {
   const Json listed = listed_keys(json);
-  if (listed.size() > most_keys) throw std::runtime_error{"it has more than 256 keys"};
+  if (listed.size() > max_keys) throw std::runtime_error{"it has more than 256 keys"};
   for (std::size_t i = 0; i < listed.size(); ++i) {
     try {
       std::optional<SigningKey> key = SigningKey::read(listed[i]);
@@ -72,8 +72,8 @@ KeySet::Verified KeySet::verify(std::string_view token) const {
   for (const SigningKey& key : keys_) {
     const bool has_another_id = id != header.end() && id->is_string() && !key.id().empty() && *id != key.id();
     if (has_another_id || !key.is_for(algorithm->get_ref<const std::string&>())) continue;
-    if (++attempts > most_attempts) break;
-    if (key.has_signed(token)) return {std::move(*payload)};
+    if (++attempts > max_attempts) break;
+    if (key.verifies(token)) return {std::move(*payload)};
   }
   // An issuer may also put a new key under an old id.
   return {

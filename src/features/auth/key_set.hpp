@@ -12,22 +12,22 @@ namespace sluice::features::auth {
 // used.
 class KeySet {
  public:
-  static constexpr std::size_t most_bytes = 1024 * 1024;
+  static constexpr std::size_t max_bytes = 1024 * 1024;
 
   struct Verified {
     std::string payload;
-    std::string_view failure;  // empty if the signature holds
+    std::string_view failure;  // The failure is empty if the signature is valid.
     bool newer_keys_may_help = false;
   };
 
-  // Takes a set, or one key. Passes over keys for other algorithms or for encryption. Throws std::runtime_error,
-  // whose text holds nothing of the keys.
-  // In a set that another party publishes, it also passes over unusable keys, and secrets, which anyone could read.
+  // Parses a key set or a single key, and skips keys for encryption or for unsupported algorithms. If `is_published`,
+  // also skips malformed keys and shared secrets, which anyone could have read. Throws std::runtime_error, whose
+  // message contains no key material.
   KeySet(std::string_view json, bool is_published);
 
   Verified verify(std::string_view token) const;
 
-  // Equal for equal documents.
+  // Equal documents have equal fingerprints.
   const std::string& fingerprint() const { return fingerprint_; }
   bool has_short_secret() const;
 

@@ -10,8 +10,8 @@ constexpr Duration default_refresh{300'000};
 constexpr Duration default_max_stale = std::chrono::hours{24};
 constexpr Duration retry_without_keys{1000};
 constexpr Duration retry_with_keys{10'000};
-// Anyone can send a token with a made-up key id.
-constexpr Duration time_between_looks{5000};
+// Fetches on demand are rate limited, because anyone can send a token with a made-up key id.
+constexpr Duration on_demand_interval{5000};
 
 }  // namespace
 
@@ -28,7 +28,7 @@ PerWorker<RemoteKeys> RemoteKeys::of(const Directive& directive, Loader& loader)
   std::string identity = fmt::format("{} {} {}", directive[0].text(), source.refresh.count(), source.max_stale.count());
   TlsSettings tls;
   if (const Argument* trusted = options.find("trusted_certificate")) {
-    identity += sha256(loader.read_file(*trusted, KeySet::most_bytes));
+    identity += sha256(loader.read_file(*trusted, KeySet::max_bytes));
     tls.trusted = {loader.input_path(*trusted)};
   }
   try {
@@ -44,7 +44,7 @@ PerWorker<RemoteKeys> RemoteKeys::of(const Directive& directive, Loader& loader)
 RemoteKeys::RemoteKeys(Loop& loop, Source source)
     : source_(std::move(source)),
       dialer_(loop, source_.url.server),
-      // Not from the fetching task, since a waiter may go on to start the next one.
+      // Waiters are resumed outside the fetching task, because a waiter may start the next fetch.
       wake_waiters_(loop,
                     [this] {
                       for (Completion<bool>& waiter : std::exchange(waiters_, {})) waiter.complete(true);
@@ -58,11 +58,11 @@ void RemoteKeys::start_fetch() {
   if (!fetcher_.running()) fetcher_ = fetch_keys();
 }
 
-Task<> RemoteKeys::look_again() {
-  if (!fetcher_.running() && Clock::now() < quiet_until_) co_return;
+Task<> RemoteKeys::refresh_on_demand() {
+  if (!fetcher_.running() && Clock::now() < next_on_demand_at_) co_return;
   Pending<bool> fetched;
   waiters_.emplace_back(fetched);
-  if (!fetcher_.running()) quiet_until_ = Clock::now() + time_between_looks;
+  if (!fetcher_.running()) next_on_demand_at_ = Clock::now() + on_demand_interval;
   start_fetch();
   co_await fetched;
 }
@@ -72,9 +72,9 @@ Task<> RemoteKeys::fetch_keys() {
                       .target = source_.url.target,
                       .tls = source_.tls ? &*source_.tls : nullptr,
                       .tls_name = source_.url.server.host,
-                      .most_body_bytes = KeySet::most_bytes};
+                      .most_body_bytes = KeySet::max_bytes};
   const Fetched fetched = co_await fetch(dialer_, request);
-  const std::string failure = adopt(fetched);
+  const std::string failure = update_keys(fetched);
   const bool fails = !failure.empty();
   if (!fails) too_stale_.cancel();
   if (fails && !is_stale_) too_stale_.set(source_.max_stale);
@@ -87,8 +87,8 @@ Task<> RemoteKeys::fetch_keys() {
   wake_waiters_.schedule();
 }
 
-// Returns what is wrong, if anything is.
-std::string RemoteKeys::adopt(const Fetched& fetched) {
+// Replaces the keys with the fetched ones. Returns an error message, which is empty on success.
+std::string RemoteKeys::update_keys(const Fetched& fetched) {
   if (fetched.status != 200) return fetched.outcome();
   try {
     keys_ = std::make_unique<KeySet>(fetched.body, true);

@@ -10,8 +10,8 @@
 
 namespace sluice::features::auth {
 
-// One worker's copy of the key set at an `auth_jwt_key_url`. While fetching fails, the last good one stays in use for a
-// time.
+// One worker's copy of the key set at an `auth_jwt_key_url`. While fetches fail, the last good copy stays in use for
+// `max_stale`.
 class RemoteKeys {
  public:
   struct Source {
@@ -20,27 +20,29 @@ class RemoteKeys {
     Duration refresh;
     Duration max_stale;
     std::optional<TlsContext> tls;
-    std::shared_ptr<std::atomic<bool>> failing;  // shared by the workers, so that the process logs a change once
+    // The workers share this flag, so the process logs each change once.
+    std::shared_ptr<std::atomic<bool>> failing;
   };
 
   static PerWorker<RemoteKeys> of(const Directive& directive, Loader& loader);
   RemoteKeys(Loop& loop, Source source);
 
-  // Null until a fetch has succeeded, and when none has for too long.
+  // Returns null before the first successful fetch, and after fetches have failed for `max_stale`.
   const KeySet* current() const { return keys_.get(); }
-  // For a token that no key verifies, as after a rotation. Waits for a fetch, unless one was asked for just now.
-  Task<> look_again();
+  // Waits for a fetch of the keys, unless one was requested recently. Call this when no key verifies a token, as after
+  // a key rotation.
+  Task<> refresh_on_demand();
 
  private:
   void start_fetch();
   Task<> fetch_keys();
-  std::string adopt(const Fetched& fetched);
+  std::string update_keys(const Fetched& fetched);
 
   Source source_;
   Dialer dialer_;
   std::unique_ptr<const KeySet> keys_;
   bool is_stale_ = false;
-  Instant quiet_until_;
+  Instant next_on_demand_at_;
   std::vector<Completion<bool>> waiters_;
   Deferred wake_waiters_;
   Timer next_fetch_;

@@ -50,7 +50,7 @@ Algorithms algorithms_of(const Json& key) {
   return found == possible.end() ? Algorithms{} : Algorithms{found, 1};
 }
 
-// The fields that verifying needs, and none that could nest.
+// Returns only the string members that verification needs, so cjose never parses nested JSON.
 std::string public_part(const Json& key) {
   Json part = Json::object();
   for (const char* name : {"kty", "k", "n", "e", "crv", "x", "y"}) {
@@ -61,15 +61,15 @@ std::string public_part(const Json& key) {
   return part.dump();
 }
 
-// What is left in this thread's queue would be taken for a TLS connection's error.
-struct ClearsErrors {
-  ~ClearsErrors() { ERR_clear_error(); }
+// Clears this thread's OpenSSL error queue at the end of a scope, so that no TLS connection sees the errors as its own.
+struct OpenSslErrorGuard {
+  ~OpenSslErrorGuard() { ERR_clear_error(); }
 };
 
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
 bool verify_with_cjose(const cjose_jwk_t* key, std::string_view token) {
-  const ClearsErrors at_the_end;
+  const OpenSslErrorGuard error_guard;
   const std::unique_ptr<cjose_jws_t, void (*)(cjose_jws_t*)> jws{cjose_jws_import(token.data(), token.size(), nullptr),
                                                                  cjose_jws_release};
   return jws && cjose_jws_verify(jws.get(), key, nullptr);
@@ -77,7 +77,7 @@ bool verify_with_cjose(const cjose_jwk_t* key, std::string_view token) {
 
 // cjose has no Edwards curves.
 bool verify_eddsa(EVP_PKEY* key, std::string_view token) {
-  const ClearsErrors at_the_end;
+  const OpenSslErrorGuard error_guard;
   const std::size_t dot = token.rfind('.');
   const std::optional<std::string> signature = from_base64url(token.substr(dot + 1));
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context{EVP_MD_CTX_new(), EVP_MD_CTX_free};
@@ -96,7 +96,7 @@ std::optional<std::string> from_base64url(std::string_view text) {
 }
 
 std::optional<SigningKey> SigningKey::read(const Json& key) {
-  const ClearsErrors at_the_end;
+  const OpenSslErrorGuard error_guard;
   SigningKey read;
   read.id_ = text_at(key, "kid");
   read.algorithms_ = algorithms_of(key);

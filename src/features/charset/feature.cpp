@@ -15,10 +15,10 @@ class AddCharset final : public HeaderFilter {
 
   void filter_head(Exchange& exchange) const override {
     const std::string_view type = exchange.response.headers.find("Content-Type").value_or("");
-    const auto names_it = [type](const std::string& listed) {
+    const auto matches_type = [type](const std::string& listed) {
       return listed == "*" || equals_ignoring_case(listed, type);
     };
-    if (type.empty() || type.find(';') != std::string_view::npos || std::ranges::none_of(types_, names_it)) return;
+    if (type.empty() || type.find(';') != std::string_view::npos || std::ranges::none_of(types_, matches_type)) return;
     const std::string_view charset = charset_.render(exchange);
     if (!charset.empty())
       exchange.response.headers.set("Content-Type", exchange.arena.join({type, "; charset=", charset}));

@@ -7,7 +7,7 @@
 namespace sluice::features::error_page {
 namespace {
 
-// nginx's own codes for TLS refusals, which reach the client as 400.
+// Returns the status that selects the error page. TLS errors use nginx's codes 495 to 497, but reach the client as 400.
 int code_of(const Exchange& exchange) {
   const std::string_view label = exchange.error ? exchange.error->label : "";
   if (label == errors::bad_certificate.label) return 495;
@@ -15,8 +15,8 @@ int code_of(const Exchange& exchange) {
   return label == errors::plain_http.label ? 497 : exchange.response.status;
 }
 
-// The page's status will say nothing of what a backend did with the request.
-void take_over(Exchange& exchange) {
+// Saves the backend's outcome first, because the error page's status will not show what the backend did.
+void enter_error_page(Exchange& exchange) {
   if (!exchange.backend.earlier_outcome) exchange.backend.earlier_outcome = exchange.backend_outcome();
   exchange.backend.was_reached = false;
   exchange.routing.in_error_page = true;
@@ -48,7 +48,7 @@ class Pages final : public ErrorPages {
     const std::string_view target = page->second.target.render(exchange);
     const int status = page->second.status.value_or(exchange.response.status);
     if (!target.starts_with('/') && !target.starts_with('@')) {
-      take_over(exchange);
+      enter_error_page(exchange);
       exchange.redirect(is_redirect(status) ? status : 302, target);
       return Verdict::next;
     }
@@ -61,7 +61,7 @@ class Pages final : public ErrorPages {
       return Verdict::next;
     }
     exchange.response.headers.remove("Content-Type");
-    take_over(exchange);
+    enter_error_page(exchange);
     exchange.response.status = 0;
     exchange.routing.status_override = status;
     return exchange.redirect_internally(target);
@@ -70,7 +70,7 @@ class Pages final : public ErrorPages {
  private:
   struct Page {
     Template target;
-    std::optional<int> status;  // absent to keep the error's, and 0 to take the page's own
+    std::optional<int> status;  // An absent status keeps the error's status, and 0 takes the page's status.
   };
 
   std::map<int, Page> pages_;

@@ -10,7 +10,7 @@
 namespace sluice::features::health {
 namespace {
 
-// Servers and causes name addresses, and so does an upstream that has no block of its own.
+// Removes everything that could reveal an address: servers, causes, warnings, and upstreams named by their address.
 nlohmann::json public_part(nlohmann::json status) {
   for (auto& [group, members] : status.items()) {
     if (!members.is_object()) continue;
@@ -25,8 +25,8 @@ nlohmann::json public_part(nlohmann::json status) {
   return status;
 }
 
-// Redis and upstreams are reported but do not change the status: a balancer that dropped every gateway whenever
-// Redis failed would turn a degraded service into none.
+// Redis and upstreams are reported but do not change the status. Otherwise a Redis failure would make a load balancer
+// drop every gateway, and turn a degraded service into an outage.
 class Report final : public Handler {
  public:
   explicit Report(const Loader& loader)
@@ -38,8 +38,8 @@ class Report final : public Handler {
       return exchange.fail({503, "draining", "the gateway is shutting down", Fault::gateway});
     nlohmann::json status{{"status", "ok"}};
     for (const StatusSource* source : sources_) source->report(status, *exchange.worker);
-    const auto lets_in = [&exchange](const AdminAccess* admin) { return admin->has_admin_token(exchange); };
-    return exchange.respond_data(std::ranges::any_of(admins_, lets_in) ? status : public_part(status));
+    const auto is_admin = [&exchange](const AdminAccess* admin) { return admin->has_admin_token(exchange); };
+    return exchange.respond_data(std::ranges::any_of(admins_, is_admin) ? status : public_part(status));
   }
 
  private:

@@ -8,21 +8,21 @@
 namespace sluice::features::map {
 namespace {
 
-constexpr int deepest_chain = 100;
+constexpr int max_depth = 100;
 
 struct Definition {
   Value compute(Exchange& exchange) const {
     thread_local int depth = 0;
-    struct Deeper {
-      Deeper() { ++depth; }
-      ~Deeper() { --depth; }
-    } const deeper;
-    if (depth > deepest_chain) throw std::runtime_error{"maps lead to each other more than 100 deep"};
+    struct DepthGuard {
+      DepthGuard() { ++depth; }
+      ~DepthGuard() { --depth; }
+    } const guard;
+    if (depth > max_depth) throw std::runtime_error{"maps lead to each other more than 100 deep"};
     const Template* result = table->find(source.render(exchange), exchange);
     return result ? result->render(exchange) : "";
   }
 
-  // A secret reaches the result only through a variable, such as a pattern's group.
+  // A secret in the source can reach the result only through a variable, such as a regex capture.
   void record_sources(Loader& loader) const {
     loader.derive(*variable, source, source::late);
     for (const Directive* entry : block->all("entry")) {
@@ -55,7 +55,7 @@ struct Definition {
   std::unique_ptr<Table> table;
 };
 
-// It comes early in the table, so that other features' templates see which of its variables need the body.
+// This feature is configured early, so that other features' templates know which map variables need the request body.
 class Maps final : public Feature {
  public:
   void declare(Registry& registry) override {
@@ -80,7 +80,7 @@ class Maps final : public Feature {
     for (Definition& definition : definitions_) {
       const Directive& block = *definition.block;
       definition.source = loader.compile(block[0]);
-      definition.table = block.name == "map" ? read_map(block, loader) : read_split(block, loader);
+      definition.table = block.name == "map" ? read_map(block, loader) : read_split_clients(block, loader);
       definition.record_sources(loader);
     }
     for (bool changed = true; std::exchange(changed, false);) {

@@ -4,7 +4,7 @@
 namespace sluice::features::map {
 namespace {
 
-// In nginx's order: the text or a host's wildcard, the first pattern, the default.
+// A `map` block. As in nginx, a lookup tries exact keys and host wildcards, then regexes in order, then the default.
 class Map final : public Table {
  public:
   Map(const Directive& block, Loader& loader) {

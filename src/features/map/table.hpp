@@ -9,18 +9,18 @@
 
 namespace sluice::features::map {
 
-// What a `map` or `split_clients` block makes of its source's text.
+// The lookup table of a `map` or `split_clients` block.
 class Table {
  public:
   virtual ~Table() = default;
-  // Null if nothing applies.
+  // Returns null if no entry matches.
   virtual const Template* find(std::string_view source, Exchange& exchange) const = 0;
   virtual std::vector<const Template*> results() const = 0;
 };
 
-// Defines the variables of its patterns' named groups.
+// Defines a variable for each named capture in the block's regexes.
 void define_map_groups(const Directive& block, Loader& loader);
 std::unique_ptr<Table> read_map(const Directive& block, Loader& loader);
-std::unique_ptr<Table> read_split(const Directive& block, Loader& loader);
+std::unique_ptr<Table> read_split_clients(const Directive& block, Loader& loader);
 
 }  // namespace sluice::features::map

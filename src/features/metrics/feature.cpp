@@ -35,7 +35,7 @@ class TimeRequest final : public LogHandler {
  public:
   explicit TimeRequest(std::shared_ptr<Histogram> times) : times_(std::move(times)) {}
 
-  // How long a WebSocket stayed open is no latency.
+  // A WebSocket is skipped, because the time that it stayed open is not a latency.
   void run(Exchange& exchange) const override {
     if (exchange.response.status != 101) times_->add(Clock::now() - exchange.started);
   }
@@ -44,7 +44,7 @@ class TimeRequest final : public LogHandler {
   std::shared_ptr<Histogram> times_;
 };
 
-// From the configuration alone, so that clients cannot add series.
+// Labels come only from the configuration, so clients cannot add series.
 Labels labels_of(const Directive& block) {
   const Directive* server = block.enclosing("server");
   const Directive* name = server->find("server_name");

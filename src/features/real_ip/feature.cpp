@@ -10,7 +10,7 @@ namespace {
 
 using Networks = std::vector<Network>;
 
-struct Replaced {};
+struct AddressReplaced {};
 
 std::optional<Endpoint> parse_hop(std::string_view text) {
   if (const std::optional<IpAddress> bare = IpAddress::parse(text)) return Endpoint{*bare};
@@ -24,11 +24,11 @@ class RealAddress final : public Handler {
       : trusted_(std::move(trusted)), header_(std::move(header)), recursive_(recursive) {}
 
   Step run(Exchange& exchange) const override {
-    if (exchange.parent || exchange.find<Replaced>() || !trusts(exchange.client.address)) return Verdict::next;
-    if (const std::optional<Endpoint> client = walk_from_the_right(exchange.request.headers)) {
+    if (exchange.parent || exchange.find<AddressReplaced>() || !trusts(exchange.client.address)) return Verdict::next;
+    if (const std::optional<Endpoint> client = find_client(exchange.request.headers)) {
       exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text()),
                          exchange.client.checked_by};
-      exchange.state<Replaced>();
+      exchange.state<AddressReplaced>();
     }
     return Verdict::next;
   }
@@ -38,8 +38,8 @@ class RealAddress final : public Handler {
     return std::ranges::any_of(*trusted_, [&](const Network& network) { return network.contains(address); });
   }
 
-  // Each hop appends, so only what is to the right was written by someone trusted. Repeated lines are one list.
-  std::optional<Endpoint> walk_from_the_right(const Headers& headers) const {
+  // Each proxy appends an address, so only the rightmost addresses can be trusted. Repeated headers form one list.
+  std::optional<Endpoint> find_client(const Headers& headers) const {
     std::optional<Endpoint> found;
     for (auto field = headers.end(); field != headers.begin();) {
       if (!equals_ignoring_case((--field)->name, header_)) continue;

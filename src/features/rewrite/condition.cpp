@@ -30,9 +30,9 @@ Condition::Condition(const Directive& directive, Loader& loader) : prefix_(loade
   const std::vector<Argument> words = words_inside(directive);
   if (words.size() == 2) {
     constexpr Kind kinds[] = {Kind::file, Kind::folder, Kind::exists, Kind::executable};
-    const std::size_t sign = words[0].one_of({"-f", "-d", "-e", "-x", "!-f", "!-d", "!-e", "!-x"});
-    kind_ = kinds[sign % 4];
-    negated_ = sign >= 4;
+    const std::size_t operator_index = words[0].one_of({"-f", "-d", "-e", "-x", "!-f", "!-d", "!-e", "!-x"});
+    kind_ = kinds[operator_index % 4];
+    negated_ = operator_index >= 4;
     subject_ = loader.compile(words[1]);
     return;
   }
@@ -41,12 +41,12 @@ Condition::Condition(const Directive& directive, Loader& loader) : prefix_(loade
   if (words.size() == 1 && subject_.parts().size() > 1)
     words[0].fail_expecting("one variable; an operator needs spaces around it");
   if (words.size() == 1) return;
-  const std::size_t sign = words[1].one_of({"=", "~", "~*", "!=", "!~", "!~*"});
-  negated_ = sign >= 3;
-  kind_ = sign % 3 == 0 ? Kind::equal : Kind::pattern;
+  const std::size_t operator_index = words[1].one_of({"=", "~", "~*", "!=", "!~", "!~*"});
+  negated_ = operator_index >= 3;
+  kind_ = operator_index % 3 == 0 ? Kind::equal : Kind::pattern;
   has_groups_ = kind_ == Kind::pattern && words[2].text().find('(') != std::string::npos;
   if (kind_ == Kind::equal) other_ = loader.compile(words[2]);
-  if (kind_ == Kind::pattern) pattern_ = loader.regex(words[2], sign % 3 == 2);
+  if (kind_ == Kind::pattern) pattern_ = loader.regex(words[2], operator_index % 3 == 2);
 }
 
 bool Condition::test(Exchange& exchange) const {

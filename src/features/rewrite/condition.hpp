@@ -8,16 +8,16 @@
 
 namespace sluice::features::rewrite {
 
-// What stands between the parentheses of an `if`.
+// The condition of an `if` directive.
 class Condition {
  public:
-  // Defines the variables of its pattern's named groups.
+  // Defines a variable for each named capture in the condition's regex.
   static void define(const Directive& directive, Loader& loader);
   Condition(const Directive& directive, Loader& loader);
 
   std::vector<Template> texts() const { return {subject_, other_}; }
   bool has_groups() const { return has_groups_; }
-  // The variables that a match sets.
+  // Returns the variables that a match sets.
   std::vector<const Variable*> groups() const {
     return pattern_ ? pattern_->variables() : std::vector<const Variable*>{};
   }

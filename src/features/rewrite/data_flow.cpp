@@ -14,7 +14,7 @@ std::vector<Template> texts_of(const Directive& directive, Loader& loader) {
   return {};
 }
 
-// Of a directive, together with those in it if it is an `if`.
+// What a directive reads and writes, and whether it can end the phase. An `if` includes the directives inside it.
 struct Effects {
   void add(const Directive& directive, Sources missing, Loader& loader) {
     for (const Template& text : texts_of(directive, loader)) {
@@ -24,7 +24,7 @@ struct Effects {
       }
     }
     if (directive.name == "set") writes.insert(&loader.define_variable(directive[0]));
-    may_leave |= directive.name == "return" || directive.name == "rewrite" || directive.name == "break";
+    may_end_phase |= directive.name == "return" || directive.name == "rewrite" || directive.name == "break";
     if (directive.name != "if") return;
     for (const Variable* group : Condition{directive, loader}.groups()) writes.insert(group);
     for (const auto& child : directive.children) add(*child, missing, loader);
@@ -32,7 +32,7 @@ struct Effects {
 
   Variables reads;
   Variables writes;
-  bool may_leave = false;
+  bool may_end_phase = false;
 };
 
 bool overlap(const Variables& some, const Variables& others) {
@@ -54,8 +54,8 @@ void DataFlow::record_assignment(const Directive& set, Loader& loader) const {
   const Variable& variable = loader.define_variable(set[0]);
   const Template value = loader.compile(set[1]);
   loader.derive(variable, value, ~Sources{});
-  // A variable that is only ever made empty is declared for Lua to fill, perhaps with a secret.
-  if (!set_to_something_.contains(&variable) && only_set_.contains(&variable)) {
+  // A variable that is only ever set to "" is declared for Lua to fill, perhaps with a secret.
+  if (!set_non_empty_.contains(&variable) && only_set_.contains(&variable)) {
     loader.add_sources(variable, source::script | source::credential);
   }
   if (set.parent->name != "if") return;
@@ -68,7 +68,7 @@ void DataFlow::record_assignment(const Directive& set, Loader& loader) const {
 void DataFlow::record_sources(Loader& loader) {
   for (const Directive* set : loader.everywhere("set")) {
     only_set_.insert(&loader.define_variable((*set)[0]));
-    if ((*set)[1] != "") set_to_something_.insert(&loader.define_variable((*set)[0]));
+    if ((*set)[1] != "") set_non_empty_.insert(&loader.define_variable((*set)[0]));
   }
   for (const Directive* set : loader.everywhere("auth_request_set"))
     only_set_.erase(&loader.define_variable((*set)[0]));
@@ -77,7 +77,7 @@ void DataFlow::record_sources(Loader& loader) {
 }
 
 std::set<const Directive*> DataFlow::postponed_in(const Directive& block, Loader& loader) const {
-  // A server's own directives run before the location, and so its authentication, is known.
+  // A server's directives run before the location is chosen, so they cannot wait for its authentication.
   const Sources checks = block.name == "location" ? checks_in(block, loader) & source::authentication : 0;
   const auto is_identity = [&](const Variable* one) { return (one->sources & checks) && !only_set_.contains(one); };
   std::set<const Directive*> postponed;
@@ -87,12 +87,12 @@ std::set<const Directive*> DataFlow::postponed_in(const Directive& block, Loader
     own.add(*child, source::late & ~checks, loader);
     const bool waits = std::ranges::any_of(own.reads, is_identity) || overlap(own.reads, late.writes) ||
                        overlap(own.writes, late.reads) || overlap(own.writes, late.writes) ||
-                       (own.may_leave && late.may_leave);
+                       (own.may_end_phase && late.may_end_phase);
     if (!waits) continue;
     postponed.insert(child.get());
     late.reads.merge(own.reads);
     late.writes.merge(own.writes);
-    late.may_leave |= own.may_leave;
+    late.may_end_phase |= own.may_end_phase;
   }
   return postponed;
 }

@@ -6,21 +6,22 @@
 
 namespace sluice::features::rewrite {
 
-// Follows values through the rewrite phase: where each variable's may come from, and which directives must wait for it.
+// Tracks the sources of each variable in the rewrite phase, and finds the directives that must wait for authentication.
 class DataFlow {
  public:
   // Tells the loader the sources of the variables that the phase assigns.
   void record_sources(Loader& loader);
 
-  // Those of a block's own directives that run after its authentication: the ones that read an identity, and any
-  // that would change the result by going ahead of them. Refuses a variable that would be empty even then.
+  // Returns the block's directives that must run after authentication: those that read an identity, and those that
+  // would change the result by overtaking them. Throws ConfigError if a variable would still be empty then.
   std::set<const Directive*> postponed_in(const Directive& block, Loader& loader) const;
 
  private:
   void record_assignment(const Directive& set, Loader& loader) const;
 
-  std::set<const Variable*> only_set_;  // by `set`, so that another location's value is no concern of this one
-  std::set<const Variable*> set_to_something_;
+  // Only `set` assigns these variables, so their sources in other locations do not matter.
+  std::set<const Variable*> only_set_;
+  std::set<const Variable*> set_non_empty_;
 };
 
 }  // namespace sluice::features::rewrite

@@ -36,22 +36,22 @@ class Script final : public Handler {
   Step predict(Exchange& exchange) const override { return run_first_pass(false, exchange); }
 
   Verdict run_postponed(bool runs_scripts, Exchange& exchange) const {
-    return run_pass(true, runs_scripts, exchange.state<Reached>().end, exchange);
+    return run_pass(true, runs_scripts, exchange.state<FirstPass>().end, exchange);
   }
 
  private:
-  struct Reached {
+  struct FirstPass {
     std::size_t end = 0;
   };
 
   Verdict run_first_pass(bool runs_scripts, Exchange& exchange) const {
     std::size_t end = instructions_.size();
     const Verdict verdict = run_pass(false, runs_scripts, end, exchange);
-    if (!is_postponed_.empty()) exchange.state<Reached>().end = end;
+    if (!is_postponed_.empty()) exchange.state<FirstPass>().end = end;
     return verdict;
   }
 
-  // A `break` brings `end` forward, so that what follows it is left out of the second pass too.
+  // A `break` lowers `end`, so the second pass also skips the instructions after the `break`.
   Verdict run_pass(bool takes_postponed, bool runs_scripts, std::size_t& end, Exchange& exchange) const {
     bool uri_changed = false;
     for (std::size_t i = 0; i < end; ++i) {
@@ -71,18 +71,18 @@ class Script final : public Handler {
         if (const Verdict verdict = rule->apply(exchange); verdict != Verdict::next) return verdict;
         uri_changed = true;
         if (rule->flag() == RewriteRule::Flag::last) break;
-        if (rule->flag() != RewriteRule::Flag::stay) continue;
+        if (rule->flag() != RewriteRule::Flag::break_) continue;
         end = i;
-        return stay(exchange, uri_changed);
+        return finish_in_location(exchange, uri_changed);
       } else {
         end = i;
-        return stay(exchange, uri_changed);
+        return finish_in_location(exchange, uri_changed);
       }
     }
     return uri_changed ? Verdict::reroute : Verdict::next;
   }
 
-  static Verdict stay(Exchange& exchange, bool uri_changed) {
+  static Verdict finish_in_location(Exchange& exchange, bool uri_changed) {
     exchange.request.rewritten_in_place |= uri_changed;
     return Verdict::next;
   }
@@ -107,7 +107,7 @@ FixedReply read_return(const Directive& directive, AccessStage next_stage, Route
   const bool is_bare_url = directive.args.size() == 1 && is_url(directive[0]);
   FixedReply reply =
       is_bare_url ? FixedReply{directive.name, 302, loader.compile(directive[0])} : FixedReply{directive, loader};
-  // A refusal or a redirect under a condition is the usual idiom, and gives nothing away.
+  // A conditional refusal or redirect is a common idiom and reveals nothing, so it may precede access checks.
   if (directive.parent->name != "if" || reply.status() < 300) route.answers_before(next_stage, directive);
   return reply;
 }
@@ -131,10 +131,10 @@ void read_instruction(const Directive& directive, AccessStage next_stage, RouteB
   } else if (directive.name == "break") {
     instructions.emplace_back(Break{});
   } else if (directive.name == "if") {
-    const std::size_t place = instructions.size();
+    const std::size_t index = instructions.size();
     instructions.emplace_back(SkipUnless{Condition{directive, loader}});
     for (const auto& child : directive.children) read_instruction(*child, next_stage, route, instructions);
-    std::get<SkipUnless>(instructions[place]).instructions = instructions.size() - place - 1;
+    std::get<SkipUnless>(instructions[index]).instructions = instructions.size() - index - 1;
   } else if (RewriteStep step = step_of_another_feature(directive, route)) {
     instructions.emplace_back(std::move(step));
   } else {

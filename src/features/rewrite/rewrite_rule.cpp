@@ -27,7 +27,7 @@ RewriteRule::RewriteRule(const Directive& directive, Loader& loader) : pattern_(
   Argument replacement = directive[1];
   if (replacement.text().empty()) replacement.fail_expecting("a URI");
   if (directive.args.size() > 2) {
-    constexpr Flag flags[] = {Flag::last, Flag::stay, Flag::redirect, Flag::permanent};
+    constexpr Flag flags[] = {Flag::last, Flag::break_, Flag::redirect, Flag::permanent};
     flag_ = flags[directive[2].one_of({"last", "break", "redirect", "permanent"})];
   }
   if (is_url(replacement) && flag_ != Flag::permanent) flag_ = Flag::redirect;

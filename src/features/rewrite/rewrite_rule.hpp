@@ -10,13 +10,13 @@ namespace sluice::features::rewrite {
 // One `rewrite` directive.
 class RewriteRule {
  public:
-  enum class Flag { none, last, stay, redirect, permanent };
+  enum class Flag { none, last, break_, redirect, permanent };
 
   RewriteRule(const Directive& directive, Loader& loader);
 
   Flag flag() const { return flag_; }
   bool matches(Exchange& exchange) const { return pattern_.match(exchange.request.uri, exchange); }
-  // After a match: changes the URI and gives next, or makes the reply.
+  // Applies a rule that has matched: either changes the URI and returns `next`, or makes the reply.
   Verdict apply(Exchange& exchange) const;
 
  private:
@@ -27,7 +27,7 @@ class RewriteRule {
   bool keeps_old_query_ = true;
 };
 
-// Whether a text is a full URL, and so a redirect.
+// Returns whether the text is an absolute URL, which makes the directive a redirect.
 bool is_url(const Argument& text);
 
 }  // namespace sluice::features::rewrite

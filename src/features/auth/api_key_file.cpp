@@ -1,4 +1,4 @@
-#include "features/auth/key_file.hpp"
+#include "features/auth/api_key_file.hpp"
 
 #include <algorithm>
 #include <stdexcept>
@@ -29,7 +29,8 @@ struct Entry {
 };
 
 Entry split(std::string_view line) {
-  if (line.ends_with(" -")) line = without_separators(line.substr(0, line.size() - 2));  // as sha256sum prints it
+  // sha256sum prints "-" as the name of standard input.
+  if (line.ends_with(" -")) line = without_separators(line.substr(0, line.size() - 2));
   const std::string_view last = line.substr(line.find_last_of(separators) + 1);
   if (is_digest(last)) return {without_separators(line.substr(0, line.size() - digest_size)), last};
   const std::string_view first = line.substr(0, line.find_first_of(separators));
@@ -46,9 +47,10 @@ bool is_column_header(std::string_view line) {
 }  // namespace
 
 NamesByDigest parse_key_file(std::string_view text) {
-  const std::string of_nothing = to_hex(sha256(""));
+  const std::string empty_key_digest = to_hex(sha256(""));
   NamesByDigest names;
-  std::string fault;  // above the first key, which a header further down shows to be a title
+  // An error above the first key is dropped if a column header follows, because that line was a title.
+  std::string first_error;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view raw = take_until(text, '\n');
     const std::string_view line = without_separators(raw.substr(0, raw.find(" #")));
@@ -56,19 +58,20 @@ NamesByDigest parse_key_file(std::string_view text) {
     const Entry entry = split(line);
     const auto about = [number](std::string_view problem) { return fmt::format("line {} {}", number, problem); };
     if (entry.digest.empty()) {
-      if (fault.empty()) fault = about("needs a name and the key's SHA-256, which is 64 hexadecimal digits");
-      if (names.empty() && is_column_header(line)) fault.clear();
+      if (first_error.empty())
+        first_error = about("needs a name and the key's SHA-256, which is 64 hexadecimal digits");
+      if (names.empty() && is_column_header(line)) first_error.clear();
       continue;
     }
-    if (!fault.empty()) break;
+    if (!first_error.empty()) break;
     const std::string digest = lower_case(entry.digest);
     if (entry.name.empty()) throw std::runtime_error{about("has no name")};
-    if (digest == of_nothing) throw std::runtime_error{about("holds the SHA-256 of an empty key")};
+    if (digest == empty_key_digest) throw std::runtime_error{about("holds the SHA-256 of an empty key")};
     if (names.try_emplace(digest, entry.name).first->second != entry.name) {
       throw std::runtime_error{about("gives a key that an earlier line gives to another name")};
     }
   }
-  if (!fault.empty()) throw std::runtime_error{fault};
+  if (!first_error.empty()) throw std::runtime_error{first_error};
   return names;
 }
 

@@ -5,9 +5,9 @@
 namespace sluice::features::map {
 namespace {
 
-constexpr std::int64_t whole = 10'000;  // in hundredths of a percent
+constexpr std::int64_t hundred_percent = 10'000;  // Shares are in hundredths of a percent.
 
-// The 32-bit MurmurHash2 with a seed of 0. It is nginx's choice, so a client stays in its group after a move.
+// Computes the 32-bit MurmurHash2 with a seed of 0, as nginx does, so clients keep their groups after a migration.
 std::uint32_t murmur2(std::string_view text) {
   constexpr std::uint32_t multiplier = 0x5bd1e995;
   const auto little_endian = [](std::string_view bytes) {
@@ -35,19 +35,19 @@ std::int64_t read_share(const Argument& share) {
   return *hundredths;
 }
 
-class Split final : public Table {
+class SplitClients final : public Table {
  public:
-  Split(const Directive& block, Loader& loader) {
+  SplitClients(const Directive& block, Loader& loader) {
     std::int64_t total = 0;
     std::uint64_t bound = 0;
     for (const Directive* entry : block.all("entry")) {
       if (entry->args.size() != 2) entry->fail(R"(a line of "split_clients" takes a share and a value)");
       const bool takes_the_rest = (*entry)[0] == "*";
-      const std::int64_t share = takes_the_rest ? whole - total : read_share((*entry)[0]);
+      const std::int64_t share = takes_the_rest ? hundred_percent - total : read_share((*entry)[0]);
       total += share;
-      if (total > whole) entry->fail("the shares add up to more than 100%");
-      bound += share * std::uint64_t{std::numeric_limits<std::uint32_t>::max()} / whole;
-      groups_.emplace_back(total == whole ? std::uint64_t{1} << 32 : bound, loader.compile((*entry)[1]));
+      if (total > hundred_percent) entry->fail("the shares add up to more than 100%");
+      bound += share * std::uint64_t{std::numeric_limits<std::uint32_t>::max()} / hundred_percent;
+      groups_.emplace_back(total == hundred_percent ? std::uint64_t{1} << 32 : bound, loader.compile((*entry)[1]));
     }
   }
 
@@ -72,8 +72,8 @@ class Split final : public Table {
 
 }  // namespace
 
-std::unique_ptr<Table> read_split(const Directive& block, Loader& loader) {
-  return std::make_unique<Split>(block, loader);
+std::unique_ptr<Table> read_split_clients(const Directive& block, Loader& loader) {
+  return std::make_unique<SplitClients>(block, loader);
 }
 
 }  // namespace sluice::features::map

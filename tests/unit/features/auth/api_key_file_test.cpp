@@ -1,4 +1,4 @@
-#include "features/auth/key_file.hpp"
+#include "features/auth/api_key_file.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
