@@ -14,14 +14,14 @@ Verdict totals(const Counts& counts, bool is_configured, Exchange& exchange) {
   return exchange.respond_data(data);
 }
 
-Task<Verdict> purge(const Shelves& shelves, Exchange& exchange) {
+Task<Verdict> purge(const Stores& stores, Exchange& exchange) {
   const std::optional<std::string> key = exchange.query("key");
   const std::optional<std::string> prefix = exchange.query("prefix");
   if (key.has_value() == prefix.has_value() || key == "") throw BadInput{"give either key or prefix"};
-  if (shelves.empty()) co_return exchange.fail({404, "cache_not_configured", "no location has a cache directive"});
+  if (stores.empty()) co_return exchange.fail({404, "cache_not_configured", "no location has a cache directive"});
   std::int64_t total = 0;
-  for (const auto& [identity, shelf] : shelves) {
-    Purger& purger = exchange.local(shelf).purger();
+  for (const auto& [identity, store] : stores) {
+    Purger& purger = exchange.local(store).purger();
     std::vector<Task<Purger::Count>> purges;
     if (prefix) purges.push_back(purger.purge_prefix(*prefix));
     if (key) purges.push_back(purger.purge(digest_name(*key)));
@@ -37,13 +37,13 @@ Task<Verdict> purge(const Shelves& shelves, Exchange& exchange) {
 
 }  // namespace
 
-std::vector<AdminRoute> cache_routes(const Shelves& shelves, const Counts& counts) {
-  const std::vector<ApiField> reach{{"key", "string", "One key"},
-                                    {"prefix", "string", "Every key that starts so; empty for all"}};
-  const auto on_get = [&](AdminCall& call) { return totals(counts, !shelves.empty(), call.exchange); };
-  const auto on_delete = [&](AdminCall& call) { return purge(shelves, call.exchange); };
+std::vector<AdminRoute> cache_routes(const Stores& stores, const Counts& counts) {
+  const std::vector<ApiField> purge_parameters{{"key", "string", "One key"},
+                                               {"prefix", "string", "Every key that starts so; empty for all"}};
+  const auto on_get = [&](AdminCall& call) { return totals(counts, !stores.empty(), call.exchange); };
+  const auto on_delete = [&](AdminCall& call) { return purge(stores, call.exchange); };
   return {{"GET", "cache", {"readCache", "This gateway's hits and misses"}, on_get},
-          {"DELETE", "cache", {"purgeCache", "Purge on every gateway", reach}, on_delete}};
+          {"DELETE", "cache", {"purgeCache", "Purge on every gateway", purge_parameters}, on_delete}};
 }
 
 }  // namespace sluice::features::cache

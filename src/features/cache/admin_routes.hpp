@@ -1,14 +1,14 @@
 #pragma once
 
-#include "features/cache/reader.hpp"
-#include "features/cache/writer.hpp"
+#include "features/cache/content_handler.hpp"
+#include "features/cache/invalidation_handler.hpp"
 #include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::cache {
 
 using Counts = std::array<std::shared_ptr<Counter>, status_names.size()>;
 
-// Both must last as long as the routes. They are filled while the configuration loads.
-std::vector<AdminRoute> cache_routes(const Shelves& shelves, const Counts& counts);
+// The arguments must outlive the routes. They may still be filled in while the configuration loads.
+std::vector<AdminRoute> cache_routes(const Stores& stores, const Counts& counts);
 
 }  // namespace sluice::features::cache

@@ -19,12 +19,12 @@ std::string_view take_line(std::string_view& rest) {
 }  // namespace
 
 std::shared_ptr<const Entry> Entry::of(const Response& reply) {
-  const bool makes_etag = reply.status == 200 && !reply.headers.find("ETag");
-  std::string text = fmt::format("{} {:d}{:d}\r\n", reply.status, reply.is_default_page, makes_etag);
+  const bool generates_etag = reply.status == 200 && !reply.headers.find("ETag");
+  std::string text = fmt::format("{} {:d}{:d}\r\n", reply.status, reply.is_default_page, generates_etag);
   for (const Field& field : reply.headers) {
     if (!equals_ignoring_case(field.name, "Age")) append_field(text, field.name, field.value);
   }
-  if (makes_etag) append_field(text, "ETag", '"' + to_hex(sha1(reply.body).substr(0, 12)) + '"');
+  if (generates_etag) append_field(text, "ETag", '"' + to_hex(sha1(reply.body).substr(0, 12)) + '"');
   text.append("\r\n").append(reply.body);
   std::string whole = sha1(text);
   whole.reserve(checksum_size + text.size());
@@ -41,20 +41,21 @@ Entry::Entry(std::string text) : text_(std::move(text)) {
   std::string_view line = take_line(rest);
   reply_.status = parse_integer<int>(take_until(line, ' ')).value_or(500);
   reply_.is_default_page = line.starts_with('1');
-  has_made_etag_ = line.ends_with('1');
+  has_generated_etag_ = line.ends_with('1');
   for (line = take_line(rest); !line.empty(); line = take_line(rest)) {
     const std::string_view name = take_until(line, ':');
     reply_.headers.add(name, trim(line));
   }
   reply_.body = rest;
   body_ = {std::string_view{text_}.substr(0, checksum_size), rest};
-  if (const auto etag = reply_.headers.find("ETag"); etag && !has_made_etag_) conditions_.add("If-None-Match", *etag);
-  if (const auto date = reply_.headers.find("Last-Modified")) conditions_.add("If-Modified-Since", *date);
+  if (const auto etag = reply_.headers.find("ETag"); etag && !has_generated_etag_)
+    validators_.add("If-None-Match", *etag);
+  if (const auto date = reply_.headers.find("Last-Modified")) validators_.add("If-Modified-Since", *date);
 }
 
-Response Entry::renewed_by(const Headers& fields) const {
+Response Entry::revalidated_by(const Headers& fields) const {
   Response renewed = reply_;
-  if (has_made_etag_) renewed.headers.remove("ETag");
+  if (has_generated_etag_) renewed.headers.remove("ETag");
   renewed.headers.remove_if([&fields](const Field& field) { return fields.find(field.name).has_value(); });
   for (const Field& field : fields) renewed.headers.add(field.name, field.value);
   return renewed;

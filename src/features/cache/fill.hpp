@@ -1,16 +1,16 @@
 #pragma once
 
-#include "features/cache/policy.hpp"
-#include "features/cache/shelf.hpp"
+#include "features/cache/settings.hpp"
+#include "features/cache/store.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 
-// Makes a stored copy the request's reply.
-using Answer = std::function<Verdict(const Copy&)>;
+// Makes a cached reply the request's response.
+using ServeCached = std::function<Verdict(const CachedReply&)>;
 
-// Runs a route's content for the request that holds the lock, stores the reply if it may, and answers the request.
-Task<Verdict> fill(Exchange& exchange, const Handler& content, const Policy& policy, const Query& query,
-                   const Found& found, Answer answer);
+// Runs the content handler for the request that holds the fill lock, stores a cacheable reply, and answers the client.
+Task<Verdict> fill(Exchange& exchange, const Handler& content, const Settings& settings, const LookupRequest& lookup,
+                   const LookupResult& result, ServeCached serve);
 
 }  // namespace sluice::features::cache

@@ -7,20 +7,20 @@
 
 namespace sluice::features::cache {
 
-// Bounds the bodies that one worker holds, whether in its near cache or for a client that is slow to take them.
+// Limits the memory for the bodies that one worker holds, whether in its near cache or for slow clients.
 class MemoryBudget {
  public:
-  // Bytes that are counted until it ends, which may be after the budget has.
-  class Share {
+  // Counts bytes against the budget until it is destroyed. A reservation may outlive its budget.
+  class Reservation {
    public:
-    explicit Share(const MemoryBudget& budget) : left_(budget.left_) {}
-    Share(const Share&) = delete;
-    Share& operator=(const Share&) = delete;
-    ~Share() { resize(0); }
+    explicit Reservation(const MemoryBudget& budget) : left_(budget.left_) {}
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() { resize(0); }
 
     void resize(std::size_t bytes) { *left_ -= static_cast<std::ptrdiff_t>(bytes - std::exchange(bytes_, bytes)); }
-    // It does not grow past what the budget has left.
-    bool try_to_hold(std::size_t bytes) {
+    // Grows the reservation to at least `bytes`. Returns false, and changes nothing, if the budget has too little left.
+    bool try_grow_to(std::size_t bytes) {
       if (bytes > bytes_ && static_cast<std::ptrdiff_t>(bytes - bytes_) > *left_) return false;
       resize(std::max(bytes, bytes_));
       return true;
@@ -33,7 +33,7 @@ class MemoryBudget {
 
   explicit MemoryBudget(std::size_t bytes) : left_(std::make_shared<std::ptrdiff_t>(bytes)) {}
 
-  bool is_spent() const { return *left_ <= 0; }
+  bool is_exhausted() const { return *left_ <= 0; }
 
  private:
   std::shared_ptr<std::ptrdiff_t> left_;

@@ -1,7 +1,7 @@
 #include "features/cache/purger.hpp"
 
-#include "features/cache/keys.hpp"
-#include "features/cache/scripts.hpp"
+#include "features/cache/redis_keys.hpp"
+#include "features/cache/redis_scripts.hpp"
 #include "sluice/base/data_folder.hpp"
 #include "sluice/base/files.hpp"
 #include "sluice/base/log.hpp"
@@ -10,72 +10,72 @@ namespace sluice::features::cache {
 namespace {
 
 constexpr Duration pause_between_tries{100};
-constexpr std::size_t most_owed_bytes = 16 * 1024 * 1024;
+constexpr std::size_t most_pending_bytes = 16 * 1024 * 1024;
 constexpr std::size_t keys_at_once = 1000;
 constexpr std::size_t most_repeats = 1000;
 
 std::size_t cost_of(std::string_view key) { return key.size() + 96; }
 
-struct Debt {
-  ~Debt() {
-    if (!is_paid) purger.owe(key);
+// Queues a retry when a purge fails or is cancelled.
+struct RetryGuard {
+  ~RetryGuard() {
+    if (!succeeded) purger.queue_retry(key);
   }
   Purger& purger;
   const std::string& key;
-  bool is_paid = false;
+  bool succeeded = false;
 };
 
 }  // namespace
 
-Purger::Purger(Loop& loop, Redis& redis, NearCache& near, Debts debts)
+Purger::Purger(Loop& loop, Redis& redis, NearCache& near, PendingReport report)
     : loop_(loop),
       redis_(redis),
       near_(near),
       keys_(redis),
-      gauge_(std::move(debts.gauge)),
-      note_(std::move(debts.note)) {
-  std::error_code cannot_be_seen;
-  if (std::filesystem::exists(note_, cannot_be_seen)) owe("");
+      gauge_(std::move(report.gauge)),
+      marker_file_(std::move(report.marker_file)) {
+  std::error_code ignored;
+  if (std::filesystem::exists(marker_file_, ignored)) queue_retry("");
 }
 
 Purger::~Purger() {
-  if (owed_.empty()) return;
-  gauge_->add(-static_cast<std::int64_t>(owed_.size()));
+  if (pending_.empty()) return;
+  gauge_->add(-static_cast<std::int64_t>(pending_.size()));
   log(Level::error,
       "{} cache invalidation(s) never reached Redis, so the cache is purged when this gateway next starts",
-      owed_.size());
+      pending_.size());
   try {
-    prepare_data_folder(note_.parent_path());
-    write_private_file(note_, "1\n");
+    prepare_data_folder(marker_file_.parent_path());
+    write_private_file(marker_file_, "1\n");
   } catch (const std::exception& error) {
     log_message(Level::error, error.what());
   }
 }
 
 void Purger::purge_again_later(const std::string& key) {
-  while (!repeats_.empty() && !repeats_.front().running()) repeats_.pop_front();
-  if (repeats_.size() < most_repeats) repeats_.push_back(purge_repeatedly(key));
+  if (repeats_.size() < most_repeats) repeats_.spawn(purge_repeatedly(key));
 }
 
 Task<> Purger::purge_repeatedly(std::string key) {
   for (std::chrono::seconds pause{1}; pause <= std::chrono::seconds{32}; pause *= 2) {
     co_await sleep_for(loop_, pause);
-    co_await drop(key);
+    co_await purge_once(key);
   }
 }
 
-Task<Purger::Count> Purger::drop(std::string key) {
+Task<Purger::Count> Purger::purge_once(std::string key) {
   const RedisWords keys = keys_.for_script(key);
   const RedisWords announcement = near_.announcement(key);
-  const RedisResult result = co_await redis_.run(drop_script(), keys, announcement);
+  const RedisResult result = co_await redis_.run(purge_script(), keys, announcement);
   near_.invalidate_here(key);
   co_return result.ok() ? Count{result.value().integer()} : std::nullopt;
 }
 
 Task<Purger::Count> Purger::purge(std::string key) {
-  Debt debt{*this, key};
-  const Count count = co_await drop(key);
-  debt.is_paid = count.has_value();
+  RetryGuard guard{*this, key};
+  const Count count = co_await purge_once(key);
+  guard.succeeded = count.has_value();
   co_return count;
 }
 
@@ -93,7 +93,7 @@ Task<Purger::Count> Purger::purge_matches(std::string server, std::size_t partit
       keys.push_back(keys_.for_script(partition, page.value()[1][i].text()));
     std::vector<Task<RedisResult>> calls;
     calls.reserve(keys.size());
-    for (const RedisWords& of_one : keys) calls.push_back(redis_.run(drop_script(), of_one, arguments));
+    for (const RedisWords& script_keys : keys) calls.push_back(redis_.run(purge_script(), script_keys, arguments));
     for (const Task<RedisResult>& call : calls) {
       const RedisResult result = co_await call;
       if (!result.ok()) co_return std::nullopt;
@@ -120,39 +120,40 @@ Task<Purger::Count> Purger::purge_prefix(std::string prefix) {
   co_return announced&& digests_announced ? total : std::nullopt;
 }
 
-void Purger::owe(const std::string& key) {
-  const auto [debt, is_new] = owed_.insert_or_assign(owed_bytes_ < most_owed_bytes ? key : "", ++debts_);
+void Purger::queue_retry(const std::string& key) {
+  const auto [item, is_new] =
+      pending_.insert_or_assign(pending_bytes_ < most_pending_bytes ? key : "", ++last_sequence_);
   if (is_new) {
-    owed_bytes_ += cost_of(debt->first);
+    pending_bytes_ += cost_of(item->first);
     gauge_->add();
   }
   near_.invalidate_here(key);
-  if (!paying_.running()) paying_ = pay_debts();
+  if (!retrying_.running()) retrying_ = retry_pending();
 }
 
-Task<> Purger::pay_debts() {
-  struct Payment {
+Task<> Purger::retry_pending() {
+  struct Retry {
     std::string key;
-    std::uint64_t debt;
+    std::uint64_t sequence;
     Task<Count> task;
   };
-  for (bool has_paid = false; !owed_.empty();) {
-    if (!std::exchange(has_paid, false)) co_await sleep_for(loop_, pause_between_tries);
-    std::vector<Payment> payments;
-    for (auto owed = owed_.begin(); owed != owed_.end() && payments.size() < keys_at_once; ++owed) {
-      const std::string& key = owed->first;
+  for (bool made_progress = false; !pending_.empty();) {
+    if (!std::exchange(made_progress, false)) co_await sleep_for(loop_, pause_between_tries);
+    std::vector<Retry> retries;
+    for (auto item = pending_.begin(); item != pending_.end() && retries.size() < keys_at_once; ++item) {
+      const std::string& key = item->first;
       if (redis_.available(keys_.entry(key)))
-        payments.push_back({key, owed->second, key.empty() ? purge_prefix("") : drop(key)});
+        retries.push_back({key, item->second, key.empty() ? purge_prefix("") : purge_once(key)});
     }
-    for (const Payment& payment : payments) {
-      const Count count = co_await payment.task;
-      if (!count || owed_.at(payment.key) != payment.debt) continue;
-      std::error_code there_was_none;
-      if (payment.key.empty()) std::filesystem::remove(note_, there_was_none);
-      owed_.erase(payment.key);
-      owed_bytes_ -= cost_of(payment.key);
+    for (const Retry& retry : retries) {
+      const Count count = co_await retry.task;
+      if (!count || pending_.at(retry.key) != retry.sequence) continue;
+      std::error_code ignored;
+      if (retry.key.empty()) std::filesystem::remove(marker_file_, ignored);
+      pending_.erase(retry.key);
+      pending_bytes_ -= cost_of(retry.key);
       gauge_->add(-1);
-      has_paid = true;
+      made_progress = true;
     }
   }
 }

@@ -1,54 +1,58 @@
 #pragma once
 
 #include <filesystem>
-#include <list>
 
-#include "features/cache/keys.hpp"
+#include "features/cache/redis_keys.hpp"
 #include "sluice/base/metrics.hpp"
+#include "sluice/base/task_group.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/redis/near_cache.hpp"
 
 namespace sluice::features::cache {
 
-// Takes keys out of Redis and of every near cache, for one worker.
+// Removes keys from Redis and from every near cache, and retries when Redis fails. Each worker has its own purger.
 class Purger {
  public:
-  using Count = std::optional<std::int64_t>;  // of the keys that were there; absent if Redis failed
+  using Count = std::optional<std::int64_t>;  // This is the number of keys removed, and is absent if Redis failed.
 
-  struct Debts {
+  struct PendingReport {
     std::shared_ptr<Counter> gauge;
-    std::filesystem::path note;  // exists if a gateway stopped while it still owed invalidations
+    std::filesystem::path marker_file;  // This file exists if a gateway stopped with invalidations still pending.
   };
 
-  Purger(Loop& loop, Redis& redis, NearCache& near, Debts debts);
+  Purger(Loop& loop, Redis& redis, NearCache& near, PendingReport report);
   ~Purger();
 
-  // These take a key's name. If it fails or is cancelled, it is tried again until it succeeds.
+  // Purges the key with this name. A purge that fails or is cancelled is retried until it succeeds.
   Task<Count> purge(std::string key);
   Task<Count> purge_prefix(std::string prefix);
-  void owe(const std::string& key);
-  // For a write that may still be running: the key is dropped again, several times within a minute.
+  // Queues a purge that is retried in the background until it succeeds.
+  void queue_retry(const std::string& key);
+  // Purges the key several more times within a minute, in case the backend is still carrying out a write.
   void purge_again_later(const std::string& key);
-  // Whether Redis may still hold a value that is known to be old.
-  bool owes(std::string_view key) const { return !owed_.empty() && (owed_.contains(key) || owed_.contains("")); }
+  // Whether a purge of the key is pending, so that Redis may still hold an outdated entry.
+  bool is_pending(std::string_view key) const {
+    return !pending_.empty() && (pending_.contains(key) || pending_.contains(""));
+  }
 
  private:
-  Task<Count> drop(std::string key);
+  Task<Count> purge_once(std::string key);
   Task<Count> purge_matches(std::string server, std::size_t partition, std::string start, RedisWords arguments);
-  Task<> pay_debts();
+  Task<> retry_pending();
   Task<> purge_repeatedly(std::string key);
 
   Loop& loop_;
   Redis& redis_;
   NearCache& near_;
-  Keys keys_;
+  RedisKeys keys_;
   std::shared_ptr<Counter> gauge_;
-  std::filesystem::path note_;
-  std::list<Task<>> repeats_;
-  StringMap<std::uint64_t> owed_;  // with the number of the latest debt; the empty key stands for all
-  std::size_t owed_bytes_ = 0;
-  std::uint64_t debts_ = 0;
-  Task<> paying_;
+  std::filesystem::path marker_file_;
+  TaskGroup repeats_;
+  // Maps each key to the sequence number of its latest pending purge. The empty key stands for all keys.
+  StringMap<std::uint64_t> pending_;
+  std::size_t pending_bytes_ = 0;
+  std::uint64_t last_sequence_ = 0;
+  Task<> retrying_;
 };
 
 }  // namespace sluice::features::cache

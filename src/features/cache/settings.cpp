@@ -1,11 +1,11 @@
-#include "features/cache/policy.hpp"
+#include "features/cache/settings.hpp"
 
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 namespace {
 
-constexpr Duration usual_local_ttl{10'000};
+constexpr Duration default_local_ttl{10'000};
 constexpr std::string_view header_scripts[] = {"header_filter_by_lua", "header_filter_by_lua_block",
                                                "header_filter_by_lua_file"};
 
@@ -15,10 +15,10 @@ Lifetimes read_lifetimes(const Options& options) {
   };
   const Argument& ttl = options.required("ttl");
   if (ttl.duration() == Duration{0}) ttl.fail_expecting("a time of at least 1ms");
-  return {ttl.duration(), time("negative_ttl", {}), time("stale", {}), time("local_ttl", usual_local_ttl)};
+  return {ttl.duration(), time("negative_ttl", {}), time("stale", {}), time("local_ttl", default_local_ttl)};
 }
 
-// All those of the nearest block that has any.
+// The directives of this name in the nearest block that has any.
 Directives inherited_list(std::string_view name, RouteBuilder& route) {
   const Directive* nearest = route.block().inherited(name);
   if (!nearest) return {};
@@ -39,20 +39,20 @@ std::vector<Template> read_conditions(std::string_view name, Sources missing, Ro
 
 }  // namespace
 
-Policy::Policy(const Directive& directive, RouteBuilder& route)
-    : Policy(directive,
-             Options{directive,
-                     0,
-                     {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=",
-                      "authorized", "secret"}},
-             route) {}
+Settings::Settings(const Directive& directive, RouteBuilder& route)
+    : Settings(directive,
+               Options{directive,
+                       0,
+                       {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=",
+                        "authorized", "secret"}},
+               route) {}
 
-Policy::Policy(const Directive& directive, const Options& options, RouteBuilder& route)
+Settings::Settings(const Directive& directive, const Options& options, RouteBuilder& route)
     : key_(route.loader().compile_exact(options.required("key"))),
       key_is_secret_(options.has("secret") || (key_.sources() & source::credential) ||
                      !options.required("key").expansions().empty()),
       lifetimes_(read_lifetimes(options)),
-      audience_(key_, options, route.block()),
+      scope_rules_(key_, options, route.block()),
       is_inherited_(directive.parent != &route.block()),
       has_header_script_(std::ranges::any_of(
           header_scripts, [&route](std::string_view name) { return route.block().inherited(name); })),
@@ -68,11 +68,11 @@ Policy::Policy(const Directive& directive, const Options& options, RouteBuilder&
     for (const Argument& name : ignored->args) ignored_fields_.push_back(name.text());
   }
   set_in_request_ = read_fields("proxy_set_header", route);
-  // Such as $proxy_host, which has no value before the request is forwarded.
+  // Variables such as $proxy_host have no value before the request is forwarded, so headers that use them are skipped.
   std::erase_if(set_in_request_, [](const SetField& field) { return (field.value.sources() & source::reply) != 0; });
 }
 
-std::vector<Policy::SetField> Policy::read_fields(std::string_view directive_name, RouteBuilder& route) {
+std::vector<Settings::SetField> Settings::read_fields(std::string_view directive_name, RouteBuilder& route) {
   std::vector<SetField> fields;
   for (const Directive* directive : inherited_list(directive_name, route)) {
     fields.push_back({(*directive)[0].text(), route.loader().compile((*directive)[1])});
@@ -80,27 +80,27 @@ std::vector<Policy::SetField> Policy::read_fields(std::string_view directive_nam
   return fields;
 }
 
-bool Policy::any_is_set(const std::vector<Template>& conditions, Exchange& exchange) {
+bool Settings::any_is_set(const std::vector<Template>& conditions, Exchange& exchange) {
   return std::ranges::any_of(conditions, [&exchange](const Template& condition) {
     const std::string_view value = condition.render(exchange);
     return !value.empty() && value != "0";
   });
 }
 
-std::optional<Terms> Policy::terms_for(int status, const Headers& own, const Headers& earlier,
-                                       Exchange& exchange) const {
-  Headers heeded = own;
-  for (const Field& field : exchange.response.hidden_fields) heeded.add(field.name, field.value);
-  for (const std::string& name : ignored_fields_) heeded.remove(name);
-  // What the gateway itself tells the client can keep a reply out, or split it, but never prolong or share it.
+std::optional<Cacheability> Settings::cacheability_of(int status, const Headers& own, const Headers& earlier,
+                                                      Exchange& exchange) const {
+  Headers effective = own;
+  for (const Field& field : exchange.response.hidden_fields) effective.add(field.name, field.value);
+  for (const std::string& name : ignored_fields_) effective.remove(name);
+  // Headers that the gateway adds can prevent storing or extend Vary. They never lengthen a lifetime or widen sharing.
   Headers added = earlier;
   for (const SetField& field : added_to_reply_) added.add(field.name, field.value.render(exchange));
   if (is_private(added)) return std::nullopt;
-  for_each_item(added, "Vary", [&heeded](std::string_view name) { heeded.add("Vary", name); });
-  return cache::terms_for(status, heeded, lifetimes_);
+  for_each_item(added, "Vary", [&effective](std::string_view name) { effective.add("Vary", name); });
+  return cache::cacheability_of(status, effective, lifetimes_);
 }
 
-std::string Policy::variant_of(std::string_view vary, Exchange& exchange) const {
+std::string Settings::variant_of(std::string_view vary, Exchange& exchange) const {
   if (vary.empty()) return {};
   if (set_in_request_.empty()) return cache::variant_of(exchange.request.headers, vary);
   Headers sent = exchange.request.headers;
@@ -109,7 +109,7 @@ std::string Policy::variant_of(std::string_view vary, Exchange& exchange) const 
   return cache::variant_of(sent, vary);
 }
 
-std::string Policy::public_start(Exchange& exchange) const {
+std::string Settings::public_prefix(Exchange& exchange) const {
   std::string start;
   if (key_is_secret_ && !(key_.sources() & source::credential)) return start;
   for (const Template::Part& part : key_.parts()) {
