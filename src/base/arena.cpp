@@ -15,7 +15,7 @@ std::string_view Arena::join(std::initializer_list<std::string_view> pieces) {
   for (const std::string_view piece : pieces) size += piece.size();
   char* const joined = allocate_text(size);
   char* end = joined;
-  // Not std::ranges::copy, which g++ 12 runs a byte at a time.
+  // This avoids std::ranges::copy, which g++ 12 runs a byte at a time.
   for (const std::string_view piece : pieces) end += piece.copy(end, piece.size());
   return {joined, size};
 }

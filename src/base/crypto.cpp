@@ -36,7 +36,7 @@ std::string md5(std::string_view data) { return digest(EVP_md5(), data); }
 std::string sha1(std::string_view data) { return digest(EVP_sha1(), data); }
 
 std::string sha256(std::string_view data) {
-  // Fetched once, since an implicit fetch takes a lock for every digest.
+  // The algorithm is fetched once, because an implicit fetch takes a lock for every digest.
   static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   return digest(algorithm, data);
 }

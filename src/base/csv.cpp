@@ -5,7 +5,7 @@
 namespace sluice {
 namespace {
 
-// A cell that starts as a guarded one does is guarded too, so that reading it back gives the same text.
+// A cell that already looks guarded is guarded again, so that reading it back gives the same text.
 bool needs_guard(std::string_view cell) {
   const std::size_t first = cell.find_first_not_of("' ");
   return first != std::string_view::npos && std::string_view{"=+-@\t\r\n"}.find(cell[first]) != std::string_view::npos;
@@ -17,7 +17,7 @@ void append_csv_row(std::string& out, std::initializer_list<std::string_view> ce
   for (const std::string_view& cell : cells) {
     const std::string text = (needs_guard(cell) ? "'" : "") + std::string{cell};
     if (&cell != cells.begin()) out += ',';
-    // A spreadsheet may part cells at a semicolon or a tab, too.
+    // A spreadsheet may also split cells at a semicolon or a tab.
     if (text.find_first_of(",;\t\"\r\n") == std::string::npos) {
       out += text;
       continue;

@@ -20,7 +20,7 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t most_b
   while (const ssize_t count = ::read(file.get(), block, sizeof block)) {
     if (count < 0) throw_errno("read");
     text.append(block, count);
-    if (text.size() > most_bytes) throw std::system_error{too_large};  // a pipe has no size
+    if (text.size() > most_bytes) throw std::system_error{too_large};  // A pipe has no size to check in advance.
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;

@@ -15,7 +15,8 @@
 namespace sluice::handover {
 namespace {
 
-// Format 1: "NUMBER=NAME&" for each descriptor, the name percent-encoded. Any later release must read it.
+// In format 1, the variable holds "NUMBER=NAME&" for each descriptor, with the name percent-encoded. Every later
+// release must be able to read this format.
 constexpr const char* variable = "SLUICE_HANDOVER_1";
 
 std::multimap<std::string, int> offered;
@@ -35,7 +36,8 @@ struct Spawned {
   int error = ECHILD;
 };
 
-// Through a child that exits at once. systemd waits for a main process to drain only if that is its own child.
+// Spawns through an intermediate child that exits at once. systemd waits for a main process to drain only if that
+// process is systemd's own child.
 Spawned spawn_orphan(const char* program, const posix_spawn_file_actions_t& actions, char* const* arguments,
                      char* const* environment) {
   int ends[2];
@@ -68,14 +70,14 @@ pid_t start_successor(const std::string& program, const std::vector<std::string>
   ::posix_spawn_file_actions_init(&actions);
   std::vector<std::string> environment{fmt::format("{}=", variable)};
   for (const auto& [name, descriptor] : offered) {
-    // Onto itself, which clears close-on-exec in the child alone.
+    // Duplicating a descriptor onto itself clears close-on-exec in the child alone.
     ::posix_spawn_file_actions_adddup2(&actions, descriptor, descriptor);
     environment[0] += fmt::format("{}=", descriptor);
     append_percent_encoded(environment[0], name, unsafe_in::argument);
     environment[0] += '&';
   }
   for (char** entry = environ; *entry; ++entry) {
-    // That one would tell the successor that the watchdog is another process's to feed.
+    // WATCHDOG_PID would tell the successor that systemd's watchdog is meant for another process.
     if (!std::string_view{*entry}.starts_with("WATCHDOG_PID=")) environment.emplace_back(*entry);
   }
   const auto [successor, error] =

@@ -7,8 +7,8 @@
 
 #include "sluice/base/descriptor.hpp"
 
-// What one Sluice passes to the binary that replaces it: open descriptors, by name. All of it is for the main thread,
-// but for in_charge().
+// Passes open descriptors, by name, to the binary that replaces this process. Only in_charge() may be called outside
+// the main thread.
 namespace sluice::handover {
 
 // Passes a descriptor to any successor, for as long as this object lives.
@@ -26,14 +26,14 @@ class Offer {
 // Starts the successor with every descriptor on offer. It is not a child of this process. Throws std::system_error.
 pid_t start_successor(const std::string& program, const std::vector<std::string>& arguments);
 
-// Reads what a predecessor passed, if one started this process. Returns whether one did.
+// Reads the descriptors that a predecessor passed. Returns whether a predecessor started this process.
 bool receive();
-// Empty unless the predecessor offered this name.
+// The result is empty unless the predecessor offered this name.
 Descriptor take(const std::string& name);
 void close_untaken();
 
-// Whether it falls to this process to remove shared files and to look after the private Redis. It does not until a
-// successor is ready, and no longer does for the process that it replaced.
+// Whether this process is responsible for removing shared files and for supervising the private Redis. The
+// responsibility moves from the old process to its successor when the successor is ready.
 bool in_charge();
 void set_in_charge(bool value);
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int deepest_nesting = 32;
 
-// The library's own hook for this takes quadratic time on an array of objects.
+// The depth is checked here, because the library's own hook takes quadratic time on an array of objects.
 bool nests_too_deeply(std::string_view text) {
   int depth = 0;
   bool in_string = false;

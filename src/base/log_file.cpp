@@ -108,7 +108,8 @@ struct LogFile::Impl {
   std::shared_ptr<Counter> dropped_lines;
   std::unique_ptr<DescriptorOutput> output;
   std::ostream stream{nullptr};
-  decltype(spdlog::thread_pool()) writer;  // after the output, since it writes what is queued before it ends
+  // The writer is declared after the output, because it flushes its queue when it is destroyed.
+  decltype(spdlog::thread_pool()) writer;
   std::shared_ptr<spdlog::async_logger> logger;
 };
 
@@ -123,7 +124,7 @@ void LogFile::open() {
   if (impl_->logger) return;
   impl_->output = std::make_unique<DescriptorOutput>(impl_->open_descriptor(), impl_->dropped_lines);
   impl_->stream.rdbuf(impl_->output.get());
-  // Each log takes a thread pool of its own from spdlog's registry, so that one that is stuck holds up no other.
+  // Each log takes a thread pool of its own from spdlog's registry, so that a blocked log does not delay the others.
   spdlog::init_thread_pool(most_queued_writes, 1);
   impl_->writer = spdlog::thread_pool();
   spdlog::shutdown();

@@ -71,7 +71,7 @@ std::vector<Metrics::Family> Metrics::read() {
         family.series.emplace_back(labels, static_cast<const Counter*>(series.get())->value());
         continue;
       }
-      // One that is empty is left out: a large configuration has many routes that are never asked for.
+      // An empty histogram is left out, because a large configuration has many routes that are never requested.
       const Histogram::Reading reading = static_cast<const Histogram*>(series.get())->value();
       if (reading.counts != Histogram::Reading{}.counts) family.histograms.emplace_back(labels, reading);
     }

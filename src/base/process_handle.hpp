@@ -5,10 +5,10 @@
 
 #include "sluice/base/descriptor.hpp"
 
-// For a process that need not be a child. Unlike its id, a handle never comes to mean another process.
+// These functions use a pidfd, which works for any process. Unlike a pid, it is never reused for another process.
 namespace sluice {
 
-// Becomes readable when the process ends. Empty if it has gone already.
+// Returns a descriptor that becomes readable when the process ends. It is empty if the process has already ended.
 inline Descriptor watch_process(pid_t pid) { return Descriptor{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }
 
 inline void signal_process(const Descriptor& process, int signal) {

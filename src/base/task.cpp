@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t granule = 64;
 #ifdef __SANITIZE_ADDRESS__
-constexpr std::size_t size_classes = 0;  // recycling would hide a use after free
+constexpr std::size_t size_classes = 0;  // Recycling would hide a use after free.
 #else
 constexpr std::size_t size_classes = 32;
 #endif

@@ -12,7 +12,7 @@ class Grammar {
  public:
   void add(DirectiveRule rule) { rules_.emplace(rule.name, std::move(rule)); }
 
-  // Both throw ConfigError.
+  // Both checks throw ConfigError.
   const DirectiveRule& rule_for(const Directive& directive) const;
   static void check_shape(const DirectiveRule& rule, const Directive& directive, bool opens_block);
 

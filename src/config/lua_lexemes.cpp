@@ -6,7 +6,7 @@
 namespace sluice {
 namespace {
 
-// The size of the long string, such as [==[ ]==], that the text starts with; 0 if it starts with none.
+// The size of the long string, such as [==[ ]==], at the start of the text, or 0 if there is none.
 std::size_t long_string_size(std::string_view text) {
   const std::size_t level = text.starts_with('[') ? text.find_first_not_of('=', 1) : std::string_view::npos;
   if (level == std::string_view::npos || text[level] != '[') return 0;
@@ -14,7 +14,7 @@ std::size_t long_string_size(std::string_view text) {
   return end == std::string_view::npos ? text.size() : end + level + 1;
 }
 
-// A string that its line leaves open ends there, so that Lua's own message can name it.
+// An unterminated string ends at the end of its line, so that Lua reports the error itself.
 std::size_t quoted_string_size(std::string_view text) {
   std::size_t size = 1;
   while (size < text.size() && text[size] != text[0] && text[size] != '\n') {

@@ -131,9 +131,11 @@ class Reader {
     if (is_include && !skipped) return include(directive[0], block);
     if (!opens_block) return;
     if (name.text.ends_with("_by_lua_block")) {
-      // The code becomes the last argument, with nothing expanded. The name tells, since skimming has no grammar.
+      // The Lua code becomes the last argument, unexpanded. The directive is recognised by name, because skimming has
+      // no grammar.
       Token code = tokens.lua_block();
-      code.text.insert(0, code.position.line - name.position.line, '\n');  // its lines count from the directive's
+      // Lua's line numbers count from the directive.
+      code.text.insert(0, code.position.line - name.position.line, '\n');
       directive.args.emplace_back(directive, name.position, std::move(code.text));
       return;
     }
@@ -168,7 +170,7 @@ ConfigTree skim_config(const ConfigSource& source, std::string_view wanted) {
   try {
     reader.read();
   } catch (const ConfigError&) {
-    // What came before the error may be enough.
+    // The directives that were read before the error may be enough.
   }
   return reader.take();
 }

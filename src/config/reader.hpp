@@ -13,8 +13,8 @@ namespace sluice {
 struct ConfigSource {
   std::filesystem::path prefix;
   std::filesystem::path file;
-  std::string global_directives;  // from -g
-  std::string error_log;          // from -e
+  std::string global_directives;  // The -g flag gives these directives.
+  std::string error_log;          // The -e flag gives this path.
 };
 
 struct SourceFile {
@@ -24,7 +24,7 @@ struct SourceFile {
 
 struct ConfigTree {
   std::unique_ptr<Directive> root;
-  std::vector<SourceFile> files;  // as written, so with no secret in them
+  std::vector<SourceFile> files;  // The files are kept unexpanded, so they hold no secret.
 };
 
 // Reads a file and all that it includes, checking each directive against the grammar. Throws ConfigError.

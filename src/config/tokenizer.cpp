@@ -65,7 +65,7 @@ void Tokenizer::skip_blanks_and_comments() {
 
 void Tokenizer::append_unescaped(std::string& word) {
   const char taken = take();
-  if (taken == '\r' && rest_.starts_with('\n')) return;  // a file saved with CRLF means the same as with LF
+  if (taken == '\r' && rest_.starts_with('\n')) return;  // A file with CRLF line ends reads the same as with LF.
   if (taken != '\\' || rest_.empty()) {
     word += taken;
     return;

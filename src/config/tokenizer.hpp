@@ -21,7 +21,7 @@ class Tokenizer {
   Tokenizer(std::string_view text, std::string file_name);
 
   Token next();
-  // After a "{": the Lua code up to its "}", as written. Braces in Lua's strings and comments do not count.
+  // Reads the Lua code between a "{" and its "}", as written. Braces in Lua's strings and comments do not count.
   Token lua_block();
 
  private:

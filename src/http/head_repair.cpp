@@ -47,7 +47,7 @@ std::string repaired_reply_head(std::string_view head) {
   append_status_line(repaired, take_line(head));
   for (std::string_view line = take_line(head); !line.empty(); line = take_line(head)) {
     if (is_ambiguous(line)) {
-      repaired.append(line).append("\r\n");  // Beast refuses it.
+      repaired.append(line).append("\r\n");  // Beast refuses this line.
     } else if (const std::size_t colon = line.find(':'); colon != line.npos && is_field_name(line.substr(0, colon))) {
       append_field(repaired, line.substr(0, colon), trim(line.substr(colon + 1)));
     }

@@ -9,8 +9,9 @@ namespace sluice {
 // Ends every line with CRLF, and changes nothing else.
 std::string with_crlf(std::string_view head);
 
-// Also mends the slips of a backend that cannot change how the reply is framed. The status line may have extra blanks
-// or no reason. A line that is no field is dropped, and a control byte in a value is percent-encoded.
+// Ends every line with CRLF, and repairs those of a backend's mistakes that cannot change the reply's framing. The
+// status line may have extra blanks or no reason. A malformed header line is dropped, and a control byte in a value is
+// percent-encoded.
 std::string repaired_reply_head(std::string_view head);
 
 }  // namespace sluice

@@ -13,12 +13,12 @@ namespace sluice {
 class HeadScanner {
  public:
   struct Result {
-    std::size_t size = 0;  // 0 until the empty line has arrived
+    std::size_t size = 0;  // The size is 0 until the empty line has arrived.
     std::optional<Error> error;
   };
 
   Result scan(std::string_view input, const HeadLimits& limits);
-  // Without its line end; empty until it is whole.
+  // The first line without its line end, or empty text until that line is complete.
   std::string_view first_line(std::string_view input) const { return input.substr(0, first_line_size_); }
 
   // Whether a line has ended without a CR, which RFC 9112 lets a recipient accept and Beast does not.

@@ -7,7 +7,7 @@ namespace sluice {
 namespace {
 
 bool is_always_hop_by_hop(std::string_view name) {
-  // Content-Length is among them because every body is framed anew.
+  // Content-Length counts as hop-by-hop, because the gateway frames every body itself.
   static constexpr std::string_view names[] = {
       "Connection", "Content-Length",    "Keep-Alive", "Proxy-Connection",    "TE",
       "Trailer",    "Transfer-Encoding", "Upgrade",    "Proxy-Authorization", "Proxy-Authenticate"};

@@ -22,7 +22,7 @@ constexpr HeadLimits trailer_limits{.line = 4 * 1024, .total = 16 * 1024};
 constexpr std::size_t most_leading_blank_bytes = 64;
 constexpr Error bad_chunk = errors::bad_request.saying("the chunked body is malformed");
 
-// What has been learnt of the message in hand.
+// The state of the message that is being parsed.
 struct Message {
   std::optional<Error> note_framing(http::field name, std::string_view value) {
     if (name == http::field::content_length) {
@@ -41,7 +41,7 @@ struct Message {
 
   Request* request = nullptr;
   Response* response = nullptr;
-  Headers* headers = nullptr;  // null once the head is over, which drops trailers
+  Headers* headers = nullptr;  // This is null after the head, so trailers are dropped.
   std::optional<Error> error;
   int version = 11;
   bool has_length = false;
@@ -158,8 +158,8 @@ struct MessageParser::Impl {
     return {.size = start + trailers.size};
   }
 
-  // The same for a reply, whose lines may end with a bare LF and whose size may have blanks after it, as nginx allows.
-  // Beast is shown `strict_header` in its place.
+  // Measures a reply's chunk header. As in nginx, its lines may end with a bare LF, and blanks may follow the size.
+  // Beast is given `strict_header` instead of the original.
   HeadScanner::Result whole_reply_chunk_header(std::string_view input, std::string_view& trailers) {
     std::size_t start = 0;
     if (message.after_first_chunk) {
@@ -244,7 +244,7 @@ Parsed MessageParser::parse_request_head(std::string_view input, const HeadLimit
   while (blanks < input.size() && (input[blanks] == '\r' || input[blanks] == '\n')) ++blanks;
   input.remove_prefix(blanks);
   impl_->leading_blank_bytes += blanks;
-  // Refused without waiting for a line end, which a client that speaks TLS would never send.
+  // Such input is refused without waiting for a line end, which a client that speaks TLS would never send.
   if (impl_->leading_blank_bytes > most_leading_blank_bytes || (!input.empty() && !is_letter(input[0]))) {
     return {.error = errors::bad_request.saying("this is not an HTTP request")};
   }

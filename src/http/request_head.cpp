@@ -39,7 +39,7 @@ std::optional<std::string_view> host_of(std::string_view authority, Arena& arena
 std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
   bool has_authorization = false;
   for (const Field& field : request.headers) {
-    // A backend might believe the one that the gateway did not check.
+    // A second Authorization is refused, because a backend might trust the header that the gateway did not check.
     if (equals_ignoring_case(field.name, "Authorization") && std::exchange(has_authorization, true)) {
       return errors::bad_request.saying("the Authorization header is repeated");
     }

@@ -25,7 +25,7 @@ std::string_view date_line() {
   return line;
 }
 
-// Eight bytes at a time. A tab counts too, though it needs no encoding.
+// This tests eight bytes at a time. A tab counts as a control byte, although it needs no encoding.
 bool has_control_byte(std::string_view text) {
   constexpr std::uint64_t ones = 0x0101'0101'0101'0101;
   std::uint64_t word = 0;

@@ -13,7 +13,7 @@ constexpr Duration longest_wait_with_old_answer{100};
 
 }  // namespace
 
-// A name's addresses. The old ones stay in use while a lookup runs, and after one fails.
+// A name's addresses. The old addresses stay in use during a lookup, and after a lookup fails.
 class Dialer::Addresses {
  public:
   Addresses(Loop& loop, const HostPort& server, Resolver resolver)
@@ -34,14 +34,14 @@ class Dialer::Addresses {
     if (!lookup_.running() && Clock::now() >= expires_at_) lookup_ = refresh();
   }
 
-  // Called when none of the addresses answers, which may mean that the name has moved.
+  // Call this when none of the addresses answers, which may mean that the name has moved.
   void expire_soon() {
     if (!is_literal()) expires_at_ = std::min(expires_at_, answered_at_ + failure_lifetime);
   }
 
-  // False if the deadline passes first.
+  // Returns false if the deadline passes first.
   Task<bool> look_up(Instant deadline) {
-    // After a quiet spell, the old answer is too old to use without giving the new one a moment to arrive.
+    // After a long idle time the old answer is outdated, so the caller waits briefly for the new answer.
     const bool is_outdated = !is_literal() && Clock::now() - expires_at_ >= expires_at_ - answered_at_;
     refresh_if_expired();
     if ((!known_.empty() && !is_outdated) || !lookup_.running()) co_return true;
@@ -97,12 +97,12 @@ Task<Dialed> Dialer::dial(Duration timeout) {
   const std::size_t first = turn_++;
   for (std::size_t tried = 0; tried < endpoints.size(); ++tried) {
     dialed.endpoint = endpoints[(first + tried) % endpoints.size()];
-    // Each address gets its share of what is left, so a silent one does not use it all.
+    // Each address gets a share of the remaining time, so that an unresponsive address cannot use all of it.
     const Duration share = time_until(deadline) / static_cast<int>(endpoints.size() - tried);
     const Io result = co_await dialed.stream.connect(loop_, dialed.endpoint, share);
     dialed.timed_out = result == Io::timed_out;
     if (result == Io::ok) break;
-    dialed.is_own_fault = !dialed.stream && is_out_of_sockets(errno);
+    dialed.is_local_failure = !dialed.stream && is_out_of_sockets(errno);
     dialed.failure = dialed.stream.describe(result);
     dialed.stream.close();
   }
@@ -110,7 +110,7 @@ Task<Dialed> Dialer::dial(Duration timeout) {
   co_return std::move(dialed);
 }
 
-bool Dialer::leads_to(const Endpoint& endpoint) {
+bool Dialer::resolves_to(const Endpoint& endpoint) {
   if (addresses_->is_literal()) return true;
   addresses_->refresh_if_expired();
   return std::ranges::count(addresses_->known(), endpoint) > 0;

@@ -17,7 +17,7 @@ constexpr unsigned pieces_per_turn = 16;
 // The kernel reads ahead in units of at least this size.
 constexpr std::uint64_t sample_distance = 128 * 1024;
 
-// Reads only what is in memory. The result is not positive if that is nothing.
+// Reads only what is in the page cache. The result is not positive if nothing is there.
 ssize_t read_cached(int descriptor, std::span<char> space, std::uint64_t offset) {
   const iovec vector{space.data(), space.size()};
   const ssize_t count = ::preadv2(descriptor, &vector, 1, static_cast<off_t>(offset), RWF_NOWAIT);

@@ -45,7 +45,7 @@ Descriptor open_socket(const ListenSettings& settings) {
     remove_if_stale(settings.endpoint);
   } else {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // accepted sockets inherit it
+    set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit this option.
     if (settings.keepalive) set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
     constexpr int options[] = {TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT};
     for (std::size_t i = 0; settings.keepalive && i < std::size(options); ++i) {

@@ -15,11 +15,11 @@ namespace sluice {
 
 struct ListenSettings {
   Endpoint endpoint;
-  std::string shown;  // for messages
+  std::string shown;  // Messages use this name.
   int backlog = 4096;
   bool ipv6_only = true;
-  bool is_private = false;  // a Unix socket for its owner alone
-  // TCP keep-alive: seconds of idleness, seconds between probes, and probes. 0 leaves the system's value.
+  bool is_private = false;  // Only the owner may connect to a private Unix socket.
+  // These are TCP keep-alive's idle seconds, seconds between probes, and number of probes. 0 keeps the system's value.
   std::optional<std::array<int, 3>> keepalive;
 };
 
@@ -48,7 +48,7 @@ class Acceptor {
   Acceptor(Loop& loop, std::shared_ptr<Listener> listener, OnConnection on_connection);
   ~Acceptor();
 
-  // Takes what is waiting. False if the process has run out of descriptors or memory.
+  // Accepts the waiting connections. Returns false if the process has run out of descriptors or memory.
   bool accept_waiting();
 
  private:

@@ -40,7 +40,7 @@ void Loop::Impl::defer(Deferred& work) {
   deferred.push_back(&work);
 }
 
-// Work that this work defers runs in the same pass, so a batch and the write that carries it share a turn.
+// Work that is deferred during this pass runs in the same pass, so a batch and the write that carries it share a turn.
 void Loop::Impl::run_deferred() {
   for (std::size_t i = 0; i < deferred.size(); ++i) {  // NOLINT(modernize-loop-convert): it grows meanwhile
     Deferred* work = std::exchange(deferred[i], nullptr);

@@ -32,7 +32,7 @@ struct Loop::Impl {
   void defer(Deferred& work);
   void run_deferred();
 
-  std::vector<Deferred*> deferred;  // null where one has run or been destroyed
+  std::vector<Deferred*> deferred;  // An item is null once it has run or been destroyed.
   // This hint drops the locks around sockets, but keeps posting from other threads.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   Poller poller{context, [this] { return !deferred.empty(); }};

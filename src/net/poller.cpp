@@ -46,7 +46,7 @@ void Poller::wait() {
   });
 }
 
-// Whether there was anything.
+// Returns whether there were any events.
 bool Poller::deliver() {
   std::array<epoll_event, events_per_look> storage;
   const int count = ::epoll_wait(epoll_.native_handle(), storage.data(), events_per_look, 0);
@@ -54,7 +54,7 @@ bool Poller::deliver() {
   for (const epoll_event& event : events) intrusive_ptr_add_ref(static_cast<Target*>(event.data.ptr));
   for (const epoll_event& event : events) {
     const boost::intrusive_ptr<Target> target{static_cast<Target*>(event.data.ptr), false};
-    // An event is given only once, so one target's failure must not cost the others theirs.
+    // Each event is reported only once, so an exception from one target must not lose the other targets' events.
     try {
       target->on_events(event.events);
     } catch (const std::exception& exception) {

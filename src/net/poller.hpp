@@ -14,7 +14,7 @@ namespace sluice {
 // registers a socket anew for every wait, and that system call would be an eighth of a request's cost.
 class Poller {
  public:
-  // Counted, because one that is closed may still have an event in the batch being delivered.
+  // A target is reference-counted, because a closed socket may still have an event in the batch being delivered.
   class Target : public boost::intrusive_ref_counter<Target, boost::thread_unsafe_counter> {
    public:
     virtual ~Target() = default;
@@ -22,7 +22,7 @@ class Poller {
     virtual void on_events(std::uint32_t events) = 0;
   };
 
-  // While `is_gathering`, it looks again before the turn ends, so that what arrives meanwhile joins the same batch.
+  // While `is_gathering` returns true, the poller polls again before the turn ends, so new input joins the same batch.
   Poller(boost::asio::io_context& context, std::function<bool()> is_gathering);
 
   // Reports what is ready now, and from then on only changes. Throws std::system_error.

@@ -28,7 +28,7 @@ class SocketAddress {
 // A Unix socket's path is left empty.
 Endpoint endpoint_of(const sockaddr* address);
 
-// A blocking connection, for threads that have no loop. Empty on failure, with errno set.
+// Opens a blocking connection, for threads that have no loop. On failure, the result is empty and errno is set.
 Descriptor connect_blocking(const Endpoint& endpoint);
 
 inline bool is_out_of_sockets(int error) {

@@ -45,7 +45,7 @@ struct Stream::Impl final : Poller::Target {
   struct Direction {
     std::coroutine_handle<> waiter;
     Instant deadline = Instant::max();
-    bool ready = false;  // false only if an event will come when that changes
+    bool ready = false;  // This is false only if an event will announce the next change.
     bool timed_out = false;
   };
 
@@ -59,14 +59,14 @@ struct Stream::Impl final : Poller::Target {
     watched = wanted;
   }
 
-  // Leaves it to the kernel to say whether there is more.
+  // Makes the next read wait until the kernel reports more input.
   void pause_input() {
     may_hold_input = may_hold_input || directions[input].ready;
     directions[input].ready = false;
   }
 
   void after_read(bool drained) {
-    // The end of the input has been announced already, and will not be again.
+    // The end of the input has already been reported, and no further event will report it.
     if (drained && !input_has_ended) {
       directions[input].ready = false;
     } else if (--reads_left <= 0) {
@@ -239,7 +239,7 @@ Task<Io> Stream::accept_tls(const TlsContext& first, ChooseTls choose, Duration 
   return shake_hands(timeout);
 }
 
-bool Stream::hears_tls() const {
+bool Stream::input_looks_like_tls() const {
   constexpr char handshake_record = 22;
   char first = 0;
   return ::recv(impl_->socket.get(), &first, 1, MSG_PEEK) == 1 && first == handshake_record;
@@ -270,7 +270,7 @@ Io Stream::try_read(Buffer& into, std::size_t room) {
   if (count < 0) return impl_->failure(input);
   if (count == 0) return Io::closed;
   into.commit(count);
-  // A short read has emptied the socket, so the read that would only say so is spared.
+  // A short read has emptied the socket, so the next read, which would only return EAGAIN, is skipped.
   impl_->after_read(static_cast<std::size_t>(count) < space.size());
   return Io::ok;
 }
@@ -314,7 +314,7 @@ Task<Io> Stream::send_file(std::string_view text, FileRange& range, Duration tim
   std::shared_ptr<Descriptor> socket;
   if (!sends_inline) socket = std::make_shared<Descriptor>(::fcntl(impl_->socket.get(), F_DUPFD_CLOEXEC, 0));
   while (result == Io::ok && range.size > 0) {
-    // It is cleared first, so that an event that arrives during the call is not lost.
+    // The flag is cleared first, so that an event that arrives during the call is not lost.
     impl_->directions[output].ready = false;
     ssize_t count = 0;
     if (sends_inline) {
@@ -357,7 +357,7 @@ Io Stream::peek() {
 }
 
 void Stream::shutdown_output() {
-  if (impl_->tls) impl_->tls->say_goodbye();
+  if (impl_->tls) impl_->tls->send_close_notify();
   ::shutdown(impl_->socket.get(), SHUT_WR);
 }
 

@@ -94,7 +94,7 @@ int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* s
 
 }  // namespace
 
-// Versions before 1.2 may be named, as old files do, but are never spoken.
+// Old configurations may name versions before TLS 1.2. Those names are accepted, but the versions are never used.
 void TlsSettings::read_protocols(const Directive& directive) {
   allows_1_2 = allows_1_3 = false;
   for (const Argument& name : directive.args) {
@@ -118,7 +118,7 @@ TlsContext TlsContext::for_client(const TlsSettings& settings) {
 TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   TlsContext made;
   made.context_ = new_context(TLS_server_method(), settings);
-  // A request frames itself, and many clients close without saying so.
+  // HTTP requests carry their own framing, and many clients close without sending close_notify.
   SSL_CTX_set_options(made.native(), SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX* context = made.native();
   read_files(context, settings);
@@ -134,7 +134,7 @@ TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   allow_resumption(context, settings);
   run_commands(context, settings);
   SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
-  TlsSession::listen_for_names(context);
+  TlsSession::enable_sni(context);
   return made;
 }
 

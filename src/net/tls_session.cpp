@@ -34,15 +34,15 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor) : ssl_(SSL_new
 void TlsSession::expect_server(const std::string& name, bool sends_name) {
   SSL_set_connect_state(ssl_.get());
   SSL_set_hostflags(ssl_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-  // OpenSSL takes an empty name, or one that it refuses, to mean that any will do, and a leading dot as a wildcard.
+  // OpenSSL skips the name check for an empty or invalid name, and treats a leading dot as a wildcard.
   const bool is_name = !name.empty() && name[0] != '.' && name.find('\0') == std::string::npos;
   if (!is_name || SSL_set1_host(ssl_.get(), name.c_str()) != 1) SSL_set1_host(ssl_.get(), "invalid");
   if (sends_name && is_name && !IpAddress::parse(name)) SSL_set_tlsext_host_name(ssl_.get(), name.c_str());
 }
 
-// The hello callback runs before a session is resumed, so one made for another server, perhaps without a client's
-// certificate, cannot be resumed here.
-void TlsSession::listen_for_names(ssl_ctx_st* context) {
+// The hello callback runs before a session is resumed. A session made for another server, perhaps without a client
+// certificate, therefore cannot be resumed here.
+void TlsSession::enable_sni(ssl_ctx_st* context) {
   const SSL_client_hello_cb_fn on_hello = [](SSL* ssl, int* alert, void* /*argument*/) {
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return static_cast<TlsSession*>(SSL_get_app_data(ssl))->adopt_context_for_name() ? SSL_CLIENT_HELLO_SUCCESS
@@ -98,7 +98,7 @@ Io TlsSession::outcome(int result) {
   } else {
     failure_ = std::generic_category().message(system_error);
   }
-  // What is left in this thread's queue would be taken for the next connection's error.
+  // An error left in this thread's OpenSSL queue would be mistaken for the next connection's error.
   ERR_clear_error();
   return Io::failed;
 }
@@ -122,7 +122,7 @@ Io TlsSession::write(std::string_view& first, std::string_view& second) {
   std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
   while (!first.empty() || !second.empty()) {
     std::string_view next = first.empty() ? second : first;
-    // Joined, a head and the start of its body are one record and one system call.
+    // Joining a head and the start of its body makes one TLS record and one system call.
     if (!first.empty() && !second.empty() && first.size() < record.size()) {
       const std::size_t size = first.copy(record.data(), record.size());
       next = {record.data(), size + second.copy(record.data() + size, record.size() - size)};
@@ -137,7 +137,7 @@ Io TlsSession::write(std::string_view& first, std::string_view& second) {
   return Io::ok;
 }
 
-void TlsSession::say_goodbye() {
+void TlsSession::send_close_notify() {
   if (failure_.empty() && SSL_is_init_finished(ssl_.get()) == 1) SSL_shutdown(ssl_.get());
   ERR_clear_error();
 }

@@ -16,11 +16,11 @@ class TlsSession {
   TlsSession(const TlsContext& context, int descriptor);
   TlsSession(const TlsSession&) = delete;
 
-  // Makes this the client's end. The name, or address, is checked.
+  // Makes this session the client's end, which verifies the server's name or address.
   void expect_server(const std::string& name, bool sends_name);
 
-  // On the server's end, lets the name that the client asks for choose the context.
-  static void listen_for_names(ssl_ctx_st* context);
+  // Makes a server choose its context by the SNI name that the client sends.
+  static void enable_sni(ssl_ctx_st* context);
   void choose_context_by(Stream::ChooseTls choose) { choose_ = std::move(choose); }
 
   Io handshake();
@@ -29,14 +29,14 @@ class TlsSession {
 
   Io read(std::span<char> space, std::size_t& count);
   Io peek();
-  // Input that has left the socket and not yet been read, which no readiness event will announce.
+  // Whether OpenSSL holds unread input, which no readiness event will announce.
   bool holds_input() const;
   // Whether the latest read from the socket left nothing there, and nothing has been announced since.
   bool drained_socket() const { return drained_socket_; }
   void note_more_input() { drained_socket_ = false; }
   // Removes what was written from the pieces.
   Io write(std::string_view& first, std::string_view& second);
-  void say_goodbye();
+  void send_close_notify();
 
   bool closed_without_notice() const { return closed_without_notice_; }
   const std::string& failure() const { return failure_; }

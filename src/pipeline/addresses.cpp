@@ -35,7 +35,7 @@ std::set<Endpoint> endpoints_named_by(const Argument& address, Loader& loader) {
   return endpoints;
 }
 
-// "on", "off" or "IDLE:INTERVAL:COUNT", of which any part may be empty.
+// Reads "on", "off" or "IDLE:INTERVAL:COUNT", in which any part may be empty.
 std::optional<std::array<int, 3>> read_keepalive(const Argument& given) {
   if (given == "off") return std::nullopt;
   std::array<int, 3> values{};

@@ -15,9 +15,9 @@ class Addresses {
   // Throws ConfigError if an address is for TLS and its default server is not.
   void check_certificates() const;
 
-  // What to bind. As in nginx, a wildcard's socket also serves the specific addresses on its port.
+  // The sockets to bind. As in nginx, a wildcard's socket also serves the specific addresses on its port.
   std::vector<ListenSettings> sockets() const;
-  // For a connection's local address. Null if the configuration does not listen there.
+  // Finds the servers for a connection's local address. Returns null if the configuration does not listen there.
   const VirtualHosts* find(const Endpoint& local) const;
 
  private:

@@ -44,7 +44,7 @@ class BackgroundCopy final : public ClientStream {
   std::unique_ptr<BackgroundCopy> parent_;
 
  public:
-  Exchange exchange{*this};  // It is declared last, because its state may use the members above when it is destroyed.
+  Exchange exchange{*this};  // The exchange is declared last, because its destructor may use the members above.
 };
 
 namespace {
@@ -52,7 +52,7 @@ namespace {
 constexpr std::size_t most_background_requests = 1024;
 
 Task<> run(std::unique_ptr<BackgroundCopy> copy, std::function<Task<>(Exchange&)> work) {
-  // The original request goes first, so that its client does not wait for this one's first steps.
+  // The original request runs first, so that its client does not wait for the background request's first steps.
   co_await sleep_for(copy->exchange.worker->loop(), Duration{0});
   try {
     co_await work(copy->exchange);

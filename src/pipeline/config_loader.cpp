@@ -196,7 +196,7 @@ std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
 }
 
 std::shared_ptr<const TempFolder> ConfigLoader::temp_folder(const Argument* path) {
-  // /tmp is often held in memory, which would defeat the purpose.
+  // /tmp is often held in memory, where a temporary file would save no memory.
   const char* system_folder = std::getenv("TMPDIR");
   const std::filesystem::path folder = path ? this->path(*path) : system_folder ? system_folder : "/var/tmp";
   if (path) configuration_.temp_folders.insert(folder);

@@ -28,7 +28,7 @@ struct ProcessSettings {
   std::shared_ptr<const ErrorLog> error_log;
 };
 
-// Everything that one load produces. It never changes, and a request keeps the one that it started on.
+// Everything that one load produces. It never changes, and a request keeps the configuration that it started with.
 struct Configuration {
   struct PerWorkerSlot {
     std::string key;
@@ -53,7 +53,7 @@ struct ProcessState {
   StringMap<std::weak_ptr<void>> shared;
 };
 
-// Has no side effects. Throws ConfigError.
+// Loading has no side effects. Throws ConfigError.
 std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, std::span<const FeatureFactory> features,
                                                   ProcessState& process);
 

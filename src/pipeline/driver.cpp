@@ -34,7 +34,7 @@ Task<Verdict> run_server_rewrite(Exchange& exchange) {
   co_return verdict == Verdict::reroute ? Verdict::next : verdict;
 }
 
-// As in nginx, a subrequest skips these.
+// As in nginx, a subrequest skips the access checks.
 bool is_access_check(const Route& route, std::size_t cursor) {
   return cursor >= route.access_begin && cursor < route.content_begin && cursor != route.late_rewrite;
 }

@@ -11,7 +11,7 @@ namespace sluice {
 // Parts of a request as a backend reads them. Backends disagree on which of two values counts, so each of these throws
 // BadInput for a name that is repeated with another value.
 
-// Of a query or a form, decoded.
+// Reads and decodes a parameter of a query or a form.
 Value sole_argument(std::string_view query, std::string_view name, Arena& arena);
 Value sole_cookie(const Headers& headers, std::string_view name);
 // `name` is spelled as in $http_NAME. The values of a field that is defined as a list are joined.

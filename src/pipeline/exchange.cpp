@@ -58,7 +58,7 @@ Verdict Exchange::redirect(int status, std::string_view location) {
 }
 
 Verdict Exchange::redirect_to_folder() {
-  // One slash, since "//name" would be another host.
+  // The location starts with exactly one slash, because "//name" would name another host.
   std::string location = "/";
   append_percent_encoded(location, request.uri.substr(std::min(request.uri.find_first_not_of('/'), request.uri.size())),
                          unsafe_in::path);

@@ -17,7 +17,7 @@ using Json = nlohmann::json;
 
 constexpr std::size_t most_form_fields = 1000;
 
-// Empty for an array or an object.
+// Returns empty text for an array or an object.
 std::string scalar_text(const Json& value) {
   return value.is_string()      ? std::string{trim(value.get_ref<const std::string&>())}
          : value.is_primitive() ? value.dump()
@@ -51,7 +51,7 @@ Json read_fields(const Exchange& exchange) {
   if (body.starts_with("\xEF\xBB\xBF")) body.remove_prefix(3);
   const std::string_view type = exchange.request.headers.find("Content-Type").value_or("");
   if (starts_with_ignoring_case(type, "multipart/")) throw BadInput{"send a URL-encoded form or JSON, not multipart"};
-  // curl -d calls JSON a form.
+  // curl -d labels JSON as a form, so the body's first character counts too.
   const bool is_json = body.starts_with('{') || body.starts_with('[') ||
                        (!body.empty() && starts_with_ignoring_case(type, "application/json"));
   if (!is_json) return read_form(body);

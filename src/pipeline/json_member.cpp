@@ -99,7 +99,7 @@ class MemberFinder final : public nlohmann::json_sax<Json> {
 
   std::span<const std::string> path_;
   std::size_t depth_ = 0;
-  std::size_t matched_ = 0;  // how many of the enclosing keys follow the path
+  std::size_t matched_ = 0;  // This many of the enclosing keys match the path.
   FoundMember found_;
   std::optional<std::string> first_;
 };

@@ -31,7 +31,7 @@ class Locations {
  public:
   struct Match {
     const Route* route = nullptr;
-    bool final = false;  // an exact or regular-expression match, which outer expressions do not override
+    bool final = false;  // The match is exact or by a regular expression, so outer expressions do not override it.
     bool needs_trailing_slash = false;
   };
 

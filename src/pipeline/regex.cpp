@@ -77,9 +77,9 @@ Regex::Regex(const Argument& pattern, bool ignore_case, const DefineVariable& de
   code_ = std::move(code);
 }
 
-// 0 if there is no match.
+// Returns 0 if there is no match.
 int Regex::count_groups(std::string_view subject) const {
-  if (subject.empty()) subject = "";  // PCRE2 refuses a null subject
+  if (subject.empty()) subject = "";  // PCRE2 refuses a null subject.
   const int groups = pcre2_match(code_->compiled, reinterpret_cast<PCRE2_SPTR>(subject.data()), subject.size(), 0, 0,
                                  scratch.groups, scratch.context);
   if (groups == PCRE2_ERROR_NOMATCH) return 0;
@@ -92,7 +92,7 @@ bool Regex::match(std::string_view subject, Exchange& exchange) const {
   if (groups == 0) return false;
   const PCRE2_SIZE* bounds = pcre2_get_ovector_pointer(scratch.groups);
   const auto group = [&](int number) -> std::string_view {
-    if (number >= groups) return {};  // which Lua sees as nil
+    if (number >= groups) return {};  // Lua sees an absent value as nil.
     if (bounds[2 * number] == PCRE2_UNSET) return "";
     return subject.substr(bounds[2 * number], bounds[2 * number + 1] - bounds[2 * number]);
   };

@@ -6,7 +6,7 @@
 namespace sluice {
 namespace {
 
-// A fast client also fills its socket now and then. Waiting this long in all for it is cheaper than a temporary file.
+// Even a fast client sometimes fills its socket. Waiting this long in total is cheaper than using a temporary file.
 constexpr Duration longest_total_wait{50};
 
 }  // namespace

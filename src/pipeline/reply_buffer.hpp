@@ -7,9 +7,9 @@
 
 namespace sluice {
 
-// The last link of a buffered reply's chain. It passes each piece straight to a client that keeps up. For one that does
-// not, it queues the reply in memory and then in a temporary file, and a task of its own sends the queue. When both are
-// full, or the disk fails, a write waits for the client again.
+// The last link of a buffered reply's chain. It passes each piece straight to a client that keeps up. For a slower
+// client, it queues the reply in memory and then in a temporary file, and a separate task sends the queue. When both
+// are full, or the disk fails, a write waits for the client again.
 class ReplyBuffer final : public ReplySink {
  public:
   ReplyBuffer(Exchange& exchange, const ReplyBuffering& limits) : exchange_(exchange), limits_(limits) {}

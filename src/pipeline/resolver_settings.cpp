@@ -19,7 +19,7 @@ Resolver resolver_in(const Directive& block) {
     } else if (text.starts_with("ipv4=") || text.starts_with("ipv6=")) {
       (text[3] == '4' ? resolver.ipv4 : resolver.ipv6) = word.slice(5).flag();
     } else if (text == "local=on") {
-      // OpenResty's way to name the system's servers, which are the default here.
+      // OpenResty names the system's servers this way. They are already the default here.
     } else if (const auto server = HostPort::parse(text, dns_port); server && server->path.empty()) {
       resolver.servers.push_back(*server);
     } else {

@@ -14,7 +14,7 @@
 
 namespace sluice {
 
-using MediaTypes = StringMap<std::string>;  // by extension, in lower case
+using MediaTypes = StringMap<std::string>;  // The key is the extension in lower case.
 
 // The core's settings that a location can change. The defaults are nginx's, except for a larger body buffer and
 // sendfile.
@@ -45,9 +45,9 @@ struct Route {
   const Directive* block = nullptr;
   RouteSettings settings;
   Handlers arrival;
-  Handlers handlers;  // rewrite, access and content, in that order
+  Handlers handlers;  // The rewrite, access and content handlers are in that order.
   std::size_t access_begin = 0;
-  std::optional<std::size_t> late_rewrite;  // the one handler of the access phase that subrequests run
+  std::optional<std::size_t> late_rewrite;  // This is the index of the only access handler that subrequests run.
   std::size_t content_begin = 0;
   std::string_view content_name;
   std::shared_ptr<const ErrorPages> error_pages;

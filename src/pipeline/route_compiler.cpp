@@ -69,7 +69,7 @@ class Builder final : public RouteBuilder {
       feature_needs_body_ = false;
       used_.clear();
       feature->compile(*this);
-      // Asked only now, since a feature looks a directive up before compiling its templates.
+      // This is checked last, because a feature looks a directive up before it compiles the directive's templates.
       for (const Directive* directive : used_) feature_needs_body_ |= loader_.needs_body(*directive);
       route_.needs_body |= feature_needs_body_;
       route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;

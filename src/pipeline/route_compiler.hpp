@@ -8,7 +8,8 @@ namespace sluice {
 
 struct CompiledRoute {
   Route route;
-  const Directive* early_answer = nullptr;  // in a server block, it also cuts off every location
+  // In a server block, an early answer also makes every location unreachable.
+  const Directive* early_answer = nullptr;
 };
 
 // Lets every feature add to the route of one block. `outer` is the enclosing block's.

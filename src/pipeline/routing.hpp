@@ -8,7 +8,7 @@ namespace sluice {
 
 inline constexpr int most_reroutes = 10;
 
-// Sets the request's route, and gives next unless that already decides the reply.
+// Sets the request's route. Returns Verdict::next unless the choice already decides the reply.
 Verdict choose_route(Exchange& exchange);
 
 // Gives reroute if an `error_page` takes over from the reply, and otherwise the same verdict.

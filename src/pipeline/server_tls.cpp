@@ -14,7 +14,8 @@ constexpr std::size_t largest_file = 64 * 1024 * 1024;
 constexpr std::size_t ticket_key_size = 80;
 constexpr std::size_t bytes_per_cached_session = 256;
 
-// Kept across reloads, so that clients go on resuming, but not for ever: whoever learns them can read those sessions.
+// The ticket keys survive reloads, so that clients can still resume. They are not kept for ever, because anyone who
+// learns them can read those sessions.
 const std::string& own_ticket_keys() {
   static std::string keys;
   static Instant made;
@@ -25,7 +26,7 @@ const std::string& own_ticket_keys() {
   return keys;
 }
 
-// Everything that it is asked for joins a digest, which so names the settings and the files' contents.
+// Reads TLS settings, and adds each to a digest that identifies the settings and the contents of their files.
 class Reader {
  public:
   Reader(const Directive& server, Loader& loader) : server_(server), loader_(loader) {}
@@ -154,7 +155,7 @@ void declare_tls_directives(Registry& registry) {
         "ssl_client_certificate", "ssl_trusted_certificate", "ssl_crl", "ssl_reject_handshake"}) {
     registry.directive({name, levels});
   }
-  // These have no effect.
+  // These directives are accepted and have no effect.
   for (const auto* name : {"ssl_buffer_size", "ssl_early_data", "ssl_stapling", "ssl_stapling_verify", "http2"}) {
     registry.directive({name, levels});
   }

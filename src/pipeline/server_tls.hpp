@@ -13,17 +13,19 @@ namespace sluice {
 struct ServerTls {
   enum class Verify { off, on, optional, optional_no_ca };
 
-  std::shared_ptr<const TlsContext> context;  // null if it has no certificate and rejects no handshake
+  // The context is null if the server has no certificate and rejects no handshake.
+  std::shared_ptr<const TlsContext> context;
   bool rejects_handshake = false;
   Verify verify = Verify::off;
-  std::string client_check;  // the same for servers that check clients alike; empty if it does not
+  // Servers that check clients alike have the same text. It is empty if this server checks none.
+  std::string client_check;
 };
 
 void declare_tls_directives(Registry& registry);
 // Throws ConfigError.
 ServerTls read_server_tls(const Directive& server, Loader& loader);
 
-// Why the request's server will not take it over this connection, if it will not.
+// The error to answer with if the request's server does not accept this TLS connection.
 std::optional<Error> tls_refusal(const Exchange& exchange);
 
 }  // namespace sluice

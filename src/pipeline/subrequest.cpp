@@ -10,7 +10,7 @@ constexpr int deepest_subrequest = 50;
 
 class Subrequest final : public ClientStream {
  public:
-  // False if subrequests nest too deeply.
+  // Returns false if subrequests nest too deeply.
   bool init(Exchange& parent, std::string_view uri) {
     int depth = 0;
     for (const Exchange* outer = parent.parent; outer; outer = outer->parent) ++depth;

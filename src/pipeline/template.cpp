@@ -41,7 +41,7 @@ Sources Template::sources() const {
 std::string_view Template::render_for_storage(Exchange& exchange) const {
   const auto reads_json = [](const Part& part) { return part.variable && part.variable->read_json; };
   if ((sources() & source::json) == 0) return render(exchange);
-  // The member may have come through `set`, which makes a malformed body's look empty.
+  // The member may have been copied by `set`, which turns the member of a malformed body into empty text.
   const std::optional<std::string_view> body = exchange.body.text();
   const bool is_checked = std::ranges::any_of(parts_, reads_json);
   if (!is_checked && body && !body->empty() && !nlohmann::json::accept(*body))

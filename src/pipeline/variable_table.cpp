@@ -60,7 +60,7 @@ const Variable& VariableTable::define(std::string_view name, const Argument& sou
     if (!place->second.write) source.fail(fmt::format("the built-in variable \"${}\" cannot be set", lowered));
     return place->second;
   }
-  // As in nginx, a member of a family, such as $arg_page, can be set, and is itself until then.
+  // As in nginx, a member of a family, such as $arg_page, can be set. Until then it has its usual value.
   const Variable* shadowed = find(name);
   Variable& variable = variables_[lowered];
   variable.name = lowered;
@@ -87,9 +87,9 @@ Variable& VariableTable::define_computed(std::string_view name, const Argument& 
   if (!computed_.insert(&variable).second) source.fail(fmt::format("\"${}\" is defined twice", name));
   variable.read = [&variable, compute = std::move(compute)](Exchange& exchange) {
     if (const Value known = exchange.variables.find(variable)) return known;
-    // A value that was kept would hide what a later phase supplies.
+    // A cached value would hide what a later phase supplies.
     if (variable.is_volatile || (variable.sources & source::late)) return Value{compute(exchange).value_or("")};
-    exchange.variables.assign(variable, "");  // what a definition that leads back to itself reads
+    exchange.variables.assign(variable, "");  // A definition that refers to itself reads this empty value.
     exchange.variables.assign(variable, compute(exchange).value_or(""));
     return exchange.variables.find(variable);
   };
@@ -102,7 +102,8 @@ Template VariableTable::compile(const Argument& source) {
   std::size_t compiled = 0;
   for (const Argument::Expansion& expansion : source.expansions()) {
     compile_variables(text.substr(compiled, expansion.offset - compiled), source, parts);
-    add_literal(parts, text.substr(expansion.offset, expansion.size));  // a secret's "$" is not a variable
+    // A "$" inside a secret does not start a variable.
+    add_literal(parts, text.substr(expansion.offset, expansion.size));
     compiled = expansion.offset + expansion.size;
   }
   compile_variables(text.substr(compiled), source, parts);
@@ -121,7 +122,7 @@ Template VariableTable::made_exact(const Template& text) {
 }
 
 bool VariableTable::add_sources(const Variable& variable, Sources sources, Sources empty_without) {
-  auto* const changed = const_cast<Variable*>(&variable);  // it is one of this table's own
+  auto* const changed = const_cast<Variable*>(&variable);  // This table owns the variable.
   if (((sources & ~changed->sources) == 0 && (empty_without & ~changed->empty_without) == 0)) return false;
   changed->sources |= sources;
   changed->empty_without |= empty_without;

@@ -31,7 +31,7 @@ class VariableTable {
   bool add_sources(const Variable& variable, Sources sources, Sources empty_without);
   void derive(const Variable& variable, const Template& text, Sources kept);
 
-  // It changes nothing, so any thread may call it.
+  // This lookup changes nothing, so any thread may call it.
   std::optional<Variable> copy_of(std::string_view name) const;
 
  private:
@@ -46,7 +46,8 @@ class VariableTable {
 
   std::map<std::string, Variable, std::less<>> variables_;
   std::map<std::string, Variable, std::less<>> family_members_;
-  std::map<std::string, Family, std::greater<>> families_;  // so that the longer of two prefixes is tried first
+  // The descending order tries the longer of two prefixes first.
+  std::map<std::string, Family, std::greater<>> families_;
   std::set<const Variable*> computed_;
   std::multimap<const Variable*, Derived> derived_;
   std::map<const Variable*, Variable> exact_;

@@ -48,7 +48,7 @@ const ServerTls& VirtualHosts::tls_for(std::string_view name) const {
     const ServerTls& named = name.empty() ? default_->tls : find(name, nullptr).tls;
     if (named.context) return named;
   } catch (const std::runtime_error&) {
-    // A pattern that backtracks beyond its budget names no server.
+    // A pattern that exceeds its backtracking budget matches no server.
   }
   return default_->tls;
 }

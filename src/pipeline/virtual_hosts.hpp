@@ -13,7 +13,7 @@ namespace sluice {
 
 struct VirtualServer {
   std::string name;
-  std::string shown_name;  // for logs
+  std::string shown_name;  // Logs use this name.
   Route route;
   Locations locations;
   ServerTls tls;
@@ -28,12 +28,12 @@ class VirtualHosts {
  public:
   void add(const VirtualServer& server, const Directive& block, const Directive* default_mark, Loader& loader);
   const VirtualServer& default_server() const { return *default_; }
-  // A name's captures are set if there is a request.
+  // If `exchange` is not null, a pattern that matches sets its captures.
   const VirtualServer& find(std::string_view host, Exchange* exchange) const;
-  // What to shake hands with, for the name that a client asks for.
+  // The TLS settings for the SNI name that a client sends.
   const ServerTls& tls_for(std::string_view name) const;
 
-  const Directive* secured_by = nullptr;  // a `listen` with "ssl"
+  const Directive* secured_by = nullptr;  // This is a `listen` directive that has "ssl".
 
  private:
   using Names = HostTable<const VirtualServer*>;

@@ -101,7 +101,7 @@ class ClientConnections::Connection final : public ClientConnection {
       result = co_await stream.readable(timeout);
       if (result == Io::ok) result = stream.peek();
     }
-    info.plain_http_on_tls_port = result == Io::ok && !stream.hears_tls();
+    info.plain_http_on_tls_port = result == Io::ok && !stream.input_looks_like_tls();
     if (result != Io::ok || info.plain_http_on_tls_port) co_return result;
     Task<Io> handshake = stream.accept_tls(*hosts_->default_server().tls.context, chooser(), timeout);
     result = co_await handshake;

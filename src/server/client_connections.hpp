@@ -13,7 +13,7 @@ namespace sluice {
 // The client connections of one worker, from accept to close.
 class ClientConnections {
  public:
-  // `on_closed` is told how many have gone.
+  // `on_closed` is given the number of connections that have closed.
   ClientConnections(Loop& loop, const ServerMetrics& metrics, std::function<void(std::size_t)> on_closed);
   ~ClientConnections();
 
@@ -41,7 +41,7 @@ class ClientConnections {
   Deferred sweep_;
   LogThrottle complaints_;
   List busy_;
-  List idle_;  // the longest idle first
+  List idle_;  // The connection that has been idle longest is first.
   List closed_;
 };
 

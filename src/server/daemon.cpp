@@ -14,7 +14,7 @@
 namespace sluice {
 namespace {
 
-// The main thread's part: it starts, reloads and stops, and serves no request.
+// The main thread's work: it starts, reloads and stops the workers, and serves no request.
 class Daemon {
  public:
   Daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features,
@@ -28,13 +28,13 @@ class Daemon {
         signals_(loop_, [this](int signal) { on_signal(signal); }),
         control_(loop_, first->process.pid_file, [this](std::string_view command) { return execute(command); }),
         workers_(loop_, metrics_),
-        service_(loop_, [this] { return workers_.advances(); }) {
-    const bool succeeds_another = !handover::in_charge();
-    if (!succeeds_another) pid_file_.write_own_pid();
+        service_(loop_, [this] { return workers_.is_responsive(); }) {
+    const bool is_upgrade = !handover::in_charge();
+    if (!is_upgrade) pid_file_.write_own_pid();
     activate(std::move(first));
-    if (succeeds_another) {
+    if (is_upgrade) {
       pid_file_.write_own_pid();
-      relieve_predecessor();
+      notify_predecessor();
     } else {
       service_.ready();
     }
@@ -198,7 +198,7 @@ class Daemon {
   bool draining_ = false;
 };
 
-// Letting go of the process's log is what flushes it.
+// Releasing the process's log flushes it.
 struct ProcessLogScope {
   ~ProcessLogScope() { set_process_log(nullptr); }
 };
@@ -206,17 +206,17 @@ struct ProcessLogScope {
 }  // namespace
 
 void run_daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features) {
-  const bool succeeds_another = handover::receive();
+  const bool is_upgrade = handover::receive();
   ProcessState process;
   std::shared_ptr<Configuration> first = load_configuration(source, features, process);
   raise_descriptor_limit();
-  // Static, so that a child that fails has said why before its parent exits.
-  static std::optional<Detachment> detachment;
+  // The object is static, so that a child that fails reports its error before the parent exits.
+  static std::optional<Daemonizer> daemonizer;
   set_priority_and_core_limit(first->process.priority, first->process.largest_core);
-  if (first->process.daemon && !succeeds_another) detachment.emplace();
+  if (first->process.daemon && !is_upgrade) daemonizer.emplace();
   const ProcessLogScope log_scope;
   Daemon daemon{source, invocation, features, process, std::move(first)};
-  if (detachment) detachment->ready();
+  if (daemonizer) daemonizer->ready();
   daemon.run();
 }
 

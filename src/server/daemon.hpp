@@ -3,7 +3,7 @@
 #include <span>
 
 #include "pipeline/configuration.hpp"
-#include "server/succession.hpp"
+#include "server/binary_upgrade.hpp"
 
 namespace sluice {
 

@@ -46,7 +46,7 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection, Gene
     const bool sent_everything = !progress_.must_close && !exchange_.request.keep_alive && parser_.body_complete();
     outcome.ending = sent_everything && input_.empty() ? Ending::close : Ending::linger;
   }
-  if (input_.text() == "\r\n") input_.consume(2);  // some clients end a body so
+  if (input_.text() == "\r\n") input_.consume(2);  // Some clients send an extra CRLF after a body.
   finish();
   co_return outcome;
 }
@@ -71,7 +71,7 @@ Parsed Http1Stream::parse_head() {
   return head;
 }
 
-// Neither complete nor an error if the client sent only blank lines.
+// The result is neither complete nor an error if the client sent only blank lines.
 Task<Parsed> Http1Stream::read_rest_of_head() {
   const Instant deadline = exchange_.started + exchange_.routing.server->header_timeout;
   Parsed head;
@@ -89,7 +89,7 @@ Task<Parsed> Http1Stream::read_rest_of_head() {
   co_return head;
 }
 
-// Absent until there is something to give.
+// The result is absent until the input holds a piece of the body.
 std::optional<BodyPiece> Http1Stream::parse_body() {
   if (!progress_.body_error) {
     const Parsed parsed = parser_.parse_body(input_.bytes());
@@ -101,7 +101,7 @@ std::optional<BodyPiece> Http1Stream::parse_body() {
       progress_.body_error = errors::body_too_large;
     if (!progress_.body_error) {
       if (!parsed.complete && parsed.data.empty()) return std::nullopt;
-      watch_for_departure();
+      watch_for_disconnect();
       return BodyPiece{parsed.data, parsed.complete};
     }
   }
@@ -233,7 +233,7 @@ Task<bool> Http1Stream::write_interim(const Response& head) {
 
 void Http1Stream::cancel_if_client_leaves(bool cancels) {
   if (std::exchange(progress_.cancellable, cancels) && !cancels) connection_->stream.stop_watching();
-  if (cancels) watch_for_departure();
+  if (cancels) watch_for_disconnect();
 }
 
 std::optional<RawClient> Http1Stream::take_over() {
@@ -241,12 +241,13 @@ std::optional<RawClient> Http1Stream::take_over() {
   return RawClient{connection_->stream, input_};
 }
 
-// While a body is being read, its reader sees the departure. A client that has sent its next request has not left.
-void Http1Stream::watch_for_departure() {
+// Watches for the client to disconnect. While a body is being read, its reader notices that instead. A client that has
+// sent its next request counts as connected.
+void Http1Stream::watch_for_disconnect() {
   if (!progress_.cancellable || !parser_.body_complete() || !input_.empty()) return;
   connection_->stream.watch([this] {
     const Io state = connection_->stream.peek();
-    if (state == Io::would_block) return watch_for_departure();
+    if (state == Io::would_block) return watch_for_disconnect();
     if (state != Io::ok && !exchange_.ignore_client_abort) connection_->close();
   });
 }

@@ -17,23 +17,23 @@ class ClientConnection {
   virtual ~ClientConnection() = default;
   // Ends the connection, and cancels its request, once the caller has returned.
   virtual void close() = 0;
-  // While it has no whole request in hand, it may be closed to make room for another.
+  // An idle connection has no complete request, and may be closed to make room for another connection.
   virtual void set_idle(bool idle) = 0;
 
   Stream stream;
   ConnectionInfo info;
-  bool closing = false;  // the next reply is the last
+  bool closing = false;  // The connection closes after the next reply.
 };
 
-// Serves HTTP/1.1 requests, one at a time. It holds all that a request needs, and is lent to a connection only
-// while that has one, which is what keeps idle connections small.
+// Serves HTTP/1.1 requests, one at a time. It holds everything that a request needs. A connection borrows it only for
+// the length of a request, which keeps idle connections small.
 class Http1Stream final : public ClientStream {
  public:
   enum class Ending {
     keep_alive,
     close,
-    abort,   // the reply is unfinished, and TLS must not say otherwise
-    linger,  // more may be on its way, and closing on it would reset the connection and destroy the reply
+    abort,   // The reply is unfinished, so the connection closes without close_notify.
+    linger,  // More input may be on its way. Closing at once would reset the connection and lose the reply.
   };
   struct Outcome {
     Ending ending = Ending::close;
@@ -47,7 +47,7 @@ class Http1Stream final : public ClientStream {
 
   // Serves the request whose first bytes have been received.
   Task<Outcome> serve(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts);
-  // Readies it for another connection. Call it after cancelling serve(), too, so that the request is logged.
+  // Prepares the stream for another connection. Call it after cancelling serve() too, so that the request is logged.
   void recycle();
 
   Task<BodyPiece> read_body() override;
@@ -62,7 +62,7 @@ class Http1Stream final : public ClientStream {
 
  private:
   struct Progress {
-    bool is_request = false;  // and so is to be logged
+    bool is_request = false;  // The input counts as a request, and must be logged.
     bool must_close = false;
     bool body_started = false;
     bool head_written = false;
@@ -83,7 +83,7 @@ class Http1Stream final : public ClientStream {
   Task<bool> send_file(FileRange range, bool last);
   void append_head(std::optional<std::uint64_t> whole_size);
   bool can_keep_alive() const;
-  void watch_for_departure();
+  void watch_for_disconnect();
   void log_request();
   void finish();
 

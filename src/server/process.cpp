@@ -50,7 +50,7 @@ PidFile::~PidFile() {
   if (handover::in_charge()) ::unlink(path_.c_str());
 }
 
-// Written over and then cut, so that a reader never finds it empty.
+// The file is overwritten and then truncated, so that a reader never finds it empty.
 void PidFile::write_own_pid() {
   const std::string pid = fmt::format("{}\n", ::getpid());
   if (::pwrite(file_.get(), pid.data(), pid.size(), 0) < 0 ||
@@ -59,7 +59,7 @@ void PidFile::write_own_pid() {
   }
 }
 
-Detachment::Detachment() {
+Daemonizer::Daemonizer() {
   int ends[2];
   if (::pipe2(ends, O_CLOEXEC) != 0) throw_errno("cannot detach");
   const Descriptor from_child{ends[0]};
@@ -74,7 +74,7 @@ Detachment::Detachment() {
   ::setsid();
 }
 
-void Detachment::ready() {
+void Daemonizer::ready() {
   const Descriptor nothing{::open("/dev/null", O_RDWR | O_CLOEXEC)};
   for (const int standard : {0, 1, 2}) ::dup2(nothing.get(), standard);
   if (::write(to_parent_.get(), "1", 1) != 1) log(Level::warn, "the process that started sluice has gone");

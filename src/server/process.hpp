@@ -9,10 +9,10 @@
 #include "sluice/config/directive.hpp"
 #include "sluice/net/stream.hpp"
 
-// What a Unix daemon has to do about itself. All of it throws std::runtime_error.
+// These helpers manage the process as a Unix daemon. They all throw std::runtime_error.
 namespace sluice {
 
-// Locked while the process lives, which keeps a second one from taking the same file.
+// The pid file. It is locked while the process lives, so that a second process cannot take the same file.
 class PidFile {
  public:
   explicit PidFile(std::filesystem::path path);
@@ -27,9 +27,9 @@ class PidFile {
 };
 
 // Forks. The parent waits, and exits with success only if the child calls ready(). No thread may exist yet.
-class Detachment {
+class Daemonizer {
  public:
-  Detachment();
+  Daemonizer();
   void ready();
 
  private:
@@ -50,11 +50,11 @@ class Signals {
 };
 
 void raise_descriptor_limit();
-// Before any thread starts, since each has a priority of its own. As in nginx, a failure is only logged.
+// Call this before any thread starts, because each thread has its own priority. As in nginx, a failure is only logged.
 void set_priority_and_core_limit(std::optional<int> priority, std::optional<std::uint64_t> largest_core);
 
-// If the process is root, gives the files, and those of the folders that it has to make, to the user that the directive
-// names, and becomes that user.
+// If the process is root, switches to the user that the directive names. That user first becomes the owner of the
+// files, and of any of the folders that had to be created.
 void switch_user(const Directive& user, const std::vector<std::filesystem::path>& folders,
                  const std::vector<std::filesystem::path>& files);
 

@@ -6,13 +6,13 @@
 
 namespace sluice {
 
-ServiceManager::ServiceManager(Loop& loop, std::function<bool()> workers_advance)
-    : workers_advance_(std::move(workers_advance)), next_feeding_(loop, [this] { feed_watchdog(); }) {
+ServiceManager::ServiceManager(Loop& loop, std::function<bool()> workers_are_responsive)
+    : workers_are_responsive_(std::move(workers_are_responsive)), watchdog_timer_(loop, [this] { notify_watchdog(); }) {
   std::uint64_t microseconds = 0;
   if (::sd_watchdog_enabled(0, &microseconds) <= 0) return;
-  // A quarter, so that a worker may be late twice.
-  feeding_interval_ = std::chrono::ceil<Duration>(std::chrono::microseconds{microseconds / 4});
-  next_feeding_.set(feeding_interval_);
+  // The interval is a quarter of the timeout, so that a worker may be late twice.
+  watchdog_interval_ = std::chrono::ceil<Duration>(std::chrono::microseconds{microseconds / 4});
+  watchdog_timer_.set(watchdog_interval_);
 }
 
 void ServiceManager::tell(const std::string& state) const {
@@ -32,9 +32,9 @@ void ServiceManager::hand_over_to(pid_t successor) {
   handed_over_ = true;
 }
 
-void ServiceManager::feed_watchdog() {
-  if (workers_advance_()) tell("WATCHDOG=1");
-  next_feeding_.set(feeding_interval_);
+void ServiceManager::notify_watchdog() {
+  if (workers_are_responsive_()) tell("WATCHDOG=1");
+  watchdog_timer_.set(watchdog_interval_);
 }
 
 }  // namespace sluice

@@ -9,25 +9,25 @@
 
 namespace sluice {
 
-// What systemd is told. Outside a unit, all of it does nothing.
+// Sends notifications to systemd. Outside a systemd unit, it does nothing.
 class ServiceManager {
  public:
-  // The watchdog is fed only when `workers_advance` says that they all have since it was last asked.
-  ServiceManager(Loop& loop, std::function<bool()> workers_advance);
+  // systemd's watchdog is notified only if `workers_are_responsive` returns true.
+  ServiceManager(Loop& loop, std::function<bool()> workers_are_responsive);
 
   void ready();
   void reloading();
   void stopping();
-  // After this, nothing more is said: the unit is the successor's.
+  // Makes the successor the unit's main process. This process sends no notifications afterwards.
   void hand_over_to(pid_t successor);
 
  private:
   void tell(const std::string& state) const;
-  void feed_watchdog();
+  void notify_watchdog();
 
-  std::function<bool()> workers_advance_;
-  Duration feeding_interval_{0};
-  Timer next_feeding_;
+  std::function<bool()> workers_are_responsive_;
+  Duration watchdog_interval_{0};
+  Timer watchdog_timer_;
   bool handed_over_ = false;
 };
 

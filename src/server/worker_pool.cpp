@@ -3,7 +3,7 @@
 namespace sluice {
 namespace {
 
-// Every worker that watches a listener wakes for each connection, so only a few do, and deal to the rest.
+// Every worker that watches a listener wakes for each connection, so only a few accept, and dispatch to the rest.
 constexpr std::size_t most_accepting_workers = 4;
 constexpr Duration time_between_looks{500};
 
@@ -18,29 +18,29 @@ void WorkerPool::serve(const std::shared_ptr<const Configuration>& configuration
   };
   while (serving_.size() < wanted) serving_.push_back(std::make_unique<WorkerThread>(metrics_, on_finished));
 
-  std::vector<WorkerThread*> team;
+  std::vector<WorkerThread*> targets;
   for (const auto& worker : serving_) {
     worker->use(configuration);
-    if (team.size() < wanted) team.push_back(worker.get());
+    if (targets.size() < wanted) targets.push_back(worker.get());
   }
   for (std::size_t i = 0; i < serving_.size(); ++i) {
-    serving_[i]->accept_from(i < std::min(wanted, most_accepting_workers) ? listeners : Listeners{}, team);
+    serving_[i]->accept_from(i < std::min(wanted, most_accepting_workers) ? listeners : Listeners{}, targets);
   }
   wanted_ = wanted;
   retire_spare_workers();
 }
 
-void WorkerPool::drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained) {
+void WorkerPool::drain(Duration timeout, bool is_shutting_down, std::function<void()> on_drained) {
   on_drained_ = std::move(on_drained);
   stop_accepting();
   next_look_.cancel();
   for (auto& worker : std::exchange(serving_, {}))
-    draining_.emplace_back(std::move(worker))->drain(timeout, gateway_is_going);
+    draining_.emplace_back(std::move(worker))->drain(timeout, is_shutting_down);
 }
 
-bool WorkerPool::advances() {
+bool WorkerPool::is_responsive() {
   bool all = true;
-  for (const auto& worker : serving_) all = worker->advances() && all;
+  for (const auto& worker : serving_) all = worker->is_responsive() && all;
   return all;
 }
 

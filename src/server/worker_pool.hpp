@@ -8,19 +8,19 @@
 
 namespace sluice {
 
-// The worker threads, as many as the configuration asks for. Used from the main thread.
+// The worker threads, as many as the configuration asks for. Only the main thread may use the pool.
 class WorkerPool {
  public:
   WorkerPool(Loop& main_loop, const ServerMetrics& metrics)
       : main_loop_(main_loop), metrics_(metrics), next_look_(main_loop, [this] { retire_spare_workers(); }) {}
   ~WorkerPool();
 
-  // When it returns, every new request uses this configuration. A worker that is no longer wanted gets no
-  // new connections, and ends when its own have.
+  // Once this returns, every new request uses this configuration. A surplus worker gets no new connections, and ends
+  // when its connections have closed.
   void serve(const std::shared_ptr<const Configuration>& configuration, const Listeners& listeners);
-  void drain(Duration timeout, bool gateway_is_going, std::function<void()> on_drained);
-  // Whether every worker has turned its loop since this was last asked.
-  bool advances();
+  void drain(Duration timeout, bool is_shutting_down, std::function<void()> on_drained);
+  // Whether every worker's loop has run since the previous call.
+  bool is_responsive();
 
  private:
   void stop_accepting();

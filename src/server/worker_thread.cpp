@@ -26,37 +26,37 @@ class WorkerThread::State {
 
   void use(const std::shared_ptr<const Configuration>& configuration) {
     connections_.move_to(
-        generations_.emplace_back(configuration, thread_.loop_, gateway_is_going_, known_objects_, retire_));
+        generations_.emplace_back(configuration, thread_.loop_, is_shutting_down_, known_objects_, retire_));
     retire_.schedule();
   }
 
-  void accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& team) {
+  void accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& targets) {
     // Closing a listener resets the connections in its backlog, so they are taken first.
     for (auto& [listener, acceptor] : acceptors_) {
       if (std::ranges::count(listeners, listener) == 0) acceptor.accept_waiting();
     }
     std::erase_if(acceptors_, [&](const auto& entry) { return std::ranges::count(listeners, entry.first) == 0; });
-    team_ = team;
+    targets_ = targets;
     for (const auto& listener : listeners) {
       const auto on_connection = [this, local = listener->endpoint()](Descriptor socket, const Endpoint& remote) {
-        deal(std::move(socket), remote, local);
+        dispatch(std::move(socket), remote, local);
       };
       acceptors_.try_emplace(listener, thread_.loop_, listener, on_connection);
     }
   }
 
-  void drain(Duration timeout, bool gateway_is_going) {
+  void drain(Duration timeout, bool is_shutting_down) {
     draining_ = true;
-    gateway_is_going_ = gateway_is_going;
+    is_shutting_down_ = is_shutting_down;
     drain_deadline_.set(timeout);
     connections_.drain();
     on_closed(0);
   }
 
  private:
-  void deal(Descriptor socket, const Endpoint& remote, const Endpoint& local) {
+  void dispatch(Descriptor socket, const Endpoint& remote, const Endpoint& local) {
     WorkerThread* chosen = &thread_;
-    for (WorkerThread* other : team_) {
+    for (WorkerThread* other : targets_) {
       if (other->load_ < chosen->load_) chosen = other;
     }
     ++chosen->load_;
@@ -80,13 +80,13 @@ class WorkerThread::State {
 
   WorkerThread& thread_;
   bool draining_ = false;
-  bool gateway_is_going_ = false;
+  bool is_shutting_down_ = false;
   Deferred retire_;
   Timer drain_deadline_;
   Generation::KnownObjects known_objects_;
-  std::list<Generation> generations_;  // the current one is last
+  std::list<Generation> generations_;  // The current generation is last.
   ClientConnections connections_;
-  std::vector<WorkerThread*> team_;
+  std::vector<WorkerThread*> targets_;
   std::map<std::shared_ptr<Listener>, Acceptor> acceptors_;
 };
 
@@ -128,15 +128,15 @@ void WorkerThread::use(const std::shared_ptr<const Configuration>& configuration
   run_and_wait([&] { state_->use(configuration); });
 }
 
-void WorkerThread::accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& team) {
-  run_and_wait([&] { state_->accept_from(listeners, team); });
+void WorkerThread::accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& targets) {
+  run_and_wait([&] { state_->accept_from(listeners, targets); });
 }
 
-void WorkerThread::drain(Duration timeout, bool gateway_is_going) {
-  run_and_wait([&] { state_->drain(timeout, gateway_is_going); });
+void WorkerThread::drain(Duration timeout, bool is_shutting_down) {
+  run_and_wait([&] { state_->drain(timeout, is_shutting_down); });
 }
 
-bool WorkerThread::advances() {
+bool WorkerThread::is_responsive() {
   if (!advanced_.exchange(false)) return false;
   loop_.post([this] { advanced_ = true; });
   return true;

@@ -24,13 +24,13 @@ class WorkerThread {
   ~WorkerThread();
 
   void use(const std::shared_ptr<const Configuration>& configuration);
-  // Each new connection goes to the one of `team` that has the fewest.
-  void accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& team);
-  // Finishes when the last connection has closed, or after the timeout. No team may name this worker any longer.
-  // Unless the gateway itself is going, `health` does not say that it is draining.
-  void drain(Duration timeout, bool gateway_is_going);
-  // Whether it has turned its loop since this was last asked. It does not wait.
-  bool advances();
+  // Each new connection goes to the worker in `targets` that has the fewest connections.
+  void accept_from(const Listeners& listeners, const std::vector<WorkerThread*>& targets);
+  // Ends the worker when its last connection has closed, or after the timeout. The worker must no longer be in any
+  // worker's `targets`. `health` reports draining only if the whole gateway is shutting down.
+  void drain(Duration timeout, bool is_shutting_down);
+  // Whether the worker's loop has run since the previous call. This does not wait.
+  bool is_responsive();
   bool has_connections() const { return load_ > 0; }
 
  private:
@@ -40,7 +40,7 @@ class WorkerThread {
   void run(const ServerMetrics& metrics);
 
   Loop loop_;
-  State* state_ = nullptr;  // on the worker's stack, so that it is built and destroyed there
+  State* state_ = nullptr;  // The state lives on the worker's stack, so that its own thread builds and destroys it.
   std::atomic<std::size_t> load_{0};
   std::atomic<bool> advanced_{true};
   std::function<void(WorkerThread&)> on_finished_;

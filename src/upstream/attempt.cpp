@@ -54,7 +54,7 @@ bool Attempt::reuse_connection(bool must_be_open) {
 Task<MaybeFailure> Attempt::connect() {
   const Settings& settings = request_.settings;
   Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout);
-  if (!dialed.stream && dialed.is_own_fault) co_return Failure{Failure::Kind::out_of_resources, dialed.failure};
+  if (!dialed.stream && dialed.is_local_failure) co_return Failure{Failure::Kind::out_of_resources, dialed.failure};
   if (!dialed.stream)
     co_return Failure{dialed.timed_out ? Failure::Kind::timeout : Failure::Kind::error,
                       "cannot connect: " + dialed.failure};

@@ -22,19 +22,19 @@ class Attempt {
   Attempt(const Attempt&) = delete;
   ~Attempt();
 
-  // Whether there was an idle connection. With `must_be_open`, a system call makes sure that it is still open.
+  // Takes an idle connection, and returns whether there was one. With `must_be_open`, a system call checks the socket.
   bool reuse_connection(bool must_be_open);
   Task<std::optional<Failure>> connect();
   // Sends the request, and reads the reply's first head.
   Task<std::optional<Failure>> start_call();
-  // For when that head is a 1xx: passes on what the client should get, and reads up to the final head.
+  // After a 1xx head, forwards the interim replies that the client should get, and reads up to the final head.
   Task<std::optional<Failure>> pass_interim_replies();
   // The result is absent unless the reply broke off, or the client's request did.
   Task<std::optional<Failure>> relay_reply();
 
   const Response& head() const { return connection_->head; }
   std::string_view address() const;
-  // It is present if the client, and not the server, is the cause of a failure.
+  // The error is present if the client, and not the server, caused the failure.
   std::optional<Error> client_error() const;
 
  private:
@@ -47,7 +47,7 @@ class Attempt {
   bool head_keeps_alive_ = false;
   bool client_has_gone_ = false;
   std::unique_ptr<Connection> connection_;
-  std::optional<Call> call_;  // It follows the connection, so that its upload is cancelled first.
+  std::optional<Call> call_;  // The call is declared after the connection, so that its upload is cancelled first.
 };
 
 }  // namespace sluice::upstream

@@ -83,7 +83,7 @@ Task<MaybeFailure> Call::receive_head(Arena& arena) {
     }
     if (result == Io::ok) continue;
     Failure failure = Failure::of(result, "no reply", connection_.stream);
-    failure.heard_nothing = interim_replies_ == 0 && input.empty();
+    failure.received_nothing = interim_replies_ == 0 && input.empty();
     co_return failure;
   }
   has_final_head_ = head.status >= 200 || head.status == 101;

@@ -13,12 +13,12 @@ struct Failure {
   enum class Kind { error, timeout, invalid_head, out_of_resources };
 
   static Failure of(Io result, std::string_view doing, const Stream& stream);
-  // What the client is told.
+  // The error that the client is sent.
   const Error& error() const;
 
   Kind kind;
   std::string cause;
-  bool heard_nothing = false;  // Not one byte of a reply arrived.
+  bool received_nothing = false;  // Not one byte of a reply arrived.
 };
 
 // One request and its reply on one connection. It knows nothing of the client, so the gateway's own requests use it
@@ -43,7 +43,7 @@ class Call {
   bool is_sending() const { return upload_.running(); }
   // Whether the body ended with a TLS connection that closed without close_notify.
   bool may_be_cut_short() const { return is_closed_ && connection_.stream.closed_without_notice(); }
-  // For after the whole reply: whether the connection can take another request.
+  // Whether the connection can take another request. Call it after the whole reply has been read.
   bool is_reusable() const;
   // Why the request's body could not be read, if that is what ended the call.
   const std::optional<Error>& body_error() const { return body_error_; }

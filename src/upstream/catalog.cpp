@@ -49,8 +49,8 @@ Method read_method(const Directive& block) {
   return Method::consistent_hash;
 }
 
-// The location whose way of reaching an upstream its health checks follow: one that names it, or else one whose
-// variables may. Null if there is none.
+// The `proxy_pass` whose connection settings an upstream's health checks use. It names the upstream, or else has
+// variables that may name it. The result is null if there is none.
 const Directive* proxy_pass_to(const Directive& upstream, Loader& loader) {
   const Directive* by_variable = nullptr;
   for (const Directive* pass : loader.everywhere("proxy_pass")) {
@@ -63,7 +63,7 @@ const Directive* proxy_pass_to(const Directive& upstream, Loader& loader) {
 
 GroupSettings read_block(const Directive& block, Loader& loader) {
   GroupSettings settings{.name = block[0].shown(), .method = read_method(block)};
-  resolver_in(block);  // A mistake in it is reported even if no server uses it.
+  resolver_in(block);  // A faulty `resolver` is reported even if no server uses it.
   std::int64_t total_weight = 0;
   for (const Directive* server : block.all("server")) {
     const GroupSettings::Server& added = settings.servers.emplace_back(read_server(*server, loader));
@@ -92,7 +92,8 @@ void UpstreamCatalog::declare(Registry& registry) {
   for (const auto* name : {"least_conn", "ip_hash"}) registry.directive({name, {"upstream"}, 0, 0});
   registry.directive({"hash", {"upstream"}, 1, 2});
   registry.directive({"health_check", {"upstream", "location"}, 0, DirectiveRule::many, true});
-  registry.directive({"zone", {"upstream"}, 1, 2});  // has no effect: workers always share what they know
+  // `zone` has no effect, because workers always share an upstream's state.
+  registry.directive({"zone", {"upstream"}, 1, 2});
 }
 
 void UpstreamCatalog::read_blocks(Loader& loader) {
@@ -108,7 +109,8 @@ void UpstreamCatalog::read_blocks(Loader& loader) {
 
 ConfiguredGroup UpstreamCatalog::for_authority(const Argument& authority, std::uint16_t default_port, Loader& loader) {
   if (const ConfiguredGroup* block = blocks_.find(authority.text())) return *block;
-  // Names are not resolved at load, so a misspelt upstream would otherwise pass for a host. A port says it is one.
+  // Names are not resolved at load time, so a misspelt upstream would be taken for a host. A port marks a name as a
+  // host.
   if (authority.text().find_first_of(".:") == std::string::npos && authority != "localhost") {
     const std::string hint = suggestion(authority.text(), blocks_.names());
     authority.fail(fmt::format("unknown upstream \"{}\"{}", authority.shown(),

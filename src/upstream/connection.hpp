@@ -18,13 +18,13 @@ struct Connection {
   const std::unique_ptr<Codec> codec;
   Buffer input;
   std::string output;
-  Response head;  // It is the head of the latest reply.
+  Response head;  // This is the head of the latest reply.
   std::uint64_t requests = 0;
 
   // A pool uses these to decide which requests may have the connection.
   std::size_t server = 0;
   Endpoint endpoint;
-  std::string tls_identity;  // It spells out the TLS settings and the server's name, and is empty without TLS.
+  std::string tls_identity;  // This identifies the TLS settings and the server's name. It is empty without TLS.
   std::string shown_address;
 };
 

@@ -53,7 +53,7 @@ Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& pre
   co_return prepared.first_piece.error;
 }
 
-// The attempts at one request: which server is next, and what each outcome says of it.
+// The attempts at one request. It chooses the next server, and records each outcome against the server that gave it.
 class Tries {
  public:
   explicit Tries(const Forwarding& request)
@@ -95,7 +95,7 @@ class Tries {
     prepared_.record.connected = is_reused ? attempt_started_ : is_connected ? Clock::now() : Instant{};
   }
 
-  // For an attempt that got no reply. The result is absent if another attempt is to be made.
+  // Handles an attempt that got no reply. The result is absent if another attempt is to be made.
   std::optional<Verdict> after_failure(const Attempt& attempt, const Failure& failure, bool was_sent, bool was_stale) {
     end_attempt();
     prepared_.record.add_attempt(attempt.address(), failure.error().status, exchange_.arena);
@@ -104,10 +104,10 @@ class Tries {
     return exchange_.fail(failure.error());
   }
 
-  // For an attempt that got a reply's head. It gives next to relay the reply, and is absent for another attempt.
+  // Handles an attempt that got a head. Returns Verdict::next to relay the reply, or nothing to make another attempt.
   std::optional<Verdict> after_head(const Attempt& attempt) {
     prepared_.record.head_received = end_attempt();
-    if (passes_over(attempt)) return std::nullopt;
+    if (moves_to_next_server(attempt)) return std::nullopt;
     const Response& head = attempt.head();
     if (request_.settings.intercepts_errors && exchange_.has_error_page(head.status)) return intercept(head);
     const std::optional<std::string_view> elsewhere = head.headers.find("X-Accel-Redirect");
@@ -152,7 +152,7 @@ class Tries {
   }
 
   // Whether the reply's status sends the request on to another server. The last server's reply is always the answer.
-  bool passes_over(const Attempt& attempt) {
+  bool moves_to_next_server(const Attempt& attempt) {
     const int status = attempt.head().status;
     prepared_.record.add_attempt(attempt.address(), status, exchange_.arena);
     const std::size_t answered = *server_;
@@ -241,8 +241,8 @@ Task<Verdict> forward(Forwarding request, const Template& hash_key) {
     if (!failure && attempt.head().status < 200) failure = co_await attempt.pass_interim_replies();
     if (failure && attempt.client_error()) co_return exchange.fail(*attempt.client_error());
 
-    // An idle connection that the server closed just as it was used says nothing against the server.
-    const bool was_stale = failure && is_reused && failure->heard_nothing && failure->kind == Failure::Kind::error;
+    // If the server closed an idle connection just as it was reused, that does not count as the server's failure.
+    const bool was_stale = failure && is_reused && failure->received_nothing && failure->kind == Failure::Kind::error;
     may_reuse = !(was_stale && tries.is_repeatable());
     if (!may_reuse) continue;
     const std::optional<Verdict> verdict =

@@ -18,10 +18,10 @@ struct GroupSettings {
   struct Server {
     HostPort address;
     std::string shown;
-    bool secret = false;  // so not even the address that it resolves to is shown
+    bool secret = false;  // The address is secret, so even the IP address that it resolves to is hidden.
     Resolver resolver;
     int weight = 1;
-    int max_fails = 1;  // with 0, failures are not counted
+    int max_fails = 1;  // If this is 0, failures are not counted.
     Duration fail_timeout{10'000};
     int max_conns = 0;
     bool backup = false;
@@ -30,7 +30,7 @@ struct GroupSettings {
 
   // Spells out every setting, so that an unchanged upstream keeps its connections across a reload.
   std::string identity() const;
-  // Stays the same while the upstream's other servers and settings change.
+  // A server's name, which stays the same when the upstream's other servers and settings change.
   std::string name_of(std::size_t server) const { return name + ' ' + servers[server].address.text(); }
 
   std::string name;
@@ -41,22 +41,22 @@ struct GroupSettings {
   Method method = Method::round_robin;
 };
 
-// What all workers know of one server. As in nginx, `max_fails` failures within `fail_timeout` set it aside for that
-// long, and then one request tries it.
+// One server's state, shared by all workers. As in nginx, `max_fails` failures within `fail_timeout` make the server
+// unavailable for that long, and then one request tries it.
 class ServerState {
  public:
   ServerState(const GroupSettings::Server& settings, bool is_alone)
       : settings_(settings), counts_failures_(settings.max_fails > 0 && !is_alone) {}
 
   bool usable() const;
-  // For reports.
+  // Whether status reports show the server as up.
   bool up() const { return !settings_.down && *failing_checks == 0 && !latest_failed_; }
   int active() const { return active_.load(std::memory_order_relaxed); }
 
   void begin_request();
   void end_request() { active_.fetch_sub(1, std::memory_order_relaxed); }
   void note_success();
-  // Whether this sets it aside.
+  // Records a failure, and returns whether it makes the server unavailable.
   bool note_failure();
 
   std::shared_ptr<std::atomic<int>> failing_checks = std::make_shared<std::atomic<int>>();
@@ -86,7 +86,7 @@ struct Group {
 
   const GroupSettings settings;
   std::deque<ServerState> servers;
-  std::vector<Point> ring;  // for a consistent hash
+  std::vector<Point> ring;  // Only consistent hashing uses the ring.
   std::shared_ptr<Counter> requests;
   std::shared_ptr<Counter> failures;
   std::shared_ptr<Histogram> times;

@@ -14,7 +14,7 @@ struct CheckSettings {
   std::string uri = "/";
   std::string host;
   std::uint16_t port = 0;
-  std::int64_t status = 0;  // 0 for any 2xx or 3xx
+  std::int64_t status = 0;  // A 0 accepts any 2xx or 3xx.
   Duration interval{5000};
   Duration timeout{2000};
   std::int64_t fails = 1;
@@ -31,14 +31,14 @@ class Check {
   Check(const Check&) = delete;
   ~Check() { *failing_checks_ -= failing_ ? 1 : 0; }
 
-  // Whether it now passes, having failed.
+  // Records a result, and returns whether a failing server has recovered.
   bool note(const Fetched& answer, const CheckSettings& settings) {
     const bool passed =
         settings.status != 0 ? answer.status == settings.status : answer.status >= 200 && answer.status < 400;
     const std::lock_guard lock{mutex_};
-    contrary_ = passed == failing_ ? contrary_ + 1 : 0;
-    if (contrary_ < (passed ? settings.passes : settings.fails)) return false;
-    contrary_ = 0;
+    opposite_results_ = passed == failing_ ? opposite_results_ + 1 : 0;
+    if (opposite_results_ < (passed ? settings.passes : settings.fails)) return false;
+    opposite_results_ = 0;
     failing_ = !passed;
     *failing_checks_ += passed ? -1 : 1;
     if (passed) log(Level::notice, "{} passes its health check", subject_);
@@ -53,7 +53,7 @@ class Check {
   std::shared_ptr<std::atomic<int>> failing_checks_;
   std::mutex mutex_;
   bool failing_ = false;
-  std::int64_t contrary_ = 0;  // results in a row that disagree with `failing_`
+  std::int64_t opposite_results_ = 0;  // This counts consecutive results that disagree with `failing_`.
 };
 
 struct Checker {

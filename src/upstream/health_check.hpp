@@ -5,8 +5,9 @@
 
 namespace sluice::upstream {
 
-// Has the workers take turns at asking each of the upstream's servers what a `health_check` says. Unless that names a
-// scheme, it is the one of `proxy_pass`, which may be null; its location gives the TLS settings.
+// Makes the workers take turns at sending a `health_check` request to each of the upstream's servers. Unless the
+// directive names a scheme, the check uses the scheme of `proxy_pass`, which may be null. The location of `proxy_pass`
+// gives the TLS settings.
 void add_health_check(const Directive& directive, const std::shared_ptr<Group>& upstream, const Directive* proxy_pass,
                       Loader& loader);
 

@@ -19,7 +19,7 @@ std::unique_ptr<Connection> Pool::take_idle(std::size_t server, CodecFactory cod
     return idle.server == server && idle.codec_factory == codec && idle.tls_identity == tls_identity;
   };
   while (std::unique_ptr<Connection> connection = idle_.take(is_wanted)) {
-    if (!dialers_[server].leads_to(connection->endpoint)) continue;
+    if (!dialers_[server].resolves_to(connection->endpoint)) continue;
     connection->stream.stop_watching();
     return connection;
   }
@@ -31,19 +31,20 @@ void Pool::keep(std::unique_ptr<Connection> connection) {
   if (connection->requests >= settings.requests_per_connection) return;
   connection->input.reset(most_kept_bytes);
   if (connection->output.capacity() > most_kept_bytes) std::string{}.swap(connection->output);
-  // Whatever arrives now is the server closing, or something that answers no request.
+  // Any input on an idle connection is either the server closing it or data that answers no request.
   connection->stream.watch([this, kept = connection.get()] { idle_.close(*kept); });
   idle_.put(std::move(connection), settings.idle_timeout, settings.most_idle);
 }
 
-std::shared_ptr<Pool> DynamicPools::for_server(const HostPort& address, std::string_view stand_in) {
-  const std::string name = address.text().append(stand_in);
+std::shared_ptr<Pool> DynamicPools::for_server(const HostPort& address, std::string_view shown_name) {
+  const std::string name = address.text().append(shown_name);
   if (const auto known = pools_.find(name); known != pools_.end()) return known->second;
   if (pools_.size() >= most_dynamic_pools) pools_.erase(pools_.begin());
-  // They share one name, because clients may choose the address and the metrics' labels must stay bounded.
-  GroupSettings settings{"(variable)",
-                         {{address, stand_in.empty() ? name : std::string{stand_in}, !stand_in.empty(), resolver_}},
-                         most_idle_in_dynamic_pool};
+  // All such groups share one name, because clients may choose the address and metric labels must stay bounded.
+  GroupSettings settings{
+      "(variable)",
+      {{address, shown_name.empty() ? name : std::string{shown_name}, !shown_name.empty(), resolver_}},
+      most_idle_in_dynamic_pool};
   return pools_[name] = std::make_shared<Pool>(loop_, std::make_shared<Group>(std::move(settings), metrics_));
 }
 

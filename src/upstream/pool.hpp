@@ -20,10 +20,10 @@ class Pool {
   Group& group() const { return *group_; }
   PeerSelector& selector() { return *selector_; }
 
-  // Null if the server has no such idle connection.
+  // Returns null if the server has no matching idle connection.
   std::unique_ptr<Connection> take_idle(std::size_t server, CodecFactory codec, std::string_view tls_identity);
   Task<Dialed> dial(std::size_t server, Duration timeout) { return dialers_[server].dial(timeout); }
-  // For a connection whose request and reply were both whole.
+  // Keeps a connection for reuse. Its request and its reply must both be complete.
   void keep(std::unique_ptr<Connection> connection);
 
  private:
@@ -38,8 +38,8 @@ class DynamicPools {
  public:
   DynamicPools(Loop& loop, Metrics& metrics, Resolver resolver)
       : loop_(loop), metrics_(metrics), resolver_(std::move(resolver)) {}
-  // `stand_in` is shown in place of an address that may hold a secret.
-  std::shared_ptr<Pool> for_server(const HostPort& address, std::string_view stand_in);
+  // `shown_name` is shown in place of an address that may hold a secret.
+  std::shared_ptr<Pool> for_server(const HostPort& address, std::string_view shown_name);
 
  private:
   Loop& loop_;

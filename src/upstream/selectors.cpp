@@ -32,8 +32,8 @@ class RoundRobin : public PeerSelector {
   const Group& group_;
 
  private:
-  // Each candidate's credit grows by its weight, and the highest is chosen and loses the total, which spreads its
-  // turns.
+  // This is nginx's smooth weighted round robin. Each candidate's credit grows by its weight, and the candidate with
+  // the most credit is chosen and loses the total weight.
   std::optional<std::size_t> in_turn(bool backups, Tried tried) {
     const auto& servers = group_.settings.servers;
     const auto is_candidate = [&](std::size_t i) { return servers[i].backup == backups && may_use(i, tried); };
@@ -60,7 +60,7 @@ class RoundRobin : public PeerSelector {
   std::vector<std::int64_t> credit_;
 };
 
-// `hash` and `ip_hash`.
+// The selector for `hash` and `ip_hash`.
 class Hash final : public RoundRobin {
  public:
   using RoundRobin::RoundRobin;
@@ -111,7 +111,7 @@ std::unique_ptr<PeerSelector> make_selector(const Group& group) {
   return std::make_unique<Hash>(group);
 }
 
-// A server's points follow from its address as it is written, so adding or removing another moves none of them.
+// A server's points depend only on its address as written, so adding or removing another server does not move them.
 std::vector<Group::Point> make_ring(const GroupSettings& settings) {
   std::vector<Group::Point> ring;
   for (std::uint32_t index = 0; index < settings.servers.size(); ++index) {

@@ -14,7 +14,7 @@ class Tunnel {
 
   Pending<bool>& ended() { return ended_; }
 
-  // The end is left to the timer, since a task must not be what destroys it.
+  // The timer ends the tunnel, because a task must not cause its own destruction.
   Task<> pump(Stream& from, Buffer& input, Stream& to, std::uint64_t& count, bool may_half_close) {
     Io result = Io::ok;
     while (result == Io::ok || result == Io::would_block) {
@@ -24,7 +24,7 @@ class Tunnel {
         count += input.text().size();
         if (!ending_) end_.set(idle_timeout_);
       }
-      input.reset(0);  // most tunnels are idle most of the time
+      input.reset(0);  // The buffer is freed, because most tunnels are idle most of the time.
       result = co_await from.readable(forever);
       if (result == Io::ok) result = from.try_read(input, room);
     }

@@ -5,7 +5,7 @@
 
 namespace sluice::upstream {
 
-// After a 101: copies bytes both ways, until the upstream closes, either side fails, or neither has sent anything
+// Copies bytes both ways after a 101, until the upstream closes, either side fails, or neither side has sent anything
 // for `idle_timeout`.
 Task<> tunnel(Exchange& exchange, RawClient client, Connection& upstream, Duration idle_timeout);
 

@@ -26,7 +26,7 @@ struct IpAddress {
   std::array<std::uint8_t, 16> bytes{};
 };
 
-// "10.0.0.0/8", "::1" or "unix:".
+// A range of addresses, written as "10.0.0.0/8", "::1" or "unix:".
 struct Network {
   static std::optional<Network> parse(std::string_view text);
   bool contains(const IpAddress& address) const { return address.masked(prefix_bits) == base; }
@@ -42,7 +42,7 @@ struct Endpoint {
 
   IpAddress address;
   std::uint16_t port = 0;
-  std::string path;  // of a Unix socket
+  std::string path;  // Only a Unix socket has a path.
 };
 
 // A server as people write it: "name:port", "10.0.0.1", "[::1]:80" or "unix:PATH".
@@ -50,7 +50,7 @@ struct HostPort {
   // With a default_port of 0, the text must give the port.
   static std::optional<HostPort> parse(std::string_view text, std::uint16_t default_port);
 
-  // Empty if the host is a name, which needs resolving.
+  // The result is absent if the host is a name that must be resolved.
   std::optional<Endpoint> endpoint() const;
   std::string text() const;
   auto operator<=>(const HostPort&) const = default;

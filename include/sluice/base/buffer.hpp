@@ -14,7 +14,7 @@ class Buffer {
   std::string_view text() const { return {storage_.get() + begin_, end_ - begin_}; }
   bool empty() const { return begin_ == end_; }
 
-  // Room for at least `least` more bytes. Invalidates views of the buffer, consumed bytes included.
+  // Returns room for at least `least` more bytes. This invalidates all views of the buffer, even of consumed bytes.
   std::span<char> prepare(std::size_t least);
   void commit(std::size_t count) { end_ += count; }
   void consume(std::size_t count) { begin_ += count; }

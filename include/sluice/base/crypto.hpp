@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// Raw bytes; see to_hex().
+// Digests are returned as raw bytes. Use to_hex() to print them.
 std::string md5(std::string_view data);
 std::string sha1(std::string_view data);
 std::string sha256(std::string_view data);
@@ -20,7 +20,7 @@ std::uint32_t crc32(std::string_view data);
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 
-// Takes a time that tells nothing of where the two differ.
+// Compares in constant time, so the timing does not reveal where the texts differ.
 bool secrets_equal(std::string_view a, std::string_view b);
 
 }  // namespace sluice

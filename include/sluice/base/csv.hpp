@@ -6,9 +6,9 @@
 
 namespace sluice {
 
-// Writes a row that a spreadsheet cannot take for formulas: such a cell gets an apostrophe before it.
+// Appends a row. A cell that a spreadsheet would read as a formula is prefixed with an apostrophe.
 void append_csv_row(std::string& out, std::initializer_list<std::string_view> cells);
-// Takes that apostrophe off again.
+// Removes the apostrophe that append_csv_row() puts before a formula.
 std::string_view without_formula_guard(std::string_view cell);
 
 }  // namespace sluice

@@ -8,11 +8,11 @@
 
 namespace sluice {
 
-// For text from outside. The result is_discarded() if it is not JSON, or nests more than 32 deep.
+// Parses untrusted text. The result is_discarded() if the text is not JSON, or nests more than 32 deep.
 nlohmann::json parse_json(std::string_view text);
 // Invalid UTF-8 becomes U+FFFD.
 std::string json_text(const nlohmann::json& value);
-// Null for 0, which stands for a number that is not set.
+// Returns the number as JSON, or null for 0, which means that the number is not set.
 nlohmann::json unless_zero(std::int64_t number);
 
 }  // namespace sluice

@@ -22,7 +22,7 @@ class LogFile {
   LogFile(std::filesystem::path path, std::string shown, std::shared_ptr<Counter> dropped_lines);
   ~LogFile();
 
-  // Both throw std::system_error. Opening an open file does nothing.
+  // Opening and reopening throw std::system_error. Opening a file that is already open does nothing.
   void open();
   void reopen();
 
@@ -53,7 +53,7 @@ class ErrorLog {
   std::vector<Output> outputs_;
 };
 
-// While none is set, messages go straight to standard error.
+// Sets the process's error log. While no log is set, messages go straight to standard error.
 void set_process_log(std::shared_ptr<const ErrorLog> log);
 void log_message(Level level, std::string_view message);
 
@@ -62,7 +62,7 @@ void log(Level level, fmt::format_string<Args...> format, Args&&... args) {
   log_message(level, fmt::format(format, std::forward<Args>(args)...));
 }
 
-// Lets a message that could repeat with every request through once in a while. Belongs to one thread.
+// Limits how often a message is logged, for messages that every request could cause. It is not thread-safe.
 class LogThrottle {
  public:
   bool allows();

@@ -7,13 +7,13 @@
 
 namespace sluice {
 
-// Values by text key, within a budget of bytes. The least recently used is dropped first. For one thread.
+// A map from text to values within a budget of bytes, which evicts the least recently used. It is not thread-safe.
 template <class T>
 class LruCache {
  public:
   explicit LruCache(std::size_t most_bytes) : most_bytes_(most_bytes) {}
 
-  // Valid until the cache next changes.
+  // The pointer is valid until the cache next changes.
   T* find(std::string_view key) {
     const auto place = by_key_.find(key);
     if (place == by_key_.end()) return nullptr;
@@ -61,7 +61,7 @@ class LruCache {
 
   std::size_t most_bytes_;
   std::size_t bytes_ = 0;
-  std::list<Entry> entries_;  // the most recently used first
+  std::list<Entry> entries_;  // The most recently used entry is first.
   std::unordered_map<std::string_view, Place> by_key_;
 };
 

@@ -27,10 +27,10 @@ class Counter {
   std::array<Shard, 8> shards_;
 };
 
-// How long things took, which any thread adds to.
+// A histogram of durations. Any thread may add to it.
 class Histogram {
  public:
-  // The upper bound of each bucket but the last.
+  // These are the upper bounds of all buckets except the last.
   static constexpr std::array<std::int64_t, 15> bounds_in_microseconds{
       250,     500,     1000,    2500,      5000,      10'000,    25'000,    50'000,
       100'000, 250'000, 500'000, 1'000'000, 2'500'000, 5'000'000, 10'000'000};
@@ -56,7 +56,7 @@ struct Metric {
   enum class Kind { counter, gauge, histogram };
 
   std::string_view name;
-  std::string_view json_name;  // under which `metrics json` gives the sum of its series
+  std::string_view json_name;  // `metrics json` reports the sum of the metric's series under this name.
   std::string_view help;
   Kind kind = Kind::counter;
 };
@@ -79,7 +79,8 @@ class Metrics {
  private:
   struct Entry {
     Metric metric;
-    std::map<Labels, std::weak_ptr<void>> series;  // Histograms if the metric is one, else Counters
+    // The values are Histograms or Counters, according to the metric's kind.
+    std::map<Labels, std::weak_ptr<void>> series;
   };
 
   template <class T>

@@ -8,7 +8,7 @@
 
 namespace sluice {
 
-// Small blocks recycled per thread, so that a warm request allocates nothing.
+// Allocates from a per-thread free list of small blocks, so that a warm request does not call malloc.
 void* allocate_recycled(std::size_t size);
 void release_recycled(void* block, std::size_t size) noexcept;
 
@@ -60,8 +60,8 @@ struct Promise<void> : PromiseBase {
 
 }  // namespace detail
 
-// A coroutine that starts at once and belongs to one thread. Destroying it cancels it: whatever it waits for lets
-// go, and its locals are destroyed. A task must not be destroyed by code that it is itself running.
+// A coroutine that starts at once and belongs to one thread. Destroying the task cancels it: its wait is abandoned and
+// its locals are destroyed. A task must not be destroyed by code that it is itself running.
 template <class T = void>
 class [[nodiscard]] Task {
  public:
@@ -82,7 +82,7 @@ class [[nodiscard]] Task {
   explicit operator bool() const { return static_cast<bool>(frame_); }
   bool running() const { return frame_ && !frame_.done(); }
 
-  // Apart from the task, because g++ 12 would try to copy a task that is awaited through a reference.
+  // The awaiter is a separate type, because g++ 12 would try to copy a task that is awaited through a reference.
   struct Awaiter {
     bool await_ready() const noexcept { return frame.done(); }
     void await_suspend(std::coroutine_handle<> caller) const noexcept { frame.promise().caller = caller; }
@@ -94,7 +94,7 @@ class [[nodiscard]] Task {
   void resume_at_end(std::coroutine_handle<> waiter) const {
     if (frame_) frame_.promise().caller = waiter;
   }
-  // Of a task that has ended. Throws what it threw.
+  // Returns the result of a task that has ended, or rethrows its exception.
   T result() const { return frame_.promise().take(); }
 
  private:
@@ -116,7 +116,7 @@ class Pending {
   Pending& operator=(const Pending&) = delete;
   ~Pending() { abandon(); }
 
-  // From here on, completing it does nothing.
+  // Disconnects the Completion, so that completing it does nothing.
   void abandon() {
     if (completion_) std::exchange(completion_, nullptr)->pending_ = nullptr;
   }
@@ -164,7 +164,7 @@ class Completion {
     if (pending->waiter_) pending->waiter_.resume();
   }
 
-  // The same, but the waiting task gets the exception.
+  // Resumes the waiting task as complete() does, but with an exception.
   void fail(const std::exception_ptr& exception) {
     Pending<T>* pending = unlink();
     if (!pending) return;

@@ -34,7 +34,7 @@ std::string_view trim(std::string_view text);
 // Returns the text before the first separator, and leaves what follows it in `rest`.
 std::string_view take_until(std::string_view& rest, char separator);
 
-// The whole text as a decimal number.
+// Parses the whole text as a decimal number.
 template <class Integer = std::int64_t>
 std::optional<Integer> parse_integer(std::string_view text) {
   Integer value{};
@@ -80,16 +80,16 @@ inline constexpr ByteSet argument = path.with("&+;");
 void append_percent_encoded(std::string& out, std::string_view text, const ByteSet& unsafe);
 // Writes each unsafe byte as \xHH.
 void append_hex_escaped(std::string& out, std::string_view text, const ByteSet& unsafe);
-// The inside of a JSON string. Invalid UTF-8 becomes U+FFFD.
+// Appends the text escaped for a JSON string, without the quotes. Invalid UTF-8 becomes U+FFFD.
 void append_json_escaped(std::string& out, std::string_view text);
 
 // The byte that a leading "%HH" stands for.
 std::optional<char> percent_escape_at(std::string_view text);
-// A broken escape stays as it is.
+// Decodes percent escapes. A malformed escape is left as it is.
 std::string percent_decoded(std::string_view text, char plus = '+');
-// The same for a form's name or value.
+// Decodes the name or value of a form field, in which "+" stands for a space.
 std::string form_decoded(std::string_view text);
-// Whether decoding would leave it as it is.
+// Whether form_decoded() would return the text unchanged.
 inline bool is_plain_form_text(std::string_view text) {
   return text.find('%') == std::string_view::npos && text.find('+') == std::string_view::npos;
 }
@@ -101,7 +101,7 @@ struct StringHash {
   std::size_t operator()(std::string_view text) const { return std::hash<std::string_view>{}(text); }
 };
 
-// Can be searched with a string_view.
+// A map with string keys that can be searched with a string_view.
 template <class T>
 using StringMap = std::unordered_map<std::string, T, StringHash, std::equal_to<>>;
 

@@ -13,9 +13,9 @@ std::int64_t unix_time() {
   return std::chrono::floor<Unit>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-// RFC 3339 with any offset, or Unix seconds, from 1970 to 9999.
+// Parses RFC 3339 with any offset, or Unix seconds. The year must be from 1970 to 9999.
 std::optional<std::int64_t> parse_time(std::string_view text);
-// The whole text in one of the date library's formats. Without an offset it is UTC.
+// Parses the whole text in a format of the date library. A time without an offset is UTC.
 std::optional<std::int64_t> parse_time(std::string_view text, const char* format);
 std::string rfc3339(std::int64_t seconds);
 

@@ -28,7 +28,7 @@ struct Position {
   int line = 0;
 };
 
-// `; did you mean "NAME"?`, or nothing if no name is near.
+// The text `; did you mean "NAME"?`, or empty text if no name is similar.
 std::string suggestion(std::string_view given, const std::vector<std::string_view>& names);
 
 struct Directive;
@@ -55,8 +55,8 @@ class Argument {
 
   bool flag() const;
   std::int64_t integer(std::int64_t least, std::int64_t most) const;
-  std::uint64_t size() const;  // 512, 8k, 1m, 2g
-  Duration duration() const;   // 500ms, 10s, 1h30m; a bare number is seconds
+  std::uint64_t size() const;  // Reads a size such as 512, 8k, 1m or 2g.
+  Duration duration() const;   // Reads a time such as 500ms, 10s or 1h30m. A bare number is seconds.
   std::size_t one_of(const std::vector<std::string_view>& names) const;
   const std::string& field_name() const;
 
@@ -76,16 +76,16 @@ using Directives = std::span<const Directive* const>;
 struct Directive {
   const Argument& operator[](std::size_t index) const { return args.at(index); }
 
-  // Among this block's own directives.
+  // Searches only this block's own directives.
   const Directive* find(std::string_view child_name) const;
   Directives all(std::string_view child_name) const;
-  // From this block or else the nearest enclosing one that has any, which is how nginx inherits.
+  // Searches this block, and then the nearest enclosing block that has the directive, as nginx inherits.
   const Directive* inherited(std::string_view child_name) const;
   // The first argument of what find() and inherited() give, or null.
   const Argument* value(std::string_view child_name) const;
   const Argument* inherited_value(std::string_view child_name) const;
 
-  // This block or the nearest one around it that has the name; null if there is none.
+  // This block or the nearest enclosing block that has the name, or null if there is none.
   const Directive* enclosing(std::string_view block_name) const {
     return name == block_name ? this : parent ? parent->enclosing(block_name) : nullptr;
   }
@@ -153,12 +153,13 @@ struct DirectiveRule {
   static constexpr std::size_t many = std::numeric_limits<std::size_t>::max();
 
   std::string_view name;
-  std::vector<std::string_view> in;  // the names of blocks; "main" is the top level
+  std::vector<std::string_view> in;  // These are the names of the allowed blocks. "main" is the top level.
   std::size_t least_args = 1;
   std::size_t most_args = 1;
   bool repeats = false;
   bool block = false;
-  bool holds_data = false;  // each line of the block becomes a directive named "entry", with every word an argument
+  // Each line of the block becomes a directive named "entry", with every word as an argument.
+  bool holds_data = false;
 };
 
 inline const std::vector<std::string_view> any_http_level{"http", "server", "location"};

@@ -11,7 +11,7 @@
 #include "sluice/http/error.hpp"
 #include "sluice/http/message.hpp"
 
-// HTTP/1.1 as bytes, with no I/O.
+// This header parses and writes HTTP/1.1. Nothing here does I/O.
 namespace sluice {
 
 struct HeadLimits {
@@ -28,8 +28,8 @@ struct Parsed {
   std::optional<Error> error;
 };
 
-// Reads one message at a time: its head, then its body. Offer the input again, less what was consumed and plus
-// what has arrived since, until the part is complete. After an error the connection is of no further use.
+// Parses one message at a time: its head, then its body. Call it again with the unconsumed input and any new bytes
+// until the part is complete. After an error, the connection must be closed.
 class MessageParser {
  public:
   MessageParser();
@@ -46,7 +46,7 @@ class MessageParser {
   bool body_ends_at_close() const;
   bool keep_alive() const;
 
-  // Abandons a head that was only partly offered.
+  // Discards a partly parsed head.
   void reset();
 
  private:
@@ -54,7 +54,7 @@ class MessageParser {
   std::unique_ptr<Impl> impl_;
 };
 
-// Adds the fields of Parsed::trailers, with their text copied into the arena. Lines that are no field are left out.
+// Adds the fields of Parsed::trailers, with their text copied into the arena. Malformed lines are skipped.
 void read_trailers(std::string_view lines, Arena& arena, Headers& trailers);
 
 // Control characters in the value are percent-encoded, so that it cannot end its line.
@@ -67,7 +67,7 @@ class BodyFramer {
   BodyFramer() = default;
   explicit BodyFramer(bool chunked) : chunked_(chunked) {}
 
-  // Appends to `out`, and returns what is to be written after it.
+  // Appends framing to `out`, and returns the bytes that must be written after `out`.
   std::string_view frame(std::string& out, std::string_view piece, bool last, const Headers* trailers = nullptr);
   // Appends what must precede a piece of this size that the caller writes itself.
   void begin_piece(std::string& out, std::uint64_t size);
@@ -77,14 +77,14 @@ class BodyFramer {
   bool owes_line_end_ = false;
 };
 
-// Tells the fields that describe one connection, and so are not forwarded.
+// Recognises hop-by-hop headers, which describe one connection and are not forwarded.
 class HopByHop {
  public:
   explicit HopByHop(const Headers& headers);
   bool contains(std::string_view name) const;
 
  private:
-  std::vector<std::string> named_;  // by Connection; lower case and sorted
+  std::vector<std::string> named_;  // Connection names these headers. They are in lower case and sorted.
 };
 
 }  // namespace sluice

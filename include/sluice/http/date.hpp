@@ -11,7 +11,7 @@
 namespace sluice {
 
 std::string http_date(std::time_t time);
-// Any of the three forms of RFC 9110.
+// Parses any of the three date formats of RFC 9110.
 std::optional<std::time_t> parse_http_date(std::string_view text);
 
 // How long Retry-After asks for, in seconds or as a date. It is 0 if the field is missing or malformed.

@@ -11,7 +11,8 @@ namespace sluice {
 template <class T>
 class HostTable {
  public:
-  // ".name" is both "name" and "*.name". Calls `on_clash` with the value that was there first, which stays.
+  // Adds a name. ".name" means both "name" and "*.name". On a clash, the earlier value stays and is passed to
+  // `on_clash`.
   template <class OnClash>
   void add(std::string_view name, const T& value, OnClash on_clash) {
     const auto claim = [&](StringMap<T>& table, std::string_view key) {
@@ -22,7 +23,7 @@ class HostTable {
     if (name.starts_with('.')) claim(suffixes_, name);
     claim(exact_, name.substr(name.starts_with('.') ? 1 : 0));
   }
-  // With no wildcards. False if it is there already.
+  // Adds a name that has no wildcard. Returns false if the name is already present.
   bool add_exact(std::string_view name, const T& value) { return exact_.emplace(name, value).second; }
 
   const T* find(std::string_view host) const {
@@ -53,8 +54,8 @@ class HostTable {
   }
 
   StringMap<T> exact_;
-  StringMap<T> suffixes_;  // ".example.com"
-  StringMap<T> prefixes_;  // "mail."
+  StringMap<T> suffixes_;  // A key looks like ".example.com".
+  StringMap<T> prefixes_;  // A key looks like "mail.".
 };
 
 }  // namespace sluice

@@ -16,7 +16,8 @@ struct Field {
   std::string_view value;
 };
 
-// Fields in the order given, repeats kept apart. It holds views, so keep the text in the request's Arena.
+// Header fields in their original order, with repeats kept separate. The fields are views, so keep their text in the
+// request's Arena.
 class Headers {
  public:
   std::optional<std::string_view> find(std::string_view name) const;
@@ -37,7 +38,7 @@ class Headers {
   std::vector<Field> fields_;
 };
 
-// Visits each item of a list that is parted by commas, in every field of this name.
+// Visits each item of a comma-separated list, in every field of this name.
 template <class Visit>
 void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
   for (const Field& field : fields) {
@@ -46,10 +47,10 @@ void for_each_item(const Headers& fields, std::string_view name, Visit visit) {
   }
 }
 
-// Adds a name to Vary, unless that covers it already.
+// Adds a name to Vary, unless Vary already covers the name.
 void add_vary(Headers& fields, std::string_view name);
 
-// Visits the name and value of each cookie. One with no "=" has an empty name, as in browsers.
+// Visits the name and value of each cookie. A cookie with no "=" has an empty name, as in browsers.
 template <class Visit>
 void for_each_cookie(const Headers& fields, Visit visit) {
   for (const Field& field : fields) {
@@ -70,7 +71,7 @@ struct Request {
   // The target's path as the client sent it.
   std::string_view raw_path() const { return target.substr(0, target.find('?')); }
 
-  // Clears it for the next message, and keeps its storage.
+  // Clears the request for reuse, and keeps its storage.
   void reset() {
     headers.clear();
     line = method = target = host = uri = args = {};
@@ -81,9 +82,9 @@ struct Request {
 
   std::string_view line;
   std::string_view method;
-  std::string_view target;  // path and query as the client sent them
-  std::string_view host;    // lower case, without the port
-  std::string_view uri;     // decoded and normalised; rewriting changes it
+  std::string_view target;  // This is the path and query as the client sent them.
+  std::string_view host;    // The host is in lower case, without the port.
+  std::string_view uri;     // This is the decoded and normalised path, which rewriting changes.
   std::string_view args;
   int version = 11;
   Headers headers;
@@ -91,9 +92,9 @@ struct Request {
   bool chunked = false;
   bool expects_continue = false;
   bool keep_alive = false;
-  bool body_dropped = false;        // on the way to an error page
-  bool rewritten = false;           // uri or args no longer follow from target
-  bool rewritten_in_place = false;  // and uri need no longer match its location
+  bool body_dropped = false;        // The body was dropped on the way to an error page.
+  bool rewritten = false;           // `uri` or `args` no longer corresponds to `target`.
+  bool rewritten_in_place = false;  // `uri` was rewritten and may no longer match its location.
 };
 
 // A body that the cache holds. A filter that is given exactly this text can find its earlier work by the digest.
@@ -105,7 +106,7 @@ struct CachedBody {
 // The gateway frames every reply itself, so `headers` never holds Content-Length, Transfer-Encoding or Connection
 // when it is written.
 struct Response {
-  // Clears it for the next message, and keeps its storage.
+  // Clears the response for reuse, and keeps its storage.
   void reset() {
     headers.clear();
     trailers.clear();
@@ -118,16 +119,17 @@ struct Response {
   }
 
   int status = 0;
-  std::string_view reason;  // empty for the standard phrase
+  std::string_view reason;  // An empty reason stands for the standard phrase.
   Headers headers;
   std::string_view body;
-  std::optional<std::uint64_t> content_length;  // absent if it is not known in advance
-  Headers trailers;                             // They are sent after the last piece of a chunked body.
+  std::optional<std::uint64_t> content_length;  // The length is absent if it is not known in advance.
+  Headers trailers;                             // Trailers are sent after the last piece of a chunked body.
   std::span<const Field> hidden_fields;         // An upstream sent these too, but the client does not get them.
-  const CachedBody* cached_body = nullptr;      // It is set when the cache answers.
+  const CachedBody* cached_body = nullptr;      // The cache sets this when it answers.
   bool expects_trailers = false;                // The body is sent in chunks even if its length is known.
   bool may_be_cut_short = false;  // The body ended with a TLS connection that closed without close_notify.
-  bool is_default_page = false;   // It is an error or redirect with no text of its own, so `error_page` applies.
+  // The reply is an error or redirect with no text of its own, so `error_page` applies.
+  bool is_default_page = false;
 };
 
 std::string_view reason_phrase(int status);
@@ -137,7 +139,7 @@ bool is_field_name(std::string_view name);
 
 // The first value given for a name in a query or form, still encoded.
 std::optional<std::string_view> find_argument(std::string_view query, std::string_view name);
-// What follows "Bearer" in the Authorization field; empty if there is none.
+// The token that follows "Bearer" in Authorization, or empty text if there is none.
 std::string_view bearer_token(const Headers& headers);
 
 }  // namespace sluice

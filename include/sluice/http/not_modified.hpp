@@ -6,10 +6,10 @@
 
 namespace sluice {
 
-// What If-Modified-Since must be, beside the time of the last change.
+// How If-Modified-Since is compared with the modification time, as in nginx's `if_modified_since`.
 enum class ModifiedSince { off, exact, before };
 
-// Whether a GET can be answered with 304. `modified` gives an optional time, and is called only if that decides.
+// Whether a GET can be answered with 304. `modified` returns an optional time, and is called only when it is needed.
 template <class Modified>
 bool is_not_modified(const Headers& request, std::string_view etag, ModifiedSince rule, const Modified& modified) {
   if (const auto tags = request.find("If-None-Match")) return lists_entity_tag(*tags, etag, true);

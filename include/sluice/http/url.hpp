@@ -10,7 +10,7 @@ namespace sluice {
 // An http or https URL, split but not checked. Boost.URL is not used because it refuses URLs that browsers send and
 // nginx accepts, such as those with "?ids[]=1" or raw UTF-8.
 struct UrlParts {
-  // Absent unless the text starts with "http://" or "https://", in any letter case.
+  // The result is absent unless the text starts with "http://" or "https://", in any letter case.
   static constexpr std::optional<UrlParts> of(std::string_view url) {
     const bool secure = starts_with_ignoring_case(url, "https://");
     if (!secure && !starts_with_ignoring_case(url, "http://")) return std::nullopt;
@@ -21,9 +21,9 @@ struct UrlParts {
   }
 
   bool secure;
-  std::string_view scheme;  // with "://"
+  std::string_view scheme;  // The scheme includes "://".
   std::string_view authority;
-  std::string_view rest;  // the path, the query and the fragment
+  std::string_view rest;  // This holds the path, the query and the fragment.
 };
 
 }  // namespace sluice

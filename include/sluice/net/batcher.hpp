@@ -15,7 +15,7 @@ namespace sluice {
 template <class Group, class Item, class Answer>
 class Batcher {
  public:
-  // Must give an answer for each item. What it throws is thrown to each caller.
+  // The function must return one answer for each item. If it throws, every caller gets the exception.
   using Send = std::function<Task<std::vector<Answer>>(const Group&, const std::vector<Item>&)>;
 
   Batcher(Loop& loop, std::size_t most_items, Send send)

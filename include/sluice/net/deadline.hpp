@@ -17,8 +17,8 @@ Task<bool> with_deadline(Loop& loop, const Task<T>& task, Instant deadline) {
   co_return !task.running();
 }
 
-// The value, unless the deadline passes first. Then its Completion is no longer awaited. Declare `pending` in the
-// coroutine that awaits this.
+// Awaits a value, or returns nothing once the deadline has passed. After a timeout, the value's Completion does
+// nothing. Declare `pending` in the coroutine that awaits this.
 template <class T>
 Task<std::optional<T>> with_deadline(Loop& loop, Pending<T>& pending, Instant deadline) {
   const Task<T> value = [](Pending<T>& awaited) -> Task<T> { co_return co_await awaited; }(pending);

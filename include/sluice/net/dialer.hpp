@@ -10,15 +10,15 @@
 namespace sluice {
 
 struct Dialed {
-  Stream stream;  // empty on failure
+  Stream stream;  // The stream is empty on failure.
   Endpoint endpoint;
   bool timed_out = false;
-  bool is_own_fault = false;  // this process could not even open a socket
+  bool is_local_failure = false;  // This process could not open a socket, so the server is not at fault.
   std::string failure;
 };
 
-// Opens connections to one server. A name's addresses are remembered for their time to live. They take turns, and one
-// that fails is passed over for the next.
+// Opens connections to one server. A name's addresses are cached for their time to live and used in rotation. If an
+// address fails, the next is tried.
 class Dialer {
  public:
   Dialer(Loop& loop, HostPort server, Resolver resolver = {});
@@ -27,8 +27,9 @@ class Dialer {
 
   // The timeout covers the lookup and every address.
   Task<Dialed> dial(Duration timeout);
-  // Whether the name still has this address, as far as is known. It looks the name up again when that is due.
-  bool leads_to(const Endpoint& endpoint);
+  // Whether the server's name still resolves to this address, as far as is known. This starts a new lookup if one is
+  // due.
+  bool resolves_to(const Endpoint& endpoint);
   Loop& loop() const { return loop_; }
   const HostPort& server() const { return server_; }
 

@@ -11,7 +11,7 @@
 
 namespace sluice {
 
-// Thrown when a file cannot be read as far as its size promised.
+// The error that is thrown when a file cannot be read up to its stated size.
 class FileError : public std::runtime_error {
  public:
   // `error` is an errno value, or 0 if the file ended early.
@@ -24,7 +24,7 @@ struct FileRange {
     offset += count;
     size -= count;
   }
-  // Whether reading it would be served from memory. It samples the range, so it can be wrong about small gaps.
+  // Whether the range can be read without waiting for the disk. This only samples the range, so it can miss small gaps.
   bool is_in_page_cache() const;
 
   Loop* loop = nullptr;

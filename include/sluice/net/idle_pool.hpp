@@ -7,13 +7,13 @@
 
 namespace sluice {
 
-// Idle connections that one thread keeps for reuse, each until its timeout. `Pointer` is a smart pointer that owns one.
+// Idle connections that one thread keeps for reuse, each until its timeout. `Pointer` is an owning smart pointer.
 template <class Pointer>
 class IdlePool {
  public:
   explicit IdlePool(Loop& loop) : expiry_(loop, [this] { close_expired(); }) {}
 
-  // If that makes more than `capacity`, the oldest is closed.
+  // Adds a connection. If the pool then exceeds `capacity`, the oldest connection is closed.
   void put(Pointer connection, Duration timeout, std::size_t capacity) {
     const Instant deadline = Clock::now() + timeout;
     entries_.push_back({std::move(connection), deadline});
@@ -69,7 +69,7 @@ class IdlePool {
     expiry_.set(next_expiry_);
   }
 
-  std::vector<Entry> entries_;  // oldest first
+  std::vector<Entry> entries_;  // The oldest connection is first.
   Instant next_expiry_ = Instant::max();
   Timer expiry_;
 };

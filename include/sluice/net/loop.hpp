@@ -21,7 +21,7 @@ class Loop {
   void post(std::function<void()> work);
   // Runs a task detached from its caller. Shutdown waits for it, so final flushes complete.
   void detach(Task<> task);
-  // After run(): turns the loop until the detached tasks have ended, and cancels any that outlast the timeout.
+  // Runs the loop until the detached tasks have ended, and cancels any that outlast the timeout. Call it after run().
   void finish(Duration timeout);
   // Runs the handlers that are ready, without waiting for more.
   void poll();
@@ -49,7 +49,7 @@ class Deferred {
   bool scheduled_ = false;
 };
 
-// Moving a timer later, or cancelling it, costs one store. Its callback may destroy it.
+// A one-shot timer. Postponing or cancelling it costs only one memory write. Its callback may destroy it.
 class Timer {
  public:
   Timer(Loop& loop, std::function<void()> on_expiry);

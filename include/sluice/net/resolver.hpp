@@ -16,7 +16,7 @@ struct Resolver {
   std::string text() const;
 
   std::vector<HostPort> servers;
-  std::optional<Duration> valid;  // It replaces the time to live of every answer.
+  std::optional<Duration> valid;  // If set, this replaces the time to live of every answer.
   Duration timeout{30'000};
   bool ipv4 = true;
   bool ipv6 = true;

@@ -25,7 +25,7 @@ enum class Io { ok, would_block, closed, timed_out, failed };
 class Stream {
  public:
   struct Impl;
-  // Is given the name that a client asks for, in lower case. Null refuses the handshake. It must not throw.
+  // Chooses a context for the SNI name, which is in lower case. Null refuses the handshake. It must not throw.
   using ChooseTls = std::function<const TlsContext*(const std::string& name)>;
 
   class Readiness {
@@ -56,16 +56,17 @@ class Stream {
   explicit operator bool() const { return impl_ != nullptr; }
 
   Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
-  // Shakes hands as the client of the named server. From then on, all that is read and written is inside TLS.
+  // Performs a TLS handshake as the client of the named server. All later reads and writes are encrypted.
   Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
                      bool sends_name = true);
-  // Likewise as the server. Sessions are cached in `first`, whichever context is chosen.
+  // Performs a TLS handshake as the server. Sessions are cached in `first`, whichever context is chosen.
   Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout);
-  // Whether the input that is waiting starts as TLS does.
-  bool hears_tls() const;
-  // Null unless it is in TLS.
+  // Whether the waiting input looks like the start of a TLS handshake.
+  bool input_looks_like_tls() const;
+  // Returns null unless the stream uses TLS.
   ssl_st* tls() const;
-  // For a TLS connection that Sluice opened: whether it ended in a way that anyone on the path could have caused.
+  // Whether a TLS connection that Sluice opened ended without close_notify, so that an attacker could have cut it
+  // short.
   bool closed_without_notice() const;
 
   // Appends what has arrived, making room for at least `room` bytes first.
@@ -77,9 +78,9 @@ class Stream {
   // Gives a read that is already waiting a new timeout.
   void restart_read_timeout(Duration timeout);
 
-  // Writes all of both pieces. The timeout is for each pause, not the whole.
+  // Writes both pieces in full. The timeout applies to each wait, not to the whole write.
   Task<Io> write(std::string_view first, std::string_view second, Duration timeout);
-  // Writes as much as the socket takes now, and removes that from the views. Gives ok if nothing is left.
+  // Writes as much as the socket accepts now, and removes those bytes from the views. Returns ok if nothing is left.
   Io try_write(std::string_view& first, std::string_view& second);
   Readiness writable(Duration timeout);
   // Writes the text and then the file with sendfile, and removes what has been sent from `range`. It is not for a
@@ -89,7 +90,8 @@ class Stream {
   // Calls back once if input, or its end, arrives while no task is reading. The callback may destroy the stream.
   void watch(std::function<void()> on_input);
   void stop_watching();
-  // Without consuming anything: ok if input is waiting, would_block if none is, otherwise how the stream ended.
+  // Checks for input without consuming it. Returns ok if input is waiting, would_block if none is, and otherwise how
+  // the stream ended.
   Io peek();
 
   void shutdown_output();

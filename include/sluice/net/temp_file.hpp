@@ -22,7 +22,7 @@ class TempFile {
  public:
   TempFile(Loop& loop, TempFolder folder);
 
-  // Appends the bytes and empties the string. On failure it leaves the string as it was, and gives the cause.
+  // Appends the bytes and empties the string. On failure, the string is unchanged and the cause is returned.
   Task<std::optional<std::string>> append(std::string& bytes);
   std::uint64_t size() const { return size_; }
   FileRange range_from(std::uint64_t offset) const;

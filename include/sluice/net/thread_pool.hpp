@@ -10,14 +10,14 @@
 // A few threads that the whole process shares for work that may wait for a disk.
 namespace sluice {
 
-// Runs the job on one of them, and does not wait for it.
+// Runs the job on a pool thread, and does not wait for it.
 void post_to_thread_pool(std::function<void()> job);
 
-// Runs the job on one of them, and ends on the loop's thread. Cancelling the task does not stop a job that has begun,
-// so the job must own everything that it touches.
+// Runs the job on a pool thread, and resumes on the loop's thread. Cancelling the task does not stop a job that has
+// begun, so the job must own everything that it touches.
 Task<> run_in_thread_pool(Loop& loop, std::function<void()> job);
 
-// The same, for a job that returns a value.
+// Runs a job on a pool thread, and returns the job's value.
 template <class Job>
 Task<std::invoke_result_t<Job>> run_blocking(Loop& loop, Job job) {
   struct Shared {

@@ -21,12 +21,12 @@ struct TlsCertificate {
 
 // An empty path or text leaves OpenSSL's default.
 struct TlsSettings {
-  // From `ssl_protocols` or its like. Throws ConfigError.
+  // Reads `ssl_protocols` or a directive of the same form. Throws ConfigError.
   void read_protocols(const Directive& directive);
 
   std::vector<TlsCertificate> certificates;
-  bool verify = true;                          // the peer's chain, and a server's name
-  std::vector<std::filesystem::path> trusted;  // if there are none, a client trusts the system's authorities
+  bool verify = true;                          // The peer's chain is verified, and so is a server's name.
+  std::vector<std::filesystem::path> trusted;  // If this is empty, a client trusts the system's authorities.
   std::filesystem::path revoked;
   std::optional<int> verify_depth;
   bool allows_1_2 = true;
@@ -38,18 +38,18 @@ struct TlsServerSettings : TlsSettings {
   std::filesystem::path advertised_authorities;
   std::filesystem::path dh_parameters;
   std::string curves;
-  std::vector<std::pair<std::string, std::string>> commands;  // of SSL_CONF_cmd
+  std::vector<std::pair<std::string, std::string>> commands;  // These are passed to SSL_CONF_cmd.
   bool prefers_own_ciphers = false;
   std::size_t cached_sessions = 0;
   std::chrono::seconds session_lifetime{300};
-  std::string ticket_keys;      // 80 bytes; empty for no tickets
-  std::string session_context;  // 32 bytes; a session resumes only where this is the same
+  std::string ticket_keys;      // The keys are 80 bytes. Empty text turns tickets off.
+  std::string session_context;  // A session resumes only where these 32 bytes are the same.
 };
 
-// Immutable, and shared by all threads. Copies are cheap.
+// An OpenSSL context. It is immutable, is shared by all threads, and is cheap to copy.
 class TlsContext {
  public:
-  // Both read the files, and throw std::runtime_error, whose text says which setting is at fault but not its path.
+  // Both factories read the files. They throw std::runtime_error, whose text names the faulty setting but not its path.
   static TlsContext for_client(const TlsSettings& settings);
   // A client whose certificate fails still completes the handshake, so that it can be told why.
   static TlsContext for_server(const TlsServerSettings& settings);

@@ -12,12 +12,12 @@ namespace sluice {
 // A request that carried the admin token.
 struct AdminCall {
   Exchange& exchange;
-  std::vector<std::string_view> parameters;  // what stood for each {name} in the route's path
+  std::vector<std::string_view> parameters;  // These are the values of each {name} in the route's path.
 };
 
 struct ApiField {
   std::string_view name;
-  std::string_view type;  // as OpenAPI names it
+  std::string_view type;  // This is an OpenAPI type name.
   std::string_view description;
 };
 
@@ -31,10 +31,10 @@ struct ApiDescription {
 
 struct AdminRoute {
   std::string method;
-  std::string path;  // under api/, such as "limits/{zone}"
+  std::string path;  // The path is relative to api/, as in "limits/{zone}".
   ApiDescription description;
   std::function<Step(AdminCall&)> run;
-  bool streams_body = false;  // otherwise it has been read whole
+  bool streams_body = false;  // Unless this is set, the body is read whole before the handler runs.
 };
 
 // A feature with this base adds its routes to the admin API and to openapi.json.
@@ -44,7 +44,7 @@ class AdminRoutes {
   virtual std::vector<AdminRoute> admin_routes() const = 0;
 };
 
-// For features whose public routes say more to the operator.
+// Lets a feature recognise the admin token on a public route, so that it can tell the operator more.
 class AdminAccess {
  public:
   virtual ~AdminAccess() = default;

@@ -13,7 +13,7 @@ class Stream;
 
 // Part of a request's body, or the reason why there is no more.
 struct BodyPiece {
-  std::string_view data;  // It is valid until the next read.
+  std::string_view data;  // The data is valid until the next read.
   bool last = false;
   std::optional<Error> error;
 };
@@ -21,11 +21,11 @@ struct BodyPiece {
 // A client's connection after it has switched from HTTP to another protocol.
 struct RawClient {
   Stream& stream;
-  Buffer& input;  // It holds what has arrived already.
+  Buffer& input;  // The buffer holds the bytes that have already arrived.
 };
 
-// One request's channel to its client: the source of its body and the end of its filter chain. Each protocol has one,
-// and so have subrequests and background requests. The defaults suit a request that has no connection.
+// One request's channel to its client: the source of its body and the end of its filter chain. Each protocol implements
+// it, as do subrequests and background requests. The defaults suit a request that has no connection.
 class ClientStream : public ReplySink {
  public:
   virtual Task<BodyPiece> read_body() { co_return BodyPiece{.last = true}; }
@@ -40,7 +40,7 @@ class ClientStream : public ReplySink {
 
   // While this is on, a client that closes its connection cancels the request's task.
   virtual void cancel_if_client_leaves(bool /*cancels*/) {}
-  // For after a 101. The connection closes when the handler ends.
+  // Hands over the raw connection after a 101. The connection closes when the handler ends.
   virtual std::optional<RawClient> take_over() { return std::nullopt; }
 };
 

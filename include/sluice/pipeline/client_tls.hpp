@@ -7,12 +7,13 @@
 
 namespace sluice {
 
-// What a block says of TLS towards a server, in directives whose names share a prefix, such as "proxy_ssl_".
+// A block's TLS settings for connections to a server, from directives with a common prefix such as "proxy_ssl_".
 struct ClientTlsSettings : TlsSettings {
   // Throws ConfigError.
   ClientTlsSettings(const Directive& block, const std::string& prefix, Loader& loader, std::size_t largest_file);
 
-  std::string digest;  // of the settings and their files' contents, so that a reload brings in a renewed certificate
+  // The digest covers the settings and their files' contents, so that a reload picks up a renewed certificate.
+  std::string digest;
 };
 
 }  // namespace sluice

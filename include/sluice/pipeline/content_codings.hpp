@@ -15,12 +15,12 @@ class ContentCodings {
   struct Precompressed {
     std::string_view coding;
     std::string_view suffix;
-    bool is_accepted;  // This client may be sent it.
+    bool is_accepted;  // This client accepts the coding.
     bool varies;       // If the copy exists, the reply must say that it depends on Accept-Encoding.
   };
 
   virtual ~ContentCodings() = default;
-  // The most preferred comes first.
+  // Lists the possible precompressed copies, with the most preferred first.
   virtual std::vector<Precompressed> precompressed(Exchange& exchange) const = 0;
   // Whether the reply whose head is in Exchange::response is going to be compressed.
   virtual bool would_compress(Exchange& exchange) const = 0;
@@ -30,7 +30,7 @@ class ContentCodings {
 class Compression {
  public:
   virtual ~Compression() = default;
-  // Null if the route has no compression of any kind.
+  // Returns null if the route has no compression of any kind.
   virtual std::shared_ptr<const ContentCodings> codings_for(RouteBuilder& route) = 0;
 };
 

@@ -28,7 +28,7 @@ class Exchange {
   // These make the reply, and keep the header fields that `response` has already.
   Verdict respond(int status, std::string_view text, std::string_view content_type = {});
   Verdict respond_data(const nlohmann::json& data, int status = 200);
-  // The same, for data that is JSON text already.
+  // Responds with data that is already JSON text.
   Verdict respond_data_text(std::string_view text, int status = 200);
   // Prepares a 200 of unknown length, whose body the handler then writes to `reply`.
   void begin_stream(std::string_view content_type) {
@@ -47,7 +47,7 @@ class Exchange {
 
   // Starts again at the server's rewrite phase, with "/path?query", or goes straight to "@name".
   Verdict redirect_internally(std::string_view target);
-  // The same, for a path that is already decoded and may hold a "?".
+  // Redirects internally to a path that is already decoded and may contain a "?".
   Verdict redirect_internally(std::string_view uri, std::string_view args);
   // Whether `error_page` would replace the default page of this status.
   bool has_error_page(int status) const;
@@ -56,7 +56,7 @@ class Exchange {
   void cancel_if_client_leaves() {
     if (!ignore_client_abort && !is_in_script_) stream_.cancel_if_client_leaves(true);
   }
-  // A script's steps belong together, so the client's leaving does not cancel the request while one runs.
+  // While a script runs, a client that disconnects does not cancel the request, so the script is never left half done.
   void set_in_script(bool is_in_script) {
     if ((is_in_script_ = is_in_script)) stream_.cancel_if_client_leaves(false);
   }
@@ -92,7 +92,7 @@ class Exchange {
   const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
   // The location that the request is in, or else its server.
   const Directive& block() const;
-  // Absent if no backend has been reached.
+  // The result is absent if no backend has been reached.
   std::optional<BackendOutcome> backend_outcome() const;
   // The decoded value of a parameter of the query. Throws BadInput if it is repeated with another value.
   std::optional<std::string> query(std::string_view name) const;
@@ -103,7 +103,7 @@ class Exchange {
   // Writes to the location's error log, with the client, the request line and the request's id.
   void log(Level level, std::string_view message) const;
 
-  // Makes it ready for the next request, and keeps its storage.
+  // Clears the exchange for the next request, and keeps its storage.
   void reset();
 
   Arena arena;
@@ -117,17 +117,17 @@ class Exchange {
   BackendState backend;
 
   // These are for the log.
-  std::optional<Error> error;    // It says why the gateway refused or abandoned the request.
-  std::string_view answered_by;  // It names the directive that made the reply, and is empty if an upstream did.
+  std::optional<Error> error;    // This says why the gateway refused or abandoned the request.
+  std::string_view answered_by;  // This names the directive that made the reply. It is empty if an upstream did.
   ByteCounts bytes;
   Instant started;
 
   bool ignore_client_abort = false;  // Something besides the client depends on the outcome.
   Worker* worker = nullptr;
   const ConnectionInfo* connection = nullptr;
-  Exchange* parent = nullptr;  // It is set in a subrequest.
-  bool is_captured = false;    // It is a subrequest whose reply is kept.
-  bool is_background = false;  // No client waits for its reply.
+  Exchange* parent = nullptr;  // Only a subrequest has a parent.
+  bool is_captured = false;    // The request is a subrequest whose reply is kept.
+  bool is_background = false;  // No client waits for this request's reply.
 
  private:
   struct AttachmentType {
@@ -138,7 +138,7 @@ class Exchange {
     const AttachmentType* type;
     void* object;
   };
-  // It is not const, so that the linker cannot merge the entries of two types.
+  // The variable is not const, so that the linker cannot merge the entries of two types.
   template <class T>
   static inline AttachmentType attachment_type{
       [](void* object) { static_cast<T*>(object)->~T(); },

@@ -33,7 +33,7 @@ struct ConnectionInfo {
   std::string client_check;
 };
 
-// Who is asking. The real-address directives may replace the connection's address.
+// The client that sent the request. The real-address directives may replace the connection's address.
 struct Client {
   IpAddress address;
   std::uint16_t port = 0;
@@ -46,7 +46,7 @@ struct Routing {
   const VirtualServer* server = nullptr;
   const Route* route = nullptr;
   std::string_view named_location;  // The next reroute goes here, if it is not empty.
-  int status_override = 0;          // It replaces the status of an error page's own reply, if it is not 0.
+  int status_override = 0;          // Unless this is 0, it replaces the status of an error page's own reply.
   int internal_redirects = 0;
   bool restarts = false;  // The next reroute starts at the server's rewrite phase.
   bool in_error_page = false;
@@ -62,7 +62,7 @@ struct BackendOutcome {
 // What has become of the request beyond the gateway: at an upstream, a database or a script. Sales and the cache decide
 // from it whether a write may have happened.
 struct BackendState {
-  bool was_reached = false;       // It may have acted on the request. An error page starts with this false again.
+  bool was_reached = false;       // The backend may have acted on the request. An error page resets this.
   bool made_reply = false;        // Exchange::response is an upstream's own.
   bool subrequest_wrote = false;  // A subrequest that was not a GET or HEAD has reached a backend.
   bool is_order = false;          // The request is never sent twice, and never answered from a cache.
@@ -88,9 +88,9 @@ class VariableValues {
   }
   // The value must last as long as the request.
   void assign(const Variable& variable, std::string_view value);
-  // From here on, it reads and assigns the other request's variables. `arena` is that request's.
+  // Makes this request read and assign the other request's variables. `arena` belongs to the other request.
   void share_with(VariableValues& other, Arena& arena);
-  // Takes every value that the other can see, with its text copied into `arena`.
+  // Copies every value that `other` can see, with its text, into `arena`.
   void copy_from(const VariableValues& other, Arena& arena);
   void reset() {
     assigned_.clear();
@@ -98,7 +98,7 @@ class VariableValues {
     has_captures = false;
   }
 
-  std::array<std::string_view, 10> captures;  // They are $0 to $9 of the latest regular expression that matched.
+  std::array<std::string_view, 10> captures;  // These are $0 to $9 of the latest regular expression that matched.
   bool has_captures = false;
 
  private:

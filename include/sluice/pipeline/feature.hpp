@@ -18,15 +18,15 @@ class Registry {
   virtual ~Registry() = default;
 
   virtual void directive(DirectiveRule rule) = 0;
-  // Allowed once, in a location.
+  // Declares a directive that may appear once, in a location.
   void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args) {
     directive({name, {"location"}, least_args, most_args});
   }
-  // Allowed once in each of http, server and location, with one argument.
+  // Declares a directive with one argument that may appear once in each of http, server and location.
   void setting(std::string_view name) { directive({name, any_http_level}); }
 
   virtual void variable(std::string_view name, Variable variable) = 0;
-  // Variables such as $arg_NAME. `make` is given what follows the prefix.
+  // Declares a family of variables such as $arg_NAME. `make` is given the text after the prefix.
   virtual void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> make) = 0;
 };
 
@@ -41,9 +41,10 @@ class Feature {
   virtual void define(Loader& /*loader*/) {}
   // Reads what is declared once, such as zones.
   virtual void configure(Loader& /*loader*/) {}
-  // Adds handlers to one route. Called for the http block, then each server and location, outer ones first.
+  // Adds handlers to one route. It is called for the http block, and then for each server and location, outermost
+  // first.
   virtual void compile(RouteBuilder& /*route*/) {}
-  // Called before the configuration serves, and not by -t. Throwing refuses the configuration.
+  // Runs before the configuration serves, but not under -t. An exception rejects the configuration.
   virtual void start() {}
 };
 

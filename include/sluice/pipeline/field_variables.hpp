@@ -9,7 +9,7 @@
 #include "sluice/http/message.hpp"
 #include "sluice/pipeline/template.hpp"
 
-// For features whose variables are spelt like nginx's.
+// These helpers are for features whose variables are spelt like nginx's.
 namespace sluice {
 
 // The field that a variable names, such as "x_forwarded_for", with repeats joined.

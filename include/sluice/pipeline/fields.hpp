@@ -10,10 +10,10 @@
 
 #include "sluice/pipeline/exchange.hpp"
 
-// Reading what a client sends to one of Sluice's own APIs.
+// These helpers read what a client sends to Sluice's own APIs.
 namespace sluice {
 
-// A 400 that names its cause. An admin route may let it escape.
+// An exception that becomes a 400 with its cause. An admin route need not catch it.
 class BadInput : public std::runtime_error {
  public:
   // The label must be a literal.
@@ -25,15 +25,16 @@ class BadInput : public std::runtime_error {
   std::string_view label;
 };
 
-// The body, which has been read whole, as an object: JSON, or a form whose values are all strings. Throws BadInput.
+// Parses a fully read body as a JSON object, or as a form whose values are all strings. Throws BadInput.
 nlohmann::json read_fields(const Exchange& exchange);
 
-// Reads the members of such an object. One that is missing, null or empty is absent. Each throws BadInput.
+// Reads the members of an object from read_fields(). A missing, null or empty member counts as absent. Every reader
+// throws BadInput.
 class Fields {
  public:
   explicit Fields(const nlohmann::json& object) : object_(object) {}
 
-  // Even if it is null or empty, which is how an edit clears it.
+  // Whether the member is present, even as null or empty text, which is how an edit clears a value.
   bool mentions(const char* name) const;
   const nlohmann::json* find(const char* name) const;
   std::optional<std::string> text(const char* name, std::size_t most_bytes) const;
@@ -50,7 +51,7 @@ class Fields {
 // A whole number in the query. Throws BadInput.
 std::int64_t query_integer(const Exchange& exchange, const char* name, std::int64_t least, std::int64_t most,
                            std::int64_t otherwise);
-// A flag in the query: false if it is not named, and `bare` if it has no value. Throws BadInput.
+// Reads a flag from the query. It is false if it is missing, and `bare` if it has no value. Throws BadInput.
 bool query_flag(const Exchange& exchange, const char* name, bool bare);
 
 }  // namespace sluice

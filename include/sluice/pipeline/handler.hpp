@@ -9,10 +9,10 @@ namespace sluice {
 class Exchange;
 
 enum class Verdict {
-  next,     // go on to the next handler
-  respond,  // Exchange::response is the reply, or the reply has been streamed
-  reroute,  // the URI has changed: choose a location again
-  drop,     // close the connection, leaving any reply unfinished
+  next,     // Go on to the next handler.
+  respond,  // Exchange::response is the reply, or the reply has been streamed.
+  reroute,  // The URI has changed, so choose a location again.
+  drop,     // Close the connection, and leave any reply unfinished.
 };
 
 // A verdict reached at once, which costs no coroutine frame, or a task that will reach one.
@@ -36,11 +36,11 @@ class Handler {
  public:
   virtual ~Handler() = default;
   virtual Step run(Exchange& exchange) const = 0;
-  // For the Router: does what run() does to the request's path and variables, and has no other effect.
+  // Changes the request's path and variables as run() would, with no other effect. Only the Router calls this.
   virtual Step predict(Exchange& /*exchange*/) const { return Verdict::next; }
 };
 
-// Runs when a route's reply is a default page. It gives next to leave the reply as it is.
+// Runs when a route's reply is a default page. Returning Verdict::next leaves the reply as it is.
 class ErrorPages {
  public:
   virtual ~ErrorPages() = default;

@@ -15,24 +15,24 @@ struct LimitAnswer {
   struct Usage {
     std::int64_t limit;
     std::int64_t remaining;
-    std::int64_t seconds_to_reset;  // for a refusal, until the request would pass
+    std::int64_t seconds_to_reset;  // After a refusal, this is the time until the request would pass.
   };
 
   Outcome outcome;
-  std::optional<Usage> usage;  // absent if nothing was counted
+  std::optional<Usage> usage;  // The usage is absent if nothing was counted.
 };
 
 // Charges one zone, and leaves the reply to the caller.
 class Limiter {
  public:
   virtual ~Limiter() = default;
-  // What is absent comes from the zone's own templates. The key must last as long as the request, which also holds a
-  // concurrency slot until it ends.
+  // An absent argument is taken from the zone's own templates. The key must last as long as the request. The request
+  // holds any concurrency slot until it ends.
   virtual Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
                                  std::optional<std::int64_t> cost) const = 0;
 };
 
-// A feature with this base offers its zones to those that choose among them while serving.
+// A feature with this base offers its zones to other features that choose a zone at request time.
 class LimitZones {
  public:
   virtual ~LimitZones() = default;

@@ -25,67 +25,69 @@ class Loader {
  public:
   virtual ~Loader() = default;
 
-  // An empty block if the configuration has none.
+  // Returns an empty block if the configuration has no http block.
   virtual const Directive& http() const = 0;
-  // At any depth, in the file's order.
+  // Finds every directive of this name at any depth, in the file's order.
   virtual Directives everywhere(std::string_view name) const = 0;
   virtual const std::filesystem::path& prefix() const = 0;
   virtual bool runs_as_daemon() const = 0;
   virtual std::size_t workers() const = 0;
   virtual void warn(const Directive& directive, std::string_view message) = 0;
 
-  // Of all the variables in its `name=value` words.
+  // The combined sources of all variables in the directive's `name=value` words.
   Sources sources_in(const Directive& directive);
 
   std::filesystem::path path(const Argument& argument) const { return prefix() / argument.text(); }
-  // A file to be read, such as a certificate: in the prefix, or else beside the main file, where nginx looks.
+  // Resolves the path of an input file such as a certificate. It looks in the prefix, and then beside the main file as
+  // nginx does.
   virtual std::filesystem::path input_path(const Argument& argument) const = 0;
-  // Its text, without a byte order mark.
+  // Reads an input file, and strips any byte order mark.
   std::string read_file(const Argument& argument, std::size_t most_bytes) const;
   HostPort server_address(const Argument& argument, std::uint16_t default_port) const;
 
   virtual Template compile(const Argument& text) = 0;
-  // For Sluice's own directives, whose variables read as a backend reads them, and may throw BadInput. Refuses a
-  // variable that is empty without one of the `missing` sources.
+  // Compiles a template for one of Sluice's own directives. Its variables are read as a backend would read them, and
+  // may throw BadInput. A variable that is empty without one of the `missing` sources is an error.
   virtual Template compile_exact(const Argument& text, Sources missing = source::reply) = 0;
-  // Refuses such a variable in a template that has been compiled. In a location that only an internal redirect or a
-  // subrequest leads to, any source may have acted already.
+  // Fails if a compiled template has a variable that is empty without one of the `missing` sources. In a location that
+  // only an internal redirect or a subrequest leads to, any source may have acted already.
   virtual void require_values(const Template& text, Sources missing, const Directive& reader) const = 0;
-  // Call it from Feature::define() if templates are to see its named groups.
+  // Compiles a pattern. Call this from Feature::define() if templates are to see the pattern's named groups.
   virtual Regex regex(const Argument& pattern, bool ignore_case) = 0;
-  // For "~PATTERN" or "~*PATTERN". Absent for any other word.
+  // Compiles "~PATTERN" or "~*PATTERN". The result is absent for any other word.
   std::optional<Regex> marked_regex(const Argument& word);
-  // Takes "$name", and gives a variable that can be assigned.
+  // Defines "$name" as a variable that can be assigned.
   virtual const Variable& define_variable(const Argument& name) = 0;
 
-  // The same, for one that `compute` gives a value when it is first read in a request. Fails if it has one already.
-  // Mark it as needing the body before a template that holds it is compiled.
+  // Defines a variable that `compute` evaluates on its first read in a request. Fails if the variable already has a
+  // definition. If it needs the body, mark it before any template that uses it is compiled.
   virtual Variable& define_computed_variable(const Argument& name, VariableReader compute) = 0;
 
-  // These record where a defined variable's value comes from. Call them before Feature::compile().
-  // The first says whether that was news. The second passes on those of `kept` that the text has, now or later.
+  // These record where a defined variable's value comes from. Call them before Feature::compile(). add_sources()
+  // returns whether anything changed. derive() adds those sources in `kept` that the text has, now or later.
   virtual bool add_sources(const Variable& variable, Sources sources) = 0;
   virtual void derive(const Variable& variable, const Template& text, Sources kept) = 0;
-  // Says that nothing else gives the variable a value.
+  // Records that only these sources give the variable a value.
   virtual void set_empty_without(const Variable& variable, Sources sources) = 0;
-  // For names that are known only while serving. Any thread may call the result, as long as the configuration lasts.
+  // Finds a variable whose name is known only at request time. Any thread may call it while the configuration lasts.
   using VariableFinder = std::function<std::optional<Variable>(std::string_view name)>;
   virtual VariableFinder variable_finder() const = 0;
 
   virtual Metrics& metrics() = 0;
-  // A path, "stdout" or "stderr". It is opened when the configuration starts.
+  // Returns the log for a path, "stdout" or "stderr". The log is opened when the configuration starts.
   virtual std::shared_ptr<LogFile> log_file(const Argument& path) = 0;
 
   // The folder is made when the configuration starts. A null path stands for the system's own.
   virtual std::shared_ptr<const TempFolder> temp_folder(const Argument* path) = 0;
 
-  // One object for the process. A reload that asks for the same type and key gets the same object, so the key must
-  // spell out every setting that the object keeps, and the object must not point into the configuration.
+  // Returns one object for the whole process. A reload that asks for the same type and key gets the same object, so the
+  // key must spell out every setting that the object keeps, and the object must not point into the configuration.
   template <class T, class Make>
   std::shared_ptr<T> shared(const std::string& key, Make make) {
     return std::static_pointer_cast<T>(find_or_make(typeid(T).name() + (' ' + key), make));
   }
-  // Likewise, but one for each worker. `make` runs later, on the worker's thread, which also destroys the object.
+  // Works like shared(), but makes one object for each worker. `make` runs later on the worker's thread, which also
+  // destroys the object.
   template <class T, class Make>
   PerWorker<T> per_worker(const std::string& key, Make make) {
     const auto erased = [make](Worker& worker) -> std::shared_ptr<void> { return std::shared_ptr<T>{make(worker)}; };

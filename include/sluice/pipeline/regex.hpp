@@ -20,7 +20,7 @@ class Regex {
   // A match sets the request's $1 to $9 and the variables of named groups, so the subject must last as long as the
   // request. Throws std::runtime_error if the pattern backtracks beyond its budget.
   bool match(std::string_view subject, Exchange& exchange) const;
-  // The same, but it sets nothing.
+  // Tests for a match without setting any capture.
   bool matches(std::string_view subject) const { return count_groups(subject) > 0; }
   // The variables of its named groups.
   std::vector<const Variable*> variables() const;

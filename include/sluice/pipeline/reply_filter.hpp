@@ -11,8 +11,8 @@ class ReplyWriter;
 
 // Part of a reply's body.
 struct Piece {
-  std::string_view data;  // It is valid until the write has ended.
-  bool flush = true;      // It is false only if more follows at once, so a filter may hold this piece for that long.
+  std::string_view data;  // The data is valid until the write has ended.
+  bool flush = true;      // This is false only if more follows at once, so a filter may hold the piece until then.
   bool last = false;
 };
 

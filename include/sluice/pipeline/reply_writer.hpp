@@ -31,11 +31,12 @@ class ReplyWriter {
   void add_filter(FilterStage stage, BodyFilter& filter);
   // Removes the first filter. If it has passed nothing on, another reply can be given.
   void remove_first_filter();
-  // For ReplyFilter::open(): fails with this status instead, and drops what the handler goes on to write.
+  // Replaces the reply with an error of this status, and drops the handler's later writes. Call it from
+  // ReplyFilter::open().
   BodyFilter* replace(int status);
   // From here on a write does not wait for a slow client, within these limits. Call it before the first write.
   void enable_buffering(const ReplyBuffering& limits) { state_.buffering = &limits; }
-  // Null unless the reply is being buffered.
+  // Returns null unless the reply is being buffered.
   ReplyBuffer* buffer() const { return state_.buffer; }
 
   void reset() { state_ = {}; }

@@ -17,20 +17,20 @@ class RequestBody {
   explicit RequestBody(Exchange& exchange);
   ~RequestBody();
 
-  // The next piece. It is an error, never a short body, if an earlier reader was cancelled.
+  // Reads the next piece. If an earlier reader was cancelled, the result is an error and never a short body.
   Task<BodyPiece> read();
   // Stores the whole body: in memory up to client_body_buffer_size, and past that in a temporary file.
   Task<std::optional<Error>> buffer() { return store(false); }
   // Stores the whole body in memory, for text().
   Task<std::optional<Error>> load() { return store(true); }
-  // Makes read() start again from the beginning. False if some of the body has been streamed and is gone.
+  // Makes read() start again from the beginning. Returns false if part of the body was streamed and not kept.
   bool rewind();
 
-  // Absent unless the whole body is in memory. The view lasts as long as the request.
+  // The result is absent unless the whole body is in memory. The view lasts as long as the request.
   std::optional<std::string_view> text() const;
-  // Absent unless the whole body is stored.
+  // The result is absent unless the whole body is stored.
   std::optional<std::uint64_t> size() const;
-  // Whether an attempt to store it failed or was cancelled, so that no reader can have it whole.
+  // Whether storing the body failed or was cancelled, so that no reader can get the whole body.
   bool is_lost() const { return state_ == State::lost; }
   void replace(std::string text);
 

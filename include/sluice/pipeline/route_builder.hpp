@@ -19,12 +19,12 @@ namespace sluice {
 enum class AccessStage {
   anonymous,
   authentication,
-  late_rewrite,  // the part of the rewrite phase that reads an identity, which subrequests run too
+  late_rewrite,  // This part of the rewrite phase reads an identity. Subrequests run it too.
   identified,
   after_scripts,
 };
 
-// For a check that reads these sources, and otherwise belongs after authentication.
+// The stage for a check that reads these sources: after the scripts if one is a script, and else after authentication.
 constexpr AccessStage stage_for(Sources sources) {
   return sources & source::script ? AccessStage::after_scripts : AccessStage::identified;
 }
@@ -37,7 +37,7 @@ class Authenticator {
   virtual Sources checks_in(const Directive& block) const = 0;
 };
 
-// Of every such feature together.
+// The checks that all Authenticator features together apply in this block.
 Sources checks_in(const Directive& block, const Loader& loader);
 
 // The route of one block, while features add to it. Within a phase, handlers run in the order of the feature table.
@@ -50,10 +50,11 @@ class RouteBuilder {
   virtual Loader& loader() = 0;
   // The http, server or location block.
   virtual const Directive& block() const = 0;
-  // The path of an exact or prefix location; absent for every other block. It lasts as long as the configuration.
+  // The path of an exact or prefix location, or nothing for any other block. The view lasts as long as the
+  // configuration.
   virtual std::optional<std::string_view> location_path() const = 0;
 
-  // For the server that this block is in. It may be used once the configuration serves.
+  // The router of this block's server. It may be used once the configuration is serving.
   virtual Router router() const = 0;
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
@@ -63,25 +64,25 @@ class RouteBuilder {
   bool flag(std::string_view name, bool otherwise);
   Duration duration(std::string_view name, Duration otherwise);
 
-  // Says that the route renders this directive's templates, so that the body is read early if one needs it. The
-  // lookups above say so themselves.
+  // Records that the route renders this directive's templates, so that the body is read early if a template needs it.
+  // The lookups above record this themselves.
   virtual void uses(const Directive& directive) = 0;
-  // Likewise for those of a block's directives that have this name.
+  // Calls uses() for each of the block's directives that has this name.
   virtual void uses_all(const Directive& block, std::string_view name) = 0;
 
-  // For a server block: runs before a location is chosen.
+  // Adds a handler that runs before a location is chosen. It applies only to a server block.
   virtual void on_arrival(HandlerPtr handler) = 0;
   virtual void on_rewrite(HandlerPtr handler) = 0;
   virtual void on_access(HandlerPtr handler, AccessStage stage = AccessStage::identified) = 0;
-  // An access handler that loading warns about if something would answer before it.
+  // Adds an access handler. Loading warns if another directive would answer before the handler runs.
   virtual void guard(HandlerPtr handler, const Directive& source, AccessStage stage = AccessStage::identified) = 0;
-  // After the access phase, and in subrequests too.
+  // Adds a handler that runs after the access phase. Subrequests run it too.
   virtual void before_content(HandlerPtr handler) = 0;
-  // A location has at most one.
+  // Sets the content handler. A location has at most one.
   virtual void set_content(HandlerPtr handler, const Directive& source) = 0;
-  // For a route that no directive gives any content. `name` is what the log says of its replies.
+  // Sets the content handler for a route whose directives set none. The log attributes its replies to `name`.
   virtual void set_default_content(HandlerPtr handler, std::string_view name) = 0;
-  // Puts a handler in the content's place, which is given the content to run.
+  // Replaces the content handler with the handler that `wrap` builds around it.
   virtual void wrap_content(std::function<HandlerPtr(HandlerPtr content)> wrap) = 0;
   virtual void set_error_pages(std::shared_ptr<const ErrorPages> pages) = 0;
   // Within a stage, filters run in the order of the feature table.
@@ -90,9 +91,9 @@ class RouteBuilder {
 
   // Replaces the default of client_max_body_size.
   virtual void expects_large_bodies(std::uint64_t most_bytes) = 0;
-  // Says that the rewrite phase answers, and so skips this stage and those after it.
+  // Records that the rewrite phase answers the request, so that this stage and all later stages are skipped.
   virtual void answers_before(AccessStage stage, const Directive& source) = 0;
-  // Makes "/dir" redirect to this location, if it is "/dir/".
+  // Makes "/dir" redirect to this location, if the location is "/dir/".
   virtual void redirect_to_trailing_slash() = 0;
 
  private:
@@ -102,14 +103,14 @@ class RouteBuilder {
   }
 };
 
-// What a feature makes of a list of directives that is inherited as a whole. It is made once, for the block that
-// holds the list, however many locations inherit it.
+// Caches what a feature compiles from a list of directives that is inherited as a whole. The list is compiled once, for
+// the block that holds it, however many locations inherit it.
 template <class T>
 class InheritedList {
  public:
   InheritedList(std::initializer_list<std::string_view> names) : names_(names) {}
 
-  // `make` is given the directives in the file's order. Null if no enclosing block has any.
+  // `make` is given the directives in the file's order. The result is null if no enclosing block has any.
   template <class Make>
   std::shared_ptr<const T> of(RouteBuilder& route, Make make) {
     for (const Directive* block = &route.block(); block; block = block->parent) {

@@ -15,8 +15,8 @@ class Router {
  public:
   explicit Router(const VirtualServer& server) : server_(&server) {}
 
-  // False if the request would be answered before any content. Otherwise `is_wanted` decides, and is shown the request
-  // as its content handler would be. `asker` supplies the client and the connection.
+  // Returns false if the request would be answered before the content phase. Otherwise returns what `is_wanted` says of
+  // the request as its content handler would see it. `asker` supplies the client and the connection.
   Task<bool> reaches(std::string_view host, std::string target, const Exchange& asker,
                      std::function<bool(Exchange&)> is_wanted) const;
 

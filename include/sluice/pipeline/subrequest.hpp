@@ -26,8 +26,8 @@ struct CapturedReply {
 Task<std::optional<CapturedReply>> capture_subrequest(Exchange& parent, std::string_view uri,
                                                       std::function<void(Exchange&)> prepare);
 
-// Starts `work` on a copy of the request, in the same location, with no client. The copy outlives the original if it
-// must, and its reply goes nowhere. False if this worker has too many background requests already.
+// Starts `work` on a copy of the request, in the same location and with no client. The copy may outlive the original,
+// and its reply is discarded. Returns false if this worker already has too many background requests.
 bool spawn_background(const Exchange& original, std::function<Task<>(Exchange&)> work);
 
 }  // namespace sluice

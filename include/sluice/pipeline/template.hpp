@@ -10,7 +10,8 @@ namespace sluice {
 
 class Exchange;
 
-// Absent differs from empty only in logs, which show it as "-". The text must last as long as the request.
+// A variable's value. An absent value differs from an empty value only in logs, which show "-". The text must last as
+// long as the request.
 using Value = std::optional<std::string_view>;
 using VariableReader = std::function<Value(Exchange&)>;
 
@@ -22,17 +23,17 @@ inline constexpr Sources token = 1 << 0;
 inline constexpr Sources api_key = 1 << 1;
 inline constexpr Sources auth_request = 1 << 2;
 inline constexpr Sources authentication = token | api_key | auth_request;
-inline constexpr Sources script = 1 << 3;    // Lua that runs before the content
-inline constexpr Sources decision = 1 << 4;  // of a rate limit or a sale
+inline constexpr Sources script = 1 << 3;    // Lua that runs before the content sets the value.
+inline constexpr Sources decision = 1 << 4;  // A rate limit or a sale decides the value.
 inline constexpr Sources reply = 1 << 5;
-inline constexpr Sources credential = 1 << 6;  // a secret that the client sent
-inline constexpr Sources query = 1 << 7;       // the whole query, which may hold a credential
-inline constexpr Sources json = 1 << 8;        // the body, read as JSON
-// Those that change while a request is served.
+inline constexpr Sources credential = 1 << 6;  // The value is a secret that the client sent.
+inline constexpr Sources query = 1 << 7;       // The value holds the whole query, which may hold a credential.
+inline constexpr Sources json = 1 << 8;        // The value comes from the body, read as JSON.
+// These sources change while a request is being served.
 inline constexpr Sources late = authentication | script | decision | reply;
 }  // namespace source
 
-// A member of a JSON body. A string's text is unquoted, and any other's is JSON.
+// A member of a JSON body. The text of a string has no quotes, and the text of any other value is JSON.
 struct JsonMember {
   enum class Type { missing, null, boolean, number, string, structure };
 
@@ -41,22 +42,22 @@ struct JsonMember {
 };
 
 struct Variable {
-  // For one that is empty until its sources have acted.
+  // Makes a variable that is empty until its sources have acted.
   static Variable given_by(Sources sources, VariableReader read) {
     return {.read = std::move(read), .sources = sources, .empty_without = sources};
   }
 
   VariableReader read;
-  std::function<void(Exchange&, std::string_view)> write;  // empty unless it can be assigned
+  std::function<void(Exchange&, std::string_view)> write;  // This is empty unless the variable can be assigned.
   bool needs_body = false;
-  bool is_volatile = false;  // computed at every reading
-  Sources sources = 0;       // any that it may come from
+  bool is_volatile = false;  // A volatile variable is computed on every read.
+  Sources sources = 0;       // The value may come from any of these sources.
   Sources empty_without = 0;
-  // The value as a backend reads it, if that is not what nginx gives. Throws BadInput if backends would disagree.
+  // Reads the value as a backend would, where that differs from nginx. Throws BadInput if backends would disagree.
   VariableReader read_exact;
-  // Only for $json_FIELD. Throws BadInput if the body is not a JSON object.
+  // Only $json_FIELD has this reader. It throws BadInput if the body is not a JSON object.
   std::function<JsonMember(Exchange&)> read_json;
-  std::string name;  // which the table fills in
+  std::string name;  // The variable table fills in the name.
 };
 
 // Text with variables in it, compiled by Loader::compile().
@@ -65,7 +66,7 @@ class Template {
   struct Part {
     std::string literal;
     const Variable* variable = nullptr;
-    bool is_capture = false;  // $1 to $9
+    bool is_capture = false;  // The part is one of $1 to $9.
   };
 
   Template() = default;
@@ -74,15 +75,15 @@ class Template {
   // The result lasts as long as the request.
   std::string_view render(Exchange& exchange) const;
 
-  // For text that is to be stored. A $json_FIELD that is an object or an array gives its JSON, and one whose body is
-  // not JSON throws BadInput.
+  // Renders text that is to be stored. A $json_FIELD that is an object or an array is rendered as JSON. Throws BadInput
+  // if a $json_FIELD is used and the body is not JSON.
   std::string_view render_for_storage(Exchange& exchange) const;
   // The text, if it holds no variable.
   std::optional<std::string_view> constant() const;
   const std::vector<Part>& parts() const { return parts_; }
   // The variable, if the text is nothing else.
   const Variable* sole_variable() const { return parts_.size() == 1 ? parts_[0].variable : nullptr; }
-  // Of all its variables together.
+  // The combined sources of all the template's variables.
   Sources sources() const;
 
  private:

@@ -29,7 +29,7 @@ class Worker {
   T& get(PerWorker<T> handle) {
     return *static_cast<T*>(object(handle.slot).get());
   }
-  // For one per-worker object to keep another, since either may outlive the configuration.
+  // Returns shared ownership, so that one per-worker object can keep another. Either may outlive the configuration.
   template <class T>
   std::shared_ptr<T> share(PerWorker<T> handle) {
     return std::static_pointer_cast<T>(object(handle.slot));

@@ -8,11 +8,11 @@
 #include "sluice/net/dialer.hpp"
 #include "sluice/net/tls.hpp"
 
-// For the few requests that the gateway makes for itself, each on a connection of its own.
+// This is an HTTP client for the few requests that the gateway makes for itself. Each uses a new connection.
 namespace sluice {
 
 struct HttpUrl {
-  // Absent unless it is an http:// or https:// URL with a host, and without a user.
+  // The result is absent unless the text is an http:// or https:// URL that has a host and no user.
   static std::optional<HttpUrl> parse(std::string_view text);
 
   bool secure = false;
@@ -26,23 +26,23 @@ struct Fetch {
   std::string_view target;
   const TlsContext* tls = nullptr;
   std::string tls_name;
-  Duration timeout{5000};           // for all of it
-  std::size_t most_body_bytes = 0;  // with 0, the body is not read
+  Duration timeout{5000};           // The timeout covers the whole request.
+  std::size_t most_body_bytes = 0;  // If this is 0, the body is not read.
   std::vector<Field> fields;
   std::optional<std::string_view> body;
 };
 
 struct Fetched {
-  // For a log, when this is not the answer that was wanted.
+  // Describes the failure or the status, for a log message.
   std::string outcome() const { return status == 0 ? failure : "status " + std::to_string(status); }
 
-  int status = 0;  // 0 on failure
+  int status = 0;  // The status is 0 on failure.
   std::string body;
   std::string failure;
   Duration retry_after{0};
 };
 
-// A GET, or with a body a POST. Redirects are not followed.
+// Sends a GET, or a POST if the request has a body. Redirects are not followed.
 Task<Fetched> fetch(Dialer& dialer, const Fetch& request);
 
 }  // namespace sluice

@@ -17,7 +17,7 @@ namespace sluice::upstream {
 struct RequestFraming {
   std::optional<std::uint64_t> content_length;
   bool chunked = false;
-  std::string_view upgrade;  // It names the protocol that the server is asked to switch to, if any.
+  std::string_view upgrade;  // This names the protocol that the server is asked to switch to, if any.
 };
 
 // One protocol's bytes on one connection. It does no I/O, and handles one request at a time.
@@ -26,7 +26,7 @@ class Codec {
   virtual ~Codec() = default;
 
   virtual void begin_request(const RequestFraming& framing, bool is_head) = 0;
-  // Appends to `out`, and returns what is to be written after it.
+  // Appends framing to `out`, and returns the bytes that must be written after `out`.
   virtual std::string_view encode_body(std::string& out, std::string_view piece, bool last) = 0;
   // These work as MessageParser's do. A 1xx is a whole head, and another follows it.
   virtual Parsed decode_head(std::string_view input, std::size_t largest_head, Arena& arena, Response& head) = 0;

@@ -23,7 +23,7 @@ struct NextUpstream {
   bool on_invalid_head = false;
   std::vector<int> on_statuses;
   bool repeats_any_method = false;
-  std::size_t most_tries = 0;  // A 0 means no limit, here and for the time.
+  std::size_t most_tries = 0;  // For the tries and for the time, 0 means no limit.
   Duration time_limit{0};
 };
 
@@ -51,7 +51,7 @@ struct Settings {
   bool obeys_accel_buffering = true;
   ReplyBuffering buffering;
   NextUpstream next;
-  std::optional<UpstreamTls> tls;  // It is present if the destination may be in TLS.
+  std::optional<UpstreamTls> tls;  // These settings are present if the destination may use TLS.
   std::shared_ptr<const FieldNames> hidden;
   std::shared_ptr<const FieldNames> passed;
   std::shared_ptr<const std::vector<Template>> early_hints;
@@ -71,7 +71,7 @@ class SettingsReader {
   InheritedList<std::vector<Template>> early_hints_{"early_hints"};
 };
 
-// The prefix and the rest joined. The text lasts as long as the process. Call it only while a configuration loads.
+// Joins a prefix and a name. The text lasts as long as the process. Call this only while a configuration loads.
 std::string_view directive_name(std::string_view prefix, std::string_view rest);
 
 }  // namespace sluice::upstream

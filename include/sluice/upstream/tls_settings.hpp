@@ -15,7 +15,7 @@ struct UpstreamTls {
   static UpstreamTls read(const Directive& block, std::string_view prefix, Loader& loader);
 
   std::shared_ptr<const TlsContext> context;
-  std::string identity;  // of the settings and the files' contents
+  std::string identity;  // This identifies the settings and the contents of their files.
   std::optional<Template> name;
   bool sends_name = true;
 };

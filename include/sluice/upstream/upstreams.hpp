@@ -14,7 +14,7 @@ struct Destination {
   // The authority as a Host field would have it. This is $proxy_host.
   std::string_view host_header() const;
 
-  std::string_view authority;  // It is "host:port", an upstream's name or "unix:PATH".
+  std::string_view authority;  // This is "host:port", an upstream's name or "unix:PATH".
   bool secure = false;
 };
 
@@ -27,13 +27,13 @@ class Target {
                                 const Settings& settings) const = 0;
 };
 
-// Find it with upstreams(). `pass` is the location's directive, such as `proxy_pass`.
+// Makes the targets of locations. Get it from upstreams(). `pass` is the location's directive, such as `proxy_pass`.
 class Upstreams {
  public:
   virtual ~Upstreams() = default;
-  // For an authority with no variables, which is an `upstream` block's name or else a server's address.
+  // Makes the target for an authority with no variables, which names an `upstream` block or else a server's address.
   virtual std::shared_ptr<const Target> fixed_target(const Argument& authority, bool secure, RouteBuilder& route) = 0;
-  // For a directive whose variables give the authority of each request.
+  // Makes the target for a directive whose variables give each request's authority.
   virtual std::shared_ptr<const Target> variable_target(const Directive& pass, RouteBuilder& route) = 0;
 };
 

@@ -99,7 +99,7 @@ class AddedFields {
     std::string name;
     Template value;
     bool always;
-    bool replaces;  // a reply may have only one
+    bool replaces;  // The header replaces any other of its name, because a reply may have only one.
   };
   std::vector<Header> headers_;
 };

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int full_quality = 1000;
 
-// Takes the "q=0.5" after a coding. Anything malformed is 0, because an uncompressed reply is always safe.
+// Reads the "q=0.5" after a coding. Anything malformed counts as 0, because an uncompressed reply is always safe.
 int read_quality(std::string_view parameter) {
   if (parameter.empty()) return full_quality;
   if (!equals_ignoring_case(trim(take_until(parameter, '=')), "q")) return 0;

@@ -18,7 +18,7 @@ class Encoder {
 
 struct EncoderSettings {
   int level = 1;
-  int window_bits = 0;  // Only brotli has it.
+  int window_bits = 0;  // Only brotli has this setting.
 };
 
 // One value of Content-Encoding. The functions throw std::runtime_error if their library fails.

@@ -41,7 +41,7 @@ class RouteCompression final : public ReplyFilter, public ContentCodings {
     if (choice.coding || is_revalidation) weaken_etag(exchange);
     if (!choice.coding) return nullptr;
     response.headers.set("Content-Encoding", choice.coding->coding->name);
-    // These describe the uncompressed bytes.
+    // These headers describe the uncompressed bytes.
     for (const auto* name : {"Accept-Ranges", "Content-MD5", "Content-Digest", "Repr-Digest"})
       response.headers.remove(name);
     const std::optional<std::uint64_t> length = std::exchange(response.content_length, std::nullopt);
@@ -99,7 +99,7 @@ class CompressionFeature final : public Feature, public Compression {
   std::shared_ptr<const ContentCodings> codings_for(RouteBuilder& route) override { return filter_for(route); }
 
  private:
-  // A block with no directive of this feature shares its parent's filter, so many locations cost no more than one.
+  // A block with no compression directive shares its parent's filter, so extra locations cost nothing.
   std::shared_ptr<const RouteCompression> filter_for(RouteBuilder& route) {
     const Directive& block = route.block();
     const auto [place, is_new] = filters_.try_emplace(&block);

@@ -7,13 +7,13 @@
 namespace sluice::features::compression {
 
 struct Choice {
-  const CodingSettings* coding = nullptr;  // It is null if this client gets the reply as it is.
-  bool varies = false;                     // Some other client would get it compressed.
+  const CodingSettings* coding = nullptr;  // The coding is null if this client gets the reply uncompressed.
+  bool varies = false;                     // Some other client would get the reply compressed.
 };
 
 Choice choose_coding(const Settings& settings, const Request& request, const Response& response);
 
-// How much this client wants the coding, from 0 to 1000, once the gzip directives have had their say.
+// The client's preference for the coding, from 0 to 1000, after the gzip directives have been applied.
 int acceptance(const Coding& coding, const Settings& settings, const Request& request, const Response& response);
 
 }  // namespace sluice::features::compression

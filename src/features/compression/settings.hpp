@@ -13,7 +13,7 @@ struct CodingSettings {
   enum class Static { off, on, always };
 
   const Coding* coding = nullptr;
-  std::string_view suffix;  // A precompressed file's name ends with it.
+  std::string_view suffix;  // A precompressed file's name ends with this suffix.
   bool is_on = false;
   Static serves_static = Static::off;
   EncoderSettings encoder;

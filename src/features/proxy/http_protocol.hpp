@@ -11,11 +11,11 @@ namespace sluice::features::proxy {
 
 // A `proxy_pass` URL, split.
 struct ProxyUrl : upstream::Destination {
-  // Absent unless the URL starts with "http://" or "https://" and names a host.
+  // The result is absent unless the URL starts with "http://" or "https://" and names a host.
   static std::optional<ProxyUrl> of(std::string_view text);
 
   std::string_view text;
-  std::string_view uri;  // It is empty to pass the request's own.
+  std::string_view uri;  // If this is empty, the request's own URI is passed.
   // The part of the request's URI that `uri` replaces, unless the URL has variables.
   std::optional<std::string_view> location_path;
   bool has_variables = false;
@@ -28,7 +28,7 @@ class HttpProtocol final : public upstream::Protocol {
 
   upstream::CodecFactory codec() const override { return upstream::make_http1_codec; }
   bool can_stream_unknown_length() const override { return !settings_.speaks_1_0; }
-  // This is WebSocket, or what `proxy_set_header Upgrade` says.
+  // Returns WebSocket, or the protocol that `proxy_set_header Upgrade` names.
   std::string_view wanted_upgrade(Exchange& exchange) const override;
   bool append_head(std::string& out, Exchange& exchange, const upstream::RequestFraming& framing) const override;
   std::string_view value_for_client(const Field& field, Exchange& exchange) const override;

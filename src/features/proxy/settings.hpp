@@ -20,7 +20,7 @@ struct SetHeaders {
   std::optional<Template> host;
   std::optional<Template> connection;
   std::optional<Template> upgrade;
-  std::vector<std::string> replaced;  // the client's fields that are not passed on
+  std::vector<std::string> replaced;  // The client's headers with these names are not passed on.
 };
 
 // One `proxy_redirect`.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t most_ranges = 256;
 
-// Absent if it is malformed, and of size 0 if it lies beyond the file.
+// The result is absent if the range is malformed, and has size 0 if the range lies beyond the file.
 std::optional<ByteRange> parse_range(std::string_view text, std::uint64_t file_size) {
   if (text.find('-') == std::string_view::npos) return std::nullopt;
   const std::string_view from = trim(take_until(text, '-'));

@@ -8,15 +8,15 @@
 
 #include "sluice/http/not_modified.hpp"
 
-// Conditional and range requests, with no I/O.
+// These functions evaluate conditional and range requests. They do no I/O.
 namespace sluice::features::static_files {
 
 struct Validators {
-  std::string_view etag;  // empty if there is none
+  std::string_view etag;  // The ETag is empty if the file has none.
   std::time_t modified;
 };
 
-// 412, 304, or 200 to go on.
+// Returns 412 or 304, or 200 if the request should proceed.
 int judge_preconditions(const Headers& request, const Validators& file, ModifiedSince rule);
 bool range_applies(const Headers& request, const Validators& file);
 
@@ -26,7 +26,7 @@ struct ByteRange {
   bool operator==(const ByteRange&) const = default;
 };
 
-// Absent if the whole file is to be sent, and empty if no range can be satisfied.
+// The result is absent if the whole file is to be sent, and empty if no range can be satisfied.
 std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::uint64_t file_size);
 
 }  // namespace sluice::features::static_files

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Error cut_short{500, "file_changed", "the file could not be read to its end", Fault::gateway};
 
-// Text, and then some of the file.
+// One part of a reply: some text, followed by a range of the file.
 struct Part {
   std::string before;
   ByteRange range;
@@ -71,7 +71,7 @@ Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySett
   if (settings.sends_etag)
     validators.etag = exchange.arena.keep(fmt::format("\"{:x}-{:x}\"", validators.modified, size));
 
-  // An error page is no representation of what was asked for.
+  // An error page is not the requested resource, so conditions and ranges do not apply to it.
   const bool is_what_was_asked =
       (exchange.routing.status_override == 0 || exchange.routing.status_override == 200) && !exchange.parent;
   const int status = is_what_was_asked ? judge_preconditions(asked, validators, settings.modified_since) : 200;

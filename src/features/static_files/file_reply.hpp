@@ -9,7 +9,7 @@ namespace sluice::features::static_files {
 struct ReplySettings {
   bool sends_etag = true;
   ModifiedSince modified_since = ModifiedSince::exact;
-  std::shared_ptr<const ContentCodings> codings;  // It is null without compression.
+  std::shared_ptr<const ContentCodings> codings;  // This is null if the route has no compression.
 };
 
 // Answers with a regular file, or the parts of it that are asked for. `coding` names the file's compression, if any.

@@ -8,7 +8,7 @@
 
 namespace sluice::features::static_files {
 
-// The content of a route that has no other: the file that the URI names, or a folder's index.
+// The default content handler. It serves the file that the URI names, or a folder's index.
 class ServeFile final : public Handler {
  public:
   ServeFile(std::shared_ptr<const Root> root, std::shared_ptr<const std::vector<Template>> indexes,

@@ -22,7 +22,7 @@ Descriptor open_cached(int folder, const char* path, std::uint64_t flags, bool f
   return Descriptor{static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how))};
 }
 
-// Absent if the answer needs the disk, or a closer look at a link.
+// The result is absent if opening needs the disk, or if a symbolic link must be checked.
 std::optional<OpenFile> open_from_memory(const std::string& path, std::string_view root, Symlinks symlinks) {
   OpenFile file{open_cached(AT_FDCWD, path.c_str(), read_flags, symlinks == Symlinks::any)};
   const std::size_t below_root = file.descriptor ? 0 : path.find_first_not_of('/', root.size());

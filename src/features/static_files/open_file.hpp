@@ -14,12 +14,12 @@ struct OpenFile {
   bool is_folder() const { return error == 0 && S_ISDIR(status.st_mode); }
   bool is_missing() const { return error == ENOENT || error == ENOTDIR || error == ENAMETOOLONG; }
 
-  Descriptor descriptor;  // It may be empty for anything but a regular file.
+  Descriptor descriptor;  // The descriptor may be empty for anything but a regular file.
   struct stat status {};
   int error = 0;
 };
 
-// Which symbolic links below the root may be followed. The root itself may always be one, as a release's "current" is.
+// Which symbolic links below the root may be followed. The root itself may always be a link, such as "current".
 enum class Symlinks { inside_root, any, none };
 
 // Opens a path that starts with `root`, without blocking the loop. A forbidden link gives ELOOP.

@@ -17,7 +17,7 @@ const Directive* nearest_root_or_alias(const Directive* block) {
 }
 
 // Whether a ".." segment ends after `start`.
-bool climbs(const std::string& path, std::size_t start) {
+bool has_parent_segment(const std::string& path, std::size_t start) {
   return (path + '/').find("/../", std::max<std::size_t>(start, 2) - 2) != std::string::npos;
 }
 
@@ -59,11 +59,11 @@ std::optional<std::string> Root::path_of(std::string_view uri, Exchange& exchang
   if (path.empty() && !text_.constant()) return std::nullopt;
   if (!uri.starts_with(replaced_)) return std::nullopt;
   uri.remove_prefix(replaced_.size());
-  // Joined without a slash, "/img" and "-private" would name the folder's neighbour.
+  // Without a slash between them, "/img" and "-private" would name a sibling of the folder.
   if (!uri.empty() && !uri.starts_with('/') && !path.ends_with('/')) path += '/';
   path += uri;
   if (!boundary_.empty() && !is_within(path, boundary_)) return std::nullopt;
-  if (!path.starts_with('/') || path.find('\0') != std::string::npos || climbs(path, fixed_start_.size()))
+  if (!path.starts_with('/') || path.find('\0') != std::string::npos || has_parent_segment(path, fixed_start_.size()))
     return std::nullopt;
   return path;
 }

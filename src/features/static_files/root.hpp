@@ -26,22 +26,22 @@ class Root {
   explicit Root(RouteBuilder& route);
 
   std::string_view folder(Exchange& exchange) const { return text_.render(exchange); }
-  // Absent if it would be outside.
+  // The result is absent if the path would be outside the root.
   std::optional<std::string> path_of(std::string_view uri, Exchange& exchange) const;
   // `suffix` is added to the file's name.
   Task<OpenFile> open(std::string_view uri, Exchange& exchange, std::string_view suffix = {}) const;
   // The part of the request's URI that follows the root or the alias.
   std::string_view wanted_by(const Exchange& exchange) const;
-  // The part of a URI that an alias stands for; empty for a root.
+  // The part of a URI that an alias replaces. It is empty for a root.
   std::string_view replaced() const { return replaced_; }
   bool is_whole_path() const { return is_whole_path_; }
 
  private:
   Template text_;
   std::string fixed_start_;
-  std::string boundary_;  // if variables follow the fixed start, the folder that it names
+  std::string boundary_;  // If variables follow the fixed part, this is the folder that the fixed part names.
   std::string replaced_;
-  bool is_whole_path_ = false;  // an alias in a location that a pattern gives
+  bool is_whole_path_ = false;  // This is set for an alias in a regular-expression location.
   Symlinks symlinks_ = Symlinks::inside_root;
 };
 

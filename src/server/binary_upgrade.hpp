@@ -19,10 +19,10 @@ struct Invocation {
   std::vector<std::string> arguments;
 };
 
-// A new binary, from its start until it serves or has failed. One that is destroyed before that is stopped.
+// A new binary, from its start until it is serving or has failed. Destroying this object earlier stops the process.
 class Successor {
  public:
-  // Throws std::system_error. `on_outcome` is told whether it is serving, and must not destroy it.
+  // Throws std::system_error. `on_outcome` is told whether the successor is serving, and must not destroy this object.
   Successor(Loop& loop, const Invocation& invocation, std::function<void(bool)> on_outcome);
   ~Successor();
 
@@ -34,12 +34,12 @@ class Successor {
   void kill() const;
 
   pid_t pid_ = 0;
-  Descriptor process_;  // empty if it had already gone
-  Stream word_;
+  Descriptor process_;  // The descriptor is empty if the process had already ended.
+  Stream ready_socket_;
   Task<> waiting_;
 };
 
-// Tells the process that started this one by USR2 that it can go. Does nothing if none did.
-void relieve_predecessor();
+// Tells the process that started this process on USR2 that it can exit. Does nothing after an ordinary start.
+void notify_predecessor();
 
 }  // namespace sluice

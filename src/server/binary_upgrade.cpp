@@ -1,4 +1,4 @@
-#include "server/succession.hpp"
+#include "server/binary_upgrade.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -12,14 +12,14 @@
 namespace sluice {
 namespace {
 
-constexpr const char* word_name = "ready";
+constexpr const char* ready_socket_name = "ready";
 constexpr Duration longest_start{180'000};
 constexpr int longest_exit_ms = 5000;
 
 }  // namespace
 
 Invocation Invocation::of(int argc, char** argv) {
-  // The path as given, if there is one, since it may be a connection that an upgrade turns to another file.
+  // The path is used as given, because it may be a symbolic link that an upgrade points at another file.
   const std::filesystem::path given = argv[0];
   std::error_code reported_by_the_upgrade;
   return {given.has_parent_path() ? given : std::filesystem::read_symlink("/proc/self/exe", reported_by_the_upgrade),
@@ -30,9 +30,9 @@ Successor::Successor(Loop& loop, const Invocation& invocation, std::function<voi
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0)
     throw_errno("cannot make a socket");
-  word_ = Stream{loop, ends[0]};
+  ready_socket_ = Stream{loop, ends[0]};
   const Descriptor theirs{ends[1]};
-  const handover::Offer offer{word_name, theirs};
+  const handover::Offer offer{ready_socket_name, theirs};
   pid_ = handover::start_successor(invocation.program, invocation.arguments);
   process_ = watch_process(pid_);
   waiting_ = wait(std::move(on_outcome));
@@ -46,9 +46,9 @@ void Successor::kill() const { signal_process(process_, SIGKILL); }
 
 Task<> Successor::wait(std::function<void(bool)> on_outcome) {
   Buffer input;
-  const Io result = co_await word_.read(input, 1, longest_start);
+  const Io result = co_await ready_socket_.read(input, 1, longest_start);
   if (result != Io::ok) {
-    // One that closed its end is on its way out, and is still to say why.
+    // A successor that closed its socket is already exiting, and is left to report why.
     if (result == Io::timed_out) kill();
     pollfd exit{process_.get(), POLLIN};
     if (process_) ::poll(&exit, 1, longest_exit_ms);
@@ -56,11 +56,11 @@ Task<> Successor::wait(std::function<void(bool)> on_outcome) {
   on_outcome(result == Io::ok);
 }
 
-void relieve_predecessor() {
-  const Descriptor word = handover::take(word_name);
+void notify_predecessor() {
+  const Descriptor ready_socket = handover::take(ready_socket_name);
   handover::close_untaken();
   handover::set_in_charge(true);
-  if (word) ::send(word.get(), "1", 1, MSG_NOSIGNAL);
+  if (ready_socket) ::send(ready_socket.get(), "1", 1, MSG_NOSIGNAL);
 }
 
 }  // namespace sluice
