@@ -10,17 +10,20 @@ function(add_test_binary name)
   target_link_libraries(${name} PRIVATE GTest::gmock_main fmt::fmt nlohmann_json::nlohmann_json)
   target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/format.h>)
   target_compile_definitions(${name} PRIVATE SLUICE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
 endfunction()
 
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_test_binary(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE sluice_core sanitized z)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 180)
 # unit/support/fake_clock.cpp stands in for std::chrono::steady_clock::now().
 target_link_options(unit_tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_clock3nowEv)
 
 file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp support/*.cpp)
 add_test_binary(integration_tests ${integration_sources})
+gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -Gigabyte.* PROPERTIES TIMEOUT 180)
+# Writing gigabytes would stall the disk under the tests beside it.
+gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER Gigabyte.* PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
 add_library(faulty_disk MODULE preload/faulty_disk.cpp)
 add_dependencies(integration_tests sluice faulty_disk)
 target_link_libraries(integration_tests PRIVATE OpenSSL::SSL sluice_core sanitized)

@@ -21,7 +21,7 @@ constexpr const char* variable = "SLUICE_HANDOVER_1";
 
 std::multimap<std::string, int> offered;
 std::map<std::string, Descriptor> received;
-std::atomic<bool> is_in_charge{true};
+std::atomic<bool> primary_flag{true};
 
 std::vector<char*> pointers_to(const std::vector<std::string>& texts) {
   std::vector<char*> pointers;
@@ -96,7 +96,7 @@ bool receive() {
     if (::fcntl(descriptor, F_SETFD, FD_CLOEXEC) == 0) received[form_decoded(entry)] = Descriptor{descriptor};
   }
   ::unsetenv(variable);
-  is_in_charge = false;
+  primary_flag = false;
   return true;
 }
 
@@ -107,7 +107,7 @@ Descriptor take(const std::string& name) {
 
 void close_untaken() { received.clear(); }
 
-bool in_charge() { return is_in_charge; }
-void set_in_charge(bool value) { is_in_charge = value; }
+bool is_primary() { return primary_flag; }
+void set_primary(bool value) { primary_flag = value; }
 
 }  // namespace sluice::handover

@@ -7,7 +7,7 @@
 
 #include "sluice/base/descriptor.hpp"
 
-// Passes open descriptors, by name, to the binary that replaces this process. Only in_charge() may be called outside
+// Passes open descriptors, by name, to the binary that replaces this process. Only is_primary() may be called outside
 // the main thread.
 namespace sluice::handover {
 
@@ -34,7 +34,7 @@ void close_untaken();
 
 // Whether this process is responsible for removing shared files and for supervising the private Redis. The
 // responsibility moves from the old process to its successor when the successor is ready.
-bool in_charge();
-void set_in_charge(bool value);
+bool is_primary();
+void set_primary(bool value);
 
 }  // namespace sluice::handover

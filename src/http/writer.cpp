@@ -17,11 +17,13 @@ namespace {
 // Below this size a copy costs less than a gathering write.
 constexpr std::size_t largest_copied_piece = 8 * 1024;
 
-std::string_view date_line() {
+constexpr std::string_view server_line = "Server: sluice\r\n";
+
+std::string_view server_and_date_lines() {
   thread_local std::time_t written_at = 0;
   thread_local std::string line;
   const std::time_t now = std::time(nullptr);
-  if (now != std::exchange(written_at, now)) line = "Date: " + http_date(now) + "\r\n";
+  if (now != std::exchange(written_at, now)) line = fmt::format("{}Date: {}\r\n", server_line, http_date(now));
   return line;
 }
 
@@ -79,12 +81,18 @@ void append_field(std::string& out, std::string_view name, std::string_view valu
 }
 
 void append_response_head(std::string& out, const Response& response, const ReplyFraming& framing) {
-  out += "HTTP/1.1 ";
-  append_integer(out, response.status);
-  out += ' ';
-  out += response.reason.empty() ? reason_phrase(response.status) : response.reason;
-  out += response.headers.find("Server") ? "\r\n" : "\r\nServer: sluice\r\n";
-  if (!response.headers.find("Date")) out += date_line();
+  if (response.status == 200 && (response.reason.empty() || response.reason == "OK")) {
+    out += "HTTP/1.1 200 OK\r\n";
+  } else {
+    out += "HTTP/1.1 ";
+    append_integer(out, response.status);
+    out.append(" ").append(response.reason.empty() ? reason_phrase(response.status) : response.reason).append("\r\n");
+  }
+  const std::string_view own_fields = server_and_date_lines();
+  const bool has_server = response.headers.find("Server").has_value();
+  const bool has_date = response.headers.find("Date").has_value();
+  out += own_fields.substr(0, has_date ? server_line.size() : own_fields.size())
+             .substr(has_server ? server_line.size() : 0);
   append_fields(out, response.headers);
   if (framing.content_length) {
     out += "Content-Length: ";

@@ -67,7 +67,7 @@ Listener::Listener(const ListenSettings& settings)
     : endpoint_(settings.endpoint), socket_(open_socket(settings)), offer_(handover_name(endpoint_), socket_) {}
 
 Listener::~Listener() {
-  if (!endpoint_.path.empty() && handover::in_charge()) ::unlink(endpoint_.path.c_str());
+  if (!endpoint_.path.empty() && handover::is_primary()) ::unlink(endpoint_.path.c_str());
 }
 
 struct Acceptor::Socket : asio::basic_socket_acceptor<asio::generic::stream_protocol, Executor> {

@@ -5,6 +5,7 @@
 
 #include "net/loop_impl.hpp"
 #include "sluice/base/log.hpp"
+#include "sluice/base/when_any.hpp"
 
 namespace sluice {
 
@@ -20,7 +21,20 @@ void Loop::run() { impl_->context.run(); }
 void Loop::stop() { impl_->context.stop(); }
 void Loop::post(std::function<void()> work) { asio::post(impl_->context, std::move(work)); }
 
-void Loop::detach(Task<> task) { impl_->detached.spawn(std::move(task)); }
+namespace {
+
+// A task may own the object that resumes it, such as a Redis client, so it is freed only on a later turn.
+Task<> run_and_free_later(Loop& loop, Task<> task) {
+  when_any end{task};
+  co_await end;
+  co_await sleep_for(loop, Duration{0});
+}
+
+}  // namespace
+
+void Loop::detach(Task<> task) {
+  if (task.running()) impl_->detached.spawn(run_and_free_later(*this, std::move(task)));
+}
 
 void Loop::poll() {
   impl_->context.restart();

@@ -180,7 +180,7 @@ void Exchange::reset() {
   error.reset();
   answered_by = id_ = {};
   bytes = {};
-  ignore_client_abort = is_in_script_ = false;
+  ignore_client_abort = is_in_script_ = has_asked_to_cancel_ = false;
   arena.reset();
 }
 

@@ -46,6 +46,7 @@ ReplySink& ReplyWriter::open_route_filters(std::size_t start) {
     response.status = exchange_.routing.status_override;
     response.reason = {};
   }
+  state_.head_is_filtered = true;
   const Route::Filters& filters = exchange_.routing.route->filters;
   for (std::size_t i = start; i < filters.size(); ++i) {
     BodyFilter* opened = filters[i]->open(exchange_);

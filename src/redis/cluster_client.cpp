@@ -72,7 +72,7 @@ bool ClusterClient::available(std::string_view key) const {
   return std::ranges::any_of(nodes_, [](const auto& entry) { return entry.second->pool.available(); });
 }
 
-std::vector<std::string> ClusterClient::keys_to_every_server() const {
+std::vector<std::string> ClusterClient::routing_key_per_primary() const {
   std::set<const Node*> wanted{owners_.begin(), owners_.end()};
   std::vector<std::string> keys;
   if (wanted.contains(nullptr)) return keys;

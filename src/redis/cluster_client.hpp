@@ -14,7 +14,7 @@ class ClusterClient final : public Client {
  public:
   ClusterClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
 
-  std::vector<std::string> keys_to_every_server() const override;
+  std::vector<std::string> routing_key_per_primary() const override;
   int shard_of(std::string_view key) const override { return slot_of(key); }
   bool available(std::string_view key) const override;
   Task<ConnectResult> open_dedicated() override;

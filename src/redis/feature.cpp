@@ -82,7 +82,7 @@ class RedisFeature final : public Feature, public StatusSource {
     if (what == Stored::pages) return declared ? handle_for(entry.deployment, " pages", loader) : entry.handle;
     entry.deployment->holds_more_than_pages = true;
     if (what == Stored::links || what == Stored::sales) entry.deployment->holds_durable_data = true;
-    if (what != Stored::passing && user) placements_->place(what, entry.deployment->settings, *user);
+    if (what != Stored::transient && user) placements_->place(what, entry.deployment->settings, *user);
     return entry.handle;
   }
 

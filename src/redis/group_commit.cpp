@@ -16,9 +16,9 @@ GroupCommit::GroupCommit(Loop& loop, const Deployment& deployment, Connection& c
         if (!runner_.running()) runner_ = run();
       }) {}
 
-Task<bool> GroupCommit::wait(std::uint64_t epoch, std::int64_t least_replicas) {
+Task<bool> GroupCommit::wait(std::uint64_t epoch, std::int64_t min_replicas) {
   Pending<bool> safe;
-  waiting_.push_back({connection_.generation(), epoch, least_replicas, Clock::now(), Completion<bool>{safe}});
+  waiting_.push_back({connection_.generation(), epoch, min_replicas, Clock::now(), Completion<bool>{safe}});
   start_.schedule();
   const bool is_safe = co_await safe;
   co_return is_safe;
@@ -41,13 +41,13 @@ Task<> GroupCommit::await_disk(std::vector<Waiter> group) {
   if (pong.ok()) is_synced = co_await deployment_.disk->sync(loop_);
   if (pong.is_error("MISCONF") || (pong.ok() && !is_synced)) deployment_.alert_failing_disk();
   for (Waiter& waiter : group) {
-    waiter.completion.complete(is_synced && waiter.generation == generation && waiter.least_replicas == 0);
+    waiter.completion.complete(is_synced && waiter.generation == generation && waiter.min_replicas == 0);
   }
 }
 
 std::int64_t GroupCommit::replicas_for(const Waiter& waiter) const {
   const bool awaits_all = deployment_.settings.replica_timeout > Duration{0};
-  return std::max(waiter.least_replicas, awaits_all ? monitor_.replicas_to_await() : 0);
+  return std::max(waiter.min_replicas, awaits_all ? monitor_.replicas_to_await() : 0);
 }
 
 Task<> GroupCommit::await_replicas(std::vector<Waiter> group) {
@@ -64,7 +64,7 @@ Task<> GroupCommit::await_replicas(std::vector<Waiter> group) {
     const bool applies = answer.ok() && waiter.generation == generation && waiter.epoch == monitor_.epoch();
     const bool is_safe = applies && reached >= replicas_for(waiter);
     const Duration timeout =
-        reached < waiter.least_replicas ? settings.timeout : settings.replica_timeout + time_to_notice;
+        reached < waiter.min_replicas ? settings.timeout : settings.replica_timeout + time_to_notice;
     if (applies && !is_safe && monitor_.is_trusted() && Clock::now() - waiter.since < timeout) {
       waiting_.push_back(std::move(waiter));
       continue;

@@ -13,7 +13,7 @@ class GroupCommit {
   GroupCommit(Loop& loop, const Deployment& deployment, Connection& connection, const Monitor& monitor);
 
   // Returns whether the write that was just answered became durable. `epoch` is the monitor's epoch at sending time.
-  Task<bool> wait(std::uint64_t epoch, std::int64_t least_replicas);
+  Task<bool> wait(std::uint64_t epoch, std::int64_t min_replicas);
 
   // Calls can queue behind a WAIT for this long, so the connection's timeout must allow for it.
   static constexpr Duration longest_block{300};
@@ -22,7 +22,7 @@ class GroupCommit {
   struct Waiter {
     std::uint64_t generation;
     std::uint64_t epoch;
-    std::int64_t least_replicas;
+    std::int64_t min_replicas;
     Instant since;
     Completion<bool> completion;
   };

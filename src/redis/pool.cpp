@@ -49,14 +49,14 @@ Task<RedisResult> Pool::call_durably(const RedisWords& command, Durability& dura
   // return.
   if (!must_wait && !durable_) {
     RedisResult result = co_await call(command, nullptr, asking);
-    durability.is_met = !result.ok() || durability.least_replicas(result.value()).value_or(0) == 0;
+    durability.is_met = !result.ok() || durability.min_replicas(result.value()).value_or(0) == 0;
     co_return result;
   }
   const std::uint64_t epoch = monitor_.epoch();
   if (!durable_) durable_.emplace(*this, settings.timeout + GroupCommit::longest_block);
   if (std::exchange(durable_->epoch, epoch) != epoch) durable_->connection.reconnect();
   RedisResult result = co_await durable_->connection.call(command, asking);
-  const std::optional<std::int64_t> least = result.ok() ? durability.least_replicas(result.value()) : std::nullopt;
+  const std::optional<std::int64_t> least = result.ok() ? durability.min_replicas(result.value()) : std::nullopt;
   if (least && (must_wait || *least > 0)) durability.is_met = co_await durable_->commit.wait(epoch, *least);
   co_return result;
 }

@@ -11,7 +11,7 @@ class PrimaryClient final : public Client {
  public:
   PrimaryClient(Loop& loop, const std::shared_ptr<const Deployment>& deployment);
 
-  std::vector<std::string> keys_to_every_server() const override { return {""}; }
+  std::vector<std::string> routing_key_per_primary() const override { return {""}; }
   int shard_of(std::string_view /*key*/) const override { return 0; }
   bool available(std::string_view /*key*/) const override { return pool_.available(); }
   Task<ConnectResult> open_dedicated() override;

@@ -89,7 +89,7 @@ PrivateServer::~PrivateServer() {
     ::eventfd_write(stop_.get(), 1);
     supervisor_.join();
   }
-  if (handover::in_charge()) terminate();
+  if (handover::is_primary()) terminate();
 }
 
 std::string PrivateServer::socket_path() const { return folder_ / (name_ + ".sock"); }
@@ -229,7 +229,7 @@ void PrivateServer::supervise() {
     pollfd watched[] = {{stop_.get(), POLLIN}, {process_.get(), POLLIN}};
     if (process_ && ::poll(watched, 2, -1) < 0) continue;
     if (watched[0].revents != 0) return;
-    while (!handover::in_charge()) {
+    while (!handover::is_primary()) {
       if (becomes_readable(stop_, 50)) return;
     }
     if (process_)

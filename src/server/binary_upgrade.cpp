@@ -59,7 +59,7 @@ Task<> Successor::wait(std::function<void(bool)> on_outcome) {
 void notify_predecessor() {
   const Descriptor ready_socket = handover::take(ready_socket_name);
   handover::close_untaken();
-  handover::set_in_charge(true);
+  handover::set_primary(true);
   if (ready_socket) ::send(ready_socket.get(), "1", 1, MSG_NOSIGNAL);
 }
 

@@ -29,7 +29,7 @@ class Daemon {
         control_(loop_, first->process.pid_file, [this](std::string_view command) { return execute(command); }),
         workers_(loop_, metrics_),
         service_(loop_, [this] { return workers_.is_responsive(); }) {
-    const bool is_upgrade = !handover::in_charge();
+    const bool is_upgrade = !handover::is_primary();
     if (!is_upgrade) pid_file_.write_own_pid();
     activate(std::move(first));
     if (is_upgrade) {
@@ -139,7 +139,7 @@ class Daemon {
 
   void on_successor(bool serves) {
     if (!serves) return log(Level::emerg, "the binary was not replaced: the new one did not start");
-    handover::set_in_charge(false);
+    handover::set_primary(false);
     service_.hand_over_to(successor_->pid());
     control_.stop_accepting();
     log(Level::notice, "process {} has taken over", successor_->pid());
@@ -148,9 +148,9 @@ class Daemon {
 
   ControlReply drain() {
     if (std::exchange(draining_, true)) return {};
-    if (handover::in_charge()) successor_.reset();
+    if (handover::is_primary()) successor_.reset();
     service_.stopping();
-    workers_.drain(current_->process.shutdown_timeout, handover::in_charge(), [this] { loop_.stop(); });
+    workers_.drain(current_->process.shutdown_timeout, handover::is_primary(), [this] { loop_.stop(); });
     listeners_.clear();
     log(Level::notice, "draining connections before shutting down");
     return {};

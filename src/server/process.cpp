@@ -47,7 +47,7 @@ PidFile::PidFile(std::filesystem::path path)
     : path_(std::move(path)), file_(open_locked(path_)), offer_(pid_file_name + path_.string(), file_) {}
 
 PidFile::~PidFile() {
-  if (handover::in_charge()) ::unlink(path_.c_str());
+  if (handover::is_primary()) ::unlink(path_.c_str());
 }
 
 // The file is overwritten and then truncated, so that a reader never finds it empty.

@@ -96,7 +96,7 @@ TEST_F(Gunicorn, OthersAreAnsweredWhileFiftySlowClientsHangOn) {
   EXPECT_EQ(slow.back().read_response().body.size(), 20'000'000U);
 }
 
-TEST(Buffering, AGigabyteEachWayTakesUnder32MiB) {
+TEST(Gigabyte, AnUploadAndADownloadTakeUnder32MiB) {
   constexpr std::uint64_t size = 1024 * MiB;
   const std::string block = noise(256 * KiB);
   const std::string twice = block + block;

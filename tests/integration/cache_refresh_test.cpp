@@ -124,5 +124,16 @@ TEST_F(CacheRefresh, AForwardedReplyThatBreaksOffIsNeitherEndedNorStored) {
   EXPECT_TRUE(backend.receives(2));
 }
 
+TEST(CacheFill, AHeaderScriptsPrivateCountsForADefaultPageAndBehindAnInvalidation) {
+  const RedisServer redis;
+  const Gateway gateway{redis.block(), R"(
+    header_filter_by_lua_block { ngx.header["Cache-Control"] = "private" }
+    location /missing { cache key=$uri ttl=1h negative_ttl=1h; respond 404; }
+    location /page    { cache key=$uri ttl=1h; respond 200 $arg_who; }
+    location /write   { cache_invalidate /other; content_by_lua_block { ngx.exec("/page?who=x") } })"};
+  for (const char* target : {"/missing", "/missing", "/write", "/write"})
+    EXPECT_EQ(gateway.get(target).header("X-Cache"), "MISS") << target;
+}
+
 }  // namespace
 }  // namespace sluice::test

@@ -67,7 +67,7 @@ TEST_F(Compression, TheClientsPreferenceChoosesTheCoding) {
 }
 
 TEST_F(Compression, TheDirectivesLeaveOutTypesSizesAndClients) {
-  const Gateway gateway = start(R"(gzip on; gzip_disable "^Old/" msie6; gzip_proxied auth;)",
+  const Gateway gateway = start(R"(gzip on; gzip_disable "^Old/" msie6; gzip_proxied auth no_etag;)",
                                 "location = /page.txt { gzip_types text/plain; gzip_vary off; gzip_http_version 1.0; }"
                                 "location = /other.txt { alias page.txt; }");
   const auto coding = [&gateway](const std::string& target, Headers headers = {},

@@ -258,7 +258,7 @@ TEST(Framing, AnUploadCutShortIsNeverCompletedForTheBackend) {
                     ++completed;
                   },
                   {.reads_body = false}};
-  Gateway gateway{backend.upstream(), proxy_all};
+  Gateway gateway{backend.upstream() + "proxy_request_buffering off;", proxy_all};
   const std::string part(256 * KiB, 'x');  // more than a gateway would gather before it calls the backend
   const std::vector<std::string> uploads{post + "Content-Length: 1000000\r\n\r\n" + part, chunked_post + chunk(part)};
   for (std::size_t i = 0; i < uploads.size(); ++i) {

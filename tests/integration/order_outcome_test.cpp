@@ -26,6 +26,17 @@ void answer_as_asked(Call& call) {
 
 const std::string check = "seckill_check sale=$arg_sale user=$arg_user token=$arg_token confirm";
 
+TEST(OrderOutcome, ATokenInUseDoesNotPassAnotherSalesCheckAfterARedirect) {
+  const Gateway gateway{"", sale_routes + fmt::format(R"(
+      location = /same  {{ {0}; try_files /none @same; }}
+      location @same    {{ {0}; respond 200; }}
+      location = /other {{ {0}; try_files /none @other; }}
+      location @other   {{ seckill_check sale=dearer user=$arg_user token=$arg_token confirm; respond 200; }})",
+                                                      check)};
+  EXPECT_EQ(after_order(gateway, "same"), "confirmed");
+  EXPECT_EQ(after_order(gateway, "other"), "held");
+}
+
 TEST(OrderOutcome, OnlyARefusalOrAnOrderThatWasNeverSentFreesTheToken) {
   const Backend backend{answer_as_asked};
   const Gateway gateway{backend.upstream(), sale_routes + fmt::format(R"(

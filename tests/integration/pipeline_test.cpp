@@ -126,5 +126,11 @@ TEST(Pipeline, ADecodedLineBreakNeverSplitsAnUpstreamRequest) {
   for (const Request& request : backend.requests()) EXPECT_EQ(request.header("X-Injected"), absent) << request.target;
 }
 
+TEST(ErrorPages, AScriptsPageIsNotCutToTheLengthOfTheDefaultOne) {
+  const Gateway gateway{"", R"(error_page 404 /page;
+    location = /page { content_by_lua_block { ngx.print(("x"):rep(500)) } })"};
+  EXPECT_EQ(gateway.get("/missing").body, std::string(500, 'x'));
+}
+
 }  // namespace
 }  // namespace sluice::test

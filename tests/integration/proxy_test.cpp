@@ -97,14 +97,14 @@ TEST(Proxy, EachEventIsForwardedAsItComes) {
   }
 }
 
-TEST(Proxy, AnUploadIsForwardedAsItComes) {
+TEST(Proxy, AnUnbufferedUploadIsForwardedAsItComes) {
   std::atomic<std::size_t> arrived = 0;
   Backend backend{[&](Call& call) {
                     read_body(call.connection, call.request, [&](std::string_view piece) { arrived += piece.size(); });
                     call.reply({});
                   },
                   {.reads_body = false}};
-  Gateway gateway{backend.upstream(), proxy_all};
+  Gateway gateway{backend.upstream() + "proxy_request_buffering off;", proxy_all};
   HttpClient client = gateway.connect();
   client.start({"POST", "/", {{"Transfer-Encoding", "chunked"}}});
   for (std::size_t sent = 4; sent <= 12; sent += 4) {
@@ -328,18 +328,17 @@ TEST(Proxy, HopByHopFieldsStopAtTheGateway) {
 TEST(Proxy, ConnectionCannotStripWhatTheGatewayAdds) {
   Backend backend;
   Gateway gateway{backend.upstream() + "proxy_set_header X-Real-IP $remote_addr;", proxy_all};
-  EXPECT_EQ(gateway.post("/", "body", {{"Connection", "X-Real-IP, Via, Host, Content-Length"}}).body, "body");
+  EXPECT_EQ(gateway.post("/", "body", {{"Connection", "X-Real-IP, Host, Content-Length"}}).body, "body");
   const Request request = backend.last_request();
   EXPECT_EQ(request.header("X-Real-IP"), "127.0.0.1");
-  EXPECT_EQ(request.header("Via"), "1.1 sluice");
   EXPECT_EQ(request.header("Host"), "backend");
 }
 
-TEST(Proxy, ViaIsAppendedTo) {
+TEST(Proxy, ViaIsPassedOnAndNotAdded) {
   Backend backend;
   Gateway gateway{backend.upstream(), proxy_all};
   gateway.get("/", {{"Via", "1.1 edge"}});
-  EXPECT_THAT(backend.last_request().header("Via"), AnyOf("1.1 edge\n1.1 sluice", "1.1 edge, 1.1 sluice"));
+  EXPECT_EQ(backend.last_request().header("Via"), "1.1 edge");
 }
 
 TEST(Proxy, RepeatedFieldsStayApartAndInOrder) {

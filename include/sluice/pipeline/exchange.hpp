@@ -54,8 +54,10 @@ class Exchange {
 
   // From here on, a client that closes its connection cancels the handler's task, unless `ignore_client_abort` is set.
   void cancel_if_client_leaves() {
+    has_asked_to_cancel_ = true;
     if (!ignore_client_abort && !is_in_script_) stream_.cancel_if_client_leaves(true);
   }
+  bool has_asked_to_cancel() const { return has_asked_to_cancel_; }
   // While a script runs, a client that disconnects does not cancel the request, so the script is never left half done.
   void set_in_script(bool is_in_script) {
     if ((is_in_script_ = is_in_script)) stream_.cancel_if_client_leaves(false);
@@ -151,6 +153,7 @@ class Exchange {
   mutable std::string_view id_;
   mutable std::array<char, 32> id_text_{};
   bool is_in_script_ = false;
+  bool has_asked_to_cancel_ = false;
 
   friend class BackgroundCopy;
 };

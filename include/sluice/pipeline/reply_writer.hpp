@@ -26,6 +26,8 @@ class ReplyWriter {
   Task<bool> write_file(FileRange range, bool last) { return first_sink().write_file(std::move(range), last); }
   // Whether a handler has written the head, although a filter may still be holding it.
   bool head_sent() const { return state_.head_sent; }
+  // Whether the head has got past this request's own filters, and reached those of the route.
+  bool head_is_filtered() const { return state_.head_is_filtered; }
 
   // Adds a filter for this request alone, ahead of the route's own. Within a stage, the newest runs first.
   void add_filter(FilterStage stage, BodyFilter& filter);
@@ -51,6 +53,7 @@ class ReplyWriter {
     ReplyBuffer* buffer = nullptr;
     bool head_sent = false;
     bool head_passed_first_filter = false;
+    bool head_is_filtered = false;
   };
 
   ReplySink& first_sink() {

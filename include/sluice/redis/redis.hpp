@@ -105,7 +105,7 @@ inline constexpr std::string_view may_evict_failure =
 // The requirements for a write that is acknowledged to a client, and must therefore survive the loss of its server.
 struct Durability {
   // Given the script's reply, returns the fewest replicas that must have the write, or nothing to skip the wait.
-  std::function<std::optional<std::int64_t>(RedisValue)> least_replicas = [](RedisValue) { return 0; };
+  std::function<std::optional<std::int64_t>(RedisValue)> min_replicas = [](RedisValue) { return 0; };
   bool adds_data = true;  // A call that adds data is not sent to a Redis that may evict keys.
   bool is_met = true;     // The call sets this to false if the script ran but its write may still be lost.
 };
@@ -129,7 +129,7 @@ class Redis {
                                         Durability& durability) = 0;
 
   // Returns one key for each primary, which routes call() to that primary. The list is empty until all are known.
-  virtual std::vector<std::string> keys_to_every_server() const = 0;
+  virtual std::vector<std::string> routing_key_per_primary() const = 0;
   // Returns the key's slot on Cluster, and otherwise 0. Only keys of the same shard can be used in one call.
   virtual int shard_of(std::string_view key) const = 0;
   // Returns false while calls on this key would fail at once.
@@ -150,7 +150,7 @@ struct RedisHandle {
 
 // The kind of data that a feature keeps in Redis.
 enum class Stored {
-  passing,    // The data is short-lived, as rate limit counts are.
+  transient,  // The data is short-lived, as rate limit counts are.
   user_keys,  // The keys belong to commands and scripts that the user wrote.
   links,
   sales,
@@ -160,8 +160,8 @@ enum class Stored {
 
 // Returns the Redis that the block's redis_use names, else the first declared, else the private server. Without a
 // redis_use, loading fails if persistent data would be left behind in another Redis.
-RedisHandle redis_for(Loader& loader, const Directive& block, Stored what = Stored::passing);
-RedisHandle redis_named(Loader& loader, const Argument& name, Stored what = Stored::passing);
+RedisHandle redis_for(Loader& loader, const Directive& block, Stored what = Stored::transient);
+RedisHandle redis_named(Loader& loader, const Argument& name, Stored what = Stored::transient);
 // Returns the name of the Redis that redis_for() would choose, without starting anything.
 std::string redis_name_for(Loader& loader, const Directive& block);
 

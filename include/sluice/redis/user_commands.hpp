@@ -12,7 +12,7 @@ struct UserCommand {
   static UserCommand examine(std::size_t word_count, const std::function<std::string_view(std::size_t)>& word_at);
 
   // This says why the command cannot share a connection with other requests, and is empty if it can.
-  std::string_view objection;
+  std::string_view refusal_reason;
   std::size_t key_at = 1;  // Cluster routes the command by the word at this index.
 };
 

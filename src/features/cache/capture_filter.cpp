@@ -61,6 +61,12 @@ Task<bool> CaptureFilter::write(Piece piece) {
   co_return true;
 }
 
+Task<bool> CaptureFilter::write_file(FileRange range, bool last) {
+  if (state_ == State::awaiting_head) check_cacheability();
+  const bool only_passes = state_ == State::passing && body_.empty() && !is_forwarding_;
+  return only_passes ? next().write_file(std::move(range), last) : BodyFilter::write_file(std::move(range), last);
+}
+
 void CaptureFilter::capture_response() {
   check_cacheability();
   timer_.cancel();
@@ -127,6 +133,8 @@ void CaptureFilter::start_forwarding() {
 Task<> CaptureFilter::forward_collected() {
   while (!client_has_gone_) {
     const std::string piece = body_.substr(std::exchange(forwarded_bytes_, body_.size()));
+    // It stays set if a later filter throws, so the client is sent nothing after the gap.
+    client_has_gone_ = true;
     const bool is_delivered = co_await next().write({.data = piece});
     client_has_gone_ = !is_delivered;
     if (forwarded_bytes_ == body_.size() || state_ == State::complete) break;
@@ -169,7 +177,7 @@ void CaptureFilter::stop_collecting() {
   state_ = exchange_.is_background ? State::abandoned : State::passing;
   restore_request();
   // A reply that never ends is read only for as long as the client is there.
-  exchange_.cancel_if_client_leaves();
+  if (exchange_.has_asked_to_cancel()) exchange_.cancel_if_client_leaves();
 }
 
 void CaptureFilter::restore_request() {

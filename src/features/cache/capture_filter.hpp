@@ -25,6 +25,7 @@ class CaptureFilter final : public BodyFilter {
   ~CaptureFilter() override;
 
   Task<bool> write(Piece piece) override;
+  Task<bool> write_file(FileRange range, bool last) override;
   // Captures a reply that the content handler left in Exchange::response instead of streaming it.
   void capture_response();
 

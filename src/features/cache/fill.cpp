@@ -8,6 +8,8 @@ namespace {
 // A Lua header filter may mark the reply private, so call this after the head has passed through the filters.
 Task<> store_unless_private(CachedReply& cached, const std::optional<Cacheability>& cacheability, Exchange& exchange,
                             const Settings& settings, FillLock& lock) {
+  // An earlier filter is still holding the head, so nobody knows yet whether the script will mark it private.
+  if (settings.has_header_script() && exchange.reply.head_sent() && !exchange.reply.head_is_filtered()) co_return;
   if (!cacheability || (settings.has_header_script() && is_private(exchange.response.headers)))
     co_return lock.release_as_uncacheable();
   const Task<> storing = lock.store_entry(cached, *cacheability, settings.variant_of(cacheability->vary, exchange));
@@ -34,9 +36,10 @@ Task<Verdict> fill(Exchange& exchange, const Handler& content, const Settings& s
     }
     capture->reset_response();
     capture.reset();
-    // A default page is not written here, because an error page may still replace it.
+    const Response& reply = cached.entry->reply();
+    const bool gives_way_to_error_page = reply.is_default_page && exchange.has_error_page(reply.status);
     Task<bool> sending;
-    if (settings.has_header_script() && !cached.entry->reply().is_default_page) {
+    if (settings.has_header_script() && !gives_way_to_error_page) {
       serve(cached);
       sending = exchange.reply.write(exchange.response.body, true);
     }

@@ -22,18 +22,25 @@ class InvalidationFilter final : public BodyFilter {
     if (std::ranges::count(keys_, key) == 0) keys_.push_back(std::move(key));
   }
 
-  Task<bool> write(Piece piece) override { return keys_.empty() ? next().write(piece) : purge_then_write(piece); }
+  Task<bool> write(Piece piece) override {
+    if (!keys_.empty()) co_await purge();
+    co_return co_await next().write(piece);
+  }
+
+  Task<bool> write_file(FileRange range, bool last) override {
+    if (!keys_.empty()) co_await purge();
+    const Task<bool> sending = next().write_file(std::move(range), last);
+    co_return co_await sending;
+  }
 
  private:
-  Task<bool> purge_then_write(Piece piece) {
+  Task<> purge() {
     std::vector<Task<Purger::Count>> purges;
     for (auto& [purger, key] : std::exchange(keys_, {})) {
       if (may_still_be_running()) purger->purge_again_later(key);
       if (may_have_changed()) purges.push_back(purger->purge(std::move(key)));
     }
-    for (const Task<Purger::Count>& purge : purges) co_await purge;
-    const bool delivered = co_await next().write(piece);
-    co_return delivered;
+    for (const Task<Purger::Count>& one : purges) co_await one;
   }
 
   // A backend that failed may already have made the change, and an error page hides the backend's status.

@@ -63,6 +63,8 @@ class Pages final : public ErrorPages {
     exchange.response.headers.remove("Content-Type");
     enter_error_page(exchange);
     exchange.response.status = 0;
+    exchange.response.body = {};
+    exchange.response.content_length.reset();
     exchange.routing.status_override = status;
     return exchange.redirect_internally(target);
   }

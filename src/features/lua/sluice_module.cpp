@@ -48,7 +48,8 @@ Command command_at(lua_State* state, int index) {
   RedisWords words = words_at(state, index);
   if (words.size() == 0) throw std::runtime_error{"a Redis command needs a name"};
   const UserCommand command = UserCommand::examine(words.size(), [&words](std::size_t at) { return words[at]; });
-  if (!command.objection.empty()) throw std::runtime_error{fmt::format(R"("{}" {})", words[0], command.objection)};
+  if (!command.refusal_reason.empty())
+    throw std::runtime_error{fmt::format(R"("{}" {})", words[0], command.refusal_reason)};
   return {std::move(words), command.key_at};
 }
 

@@ -94,7 +94,7 @@ Task<KeyMigration::Outcome> KeyMigration::try_once() {
   if (before.value().text() == format) co_return Outcome::done;
   if (!before.value().text().empty()) co_return Outcome::locked_by_other_gateway;
   progress_->blocks_requests = true;
-  const std::vector<std::string> servers = redis.keys_to_every_server();
+  const std::vector<std::string> servers = redis.routing_key_per_primary();
   bool all_moved = !servers.empty();
   for (const std::string& server : servers) {
     if (all_moved) all_moved = co_await move_all(server);

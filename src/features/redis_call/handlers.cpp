@@ -25,7 +25,8 @@ class Command final : public Handler {
         directive[at].fail('"' + directive[at].shown() + "\" decides what Redis does, so it cannot hold a variable");
       return *words_[at].constant();
     });
-    if (!command.objection.empty()) directive.fail(fmt::format(R"("{}" {})", directive[0].shown(), command.objection));
+    if (!command.refusal_reason.empty())
+      directive.fail(fmt::format(R"("{}" {})", directive[0].shown(), command.refusal_reason));
     key_at_ = command.key_at;
   }
 

@@ -71,6 +71,8 @@ class TokenUse final : public BodyFilter {
 };
 
 struct CheckedToken {
+  std::string sale;
+  std::string user;
   std::string token;
   std::int64_t quantity = 0;
   std::optional<TokenUse> use;
@@ -108,8 +110,10 @@ class OrderCheck final : public Handler {
     if (error) return exchange.fail(*error);
     // After an internal redirect, this request may already be using the token.
     const CheckedToken* earlier = exchange.find<CheckedToken>();
-    if (earlier && earlier->use && earlier->token == request.token) return Verdict::next;
-    if (earlier && earlier->use) return exchange.fail(refusal_named("bad_token"));
+    if (earlier && earlier->use) {
+      const bool is_same = earlier->sale == sale && earlier->user == request.user && earlier->token == request.token;
+      return is_same ? Verdict::next : exchange.fail(refusal_named("bad_token"));
+    }
     return check(sale, std::move(request), exchange);
   }
 
@@ -128,6 +132,8 @@ class OrderCheck final : public Handler {
       service.retry_in_background(sale, end_of_use(request, Action::release), Clock::now() + order_timeout_);
     if (result.refusal) co_return refuse(*result.refusal, result.sale_state, Format::json, exchange);
     CheckedToken& checked = exchange.state<CheckedToken>();
+    checked.sale = sale;
+    checked.user = request.user;
     checked.token = request.token;
     checked.quantity = result.quantity;
     exchange.backend.is_order = true;

@@ -66,7 +66,7 @@ Task<std::vector<SaleResult>> SaleService::send(const BatchKey& batch_key, const
   }
   const bool only_reads = std::ranges::all_of(requests, &SaleRequest::is_read_only);
   Durability durability{.adds_data = are_claims};
-  durability.least_replicas = [&requests](RedisValue value) { return replicas_wanted(requests, value); };
+  durability.min_replicas = [&requests](RedisValue value) { return replicas_wanted(requests, value); };
   const RedisResult reply = co_await store.run(are_claims ? SaleStore::Script::claim : SaleStore::Script::settle, sale,
                                                arguments, only_reads ? nullptr : &durability);
   std::vector<SaleResult> results;

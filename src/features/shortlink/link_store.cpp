@@ -235,7 +235,7 @@ Task<LinkStore::Result> LinkStore::use_visit(std::shared_ptr<const Link> link, b
   RedisWords arguments;
   arguments.add(link->id).add(take ? 1 : 0);
   Durability durability{.adds_data = false};
-  durability.least_replicas = [take](RedisValue reply) {
+  durability.min_replicas = [take](RedisValue reply) {
     return take && reply.integer() > 0 ? std::optional<std::int64_t>{0} : std::nullopt;
   };
   const RedisResult result = co_await redis_->run_durably(take_visit_script(), keys, arguments, durability);

@@ -83,7 +83,7 @@ TEST(Parser, ResponsesParseTheSameAtEverySplit) {
 
 TEST(Parser, BadFramingIsRefusedAtEverySplit) {
   for (const char* fields : {"Content-Length: 5, 5", "Content-Length: 1\r\nContent-Length: 1", "Content-Length: +1",
-                             "Content-Length: 1\r\nTransfer-Encoding: chunked", "A: b\r\n c", "A : b", "A: b\nC: d",
+                             "Content-Length: 1\r\nTransfer-Encoding: chunked", "A: b\r\n c", "A : b", "A: b\rC: d",
                              "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked", "Host: again"}) {
     expect_at_every_split(fmt::format("POST / HTTP/1.1\r\nHost: h\r\n{}\r\n\r\n", fields), "error 400");
   }

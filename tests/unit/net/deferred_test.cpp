@@ -11,6 +11,24 @@ void turn(Loop& loop) {
   loop.finish(Duration{10'000});
 }
 
+Task<> hold_until(Pending<bool>& resumed, std::shared_ptr<int> owned) {
+  co_await resumed;
+  ++*owned;
+}
+
+TEST(Loop, ADetachedTaskIsNotFreedInsideTheCallThatEndsIt) {
+  Loop loop;
+  Pending<bool> resumed;
+  Completion<bool> resume{resumed};
+  auto owned = std::make_shared<int>();
+  const std::weak_ptr<int> watched = owned;
+  loop.detach(hold_until(resumed, std::move(owned)));
+  resume.complete(true);
+  EXPECT_FALSE(watched.expired());
+  turn(loop);
+  EXPECT_TRUE(watched.expired());
+}
+
 TEST(Deferred, WorkThatThrowsStopsNeitherTheRestNorLaterWork) {
   Loop loop;
   int runs = 0;

@@ -6,7 +6,7 @@
 #include <gtest/gtest.h>
 #include <hiredis/hiredis.h>
 
-#include "redis/recent_entries.hpp"
+#include "redis/near_cache_entries.hpp"
 #include "unit/support/fake_clock.hpp"
 
 namespace sluice::features::seckill {
@@ -41,7 +41,7 @@ class FakeRedis final : public Redis {
   Task<RedisResult> run_durably(const RedisScript&, const RedisWords&, const RedisWords&, Durability&) override {
     throw std::logic_error{"unexpected"};
   }
-  std::vector<std::string> keys_to_every_server() const override { return {}; }
+  std::vector<std::string> routing_key_per_primary() const override { return {}; }
   int shard_of(std::string_view) const override { return 0; }
   bool available(std::string_view) const override { return true; }
   Task<std::uint64_t> memory_limit(std::string_view) override { co_return 0; }
@@ -73,7 +73,7 @@ class LocalCache final : public NearCache {
   Task<bool> invalidate_prefix(std::string_view) override { co_return false; }
 
  private:
-  redis::RecentEntries entries_{1024 * 1024};
+  redis::NearCacheEntries entries_{1024 * 1024};
 };
 
 std::string hashes_of(std::initializer_list<std::string_view> users) {
