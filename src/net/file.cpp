@@ -1,10 +1,12 @@
 #include "sluice/net/file.hpp"
 
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 
 #include "sluice/net/thread_pool.hpp"
 
@@ -16,6 +18,8 @@ constexpr std::uint64_t piece_size = 64 * 1024;
 constexpr unsigned pieces_per_turn = 16;
 // The kernel reads ahead in units of at least this size.
 constexpr std::uint64_t sample_distance = 128 * 1024;
+// Pages that have just been sent are the last that the kernel evicts.
+constexpr Duration sample_lifetime{100};
 
 // Reads only what is in the page cache. The result is not positive if nothing is there.
 ssize_t read_cached(int descriptor, std::span<char> space, std::uint64_t offset) {
@@ -35,11 +39,24 @@ FileError::FileError(int error)
                     (error == 0 ? "it has shrunk" : std::generic_category().message(error))) {}
 
 bool FileRange::is_in_page_cache() const {
+  struct Sampled {
+    std::tuple<dev_t, ino_t, std::uint64_t, std::uint64_t> range;
+    Instant trusted_until;
+  };
+  thread_local std::array<Sampled, 64> recent;
+  struct stat status {};
+  if (::fstat(file->get(), &status) != 0) return false;
+  Sampled& latest = recent[status.st_ino % recent.size()];
+  const Instant now = Clock::now();
+  const std::tuple range{status.st_dev, status.st_ino, offset, size};
+  if (latest.range == range && now < latest.trusted_until) return true;
+
   char byte = 0;
-  for (std::uint64_t at = std::min(size, sample_distance); at < size + sample_distance; at += sample_distance) {
-    if (read_cached(file->get(), {&byte, 1}, offset + std::min(at, size) - 1) <= 0) return false;
-    if (at >= size) break;
+  for (std::uint64_t end = 0; end < size;) {
+    end = std::min(end + sample_distance, size);
+    if (read_cached(file->get(), {&byte, 1}, offset + end - 1) <= 0) return false;
   }
+  latest = {range, now + sample_lifetime};
   return true;
 }
 

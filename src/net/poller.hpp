@@ -10,8 +10,8 @@
 
 namespace sluice {
 
-// Reports changes in sockets' readiness. Asio waits for all of them as one descriptor, because its own async_wait
-// registers a socket anew for every wait, and that system call would be an eighth of a request's cost.
+// Reports changes in the readiness of sockets. Asio waits for all of them as one descriptor, because Asio's own sockets
+// cost an extra system call for most waits. docs/architecture.md has the figures.
 class Poller {
  public:
   // A target is reference-counted, because a closed socket may still have an event in the batch being delivered.

@@ -131,7 +131,7 @@ struct Stream::Impl final : Poller::Target {
     return result;
   }
 
-  Io try_write(std::string_view& first, std::string_view& second, int flags = 0) {
+  Io try_write(std::string_view& first, std::string_view& second) {
     if (first.empty() && second.empty()) return Io::ok;
     if (tls) {
       const Io written = tls->write(first, second);
@@ -140,7 +140,7 @@ struct Stream::Impl final : Poller::Target {
     }
     ssize_t result = 0;
     if (second.empty()) {
-      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL | flags);
+      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL);
     } else {
       iovec pieces[] = {{const_cast<char*>(first.data()), first.size()},
                         {const_cast<char*>(second.data()), second.size()}};
@@ -306,9 +306,8 @@ Io Stream::try_write(std::string_view& first, std::string_view& second) { return
 Stream::Readiness Stream::writable(Duration timeout) { return {*impl_, output, timeout}; }
 
 Task<Io> Stream::send_file(std::string_view text, FileRange& range, Duration timeout) {
-  std::string_view nothing;
-  Io result = impl_->try_write(text, nothing, MSG_MORE);
-  if (result == Io::would_block) result = co_await write(text, {}, timeout);
+  // Joining the text to the file with MSG_MORE costs more CPU than the packet that it saves.
+  Io result = co_await write(text, {}, timeout);
   const bool sends_inline = range.size <= largest_inline_send && range.is_in_page_cache();
   // The thread gets a descriptor of its own, because this stream may be closed while it runs.
   std::shared_ptr<Descriptor> socket;

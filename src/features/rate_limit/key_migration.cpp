@@ -94,6 +94,9 @@ Task<KeyMigration::Outcome> KeyMigration::try_once() {
   if (before.value().text() == format) co_return Outcome::done;
   if (!before.value().text().empty()) co_return Outcome::locked_by_other_gateway;
   progress_->blocks_requests = true;
+  // On Cluster, the first call can be answered before the slot map has arrived.
+  const Instant deadline = Clock::now() + longest_wait;
+  while (redis.routing_key_per_primary().empty() && Clock::now() < deadline) co_await sleep_for(loop_, Duration{5});
   const std::vector<std::string> servers = redis.routing_key_per_primary();
   bool all_moved = !servers.empty();
   for (const std::string& server : servers) {
@@ -101,7 +104,7 @@ Task<KeyMigration::Outcome> KeyMigration::try_once() {
   }
   const RedisWords finish = all_moved ? RedisWords{"SET", marker_key_, format} : RedisWords{"DEL", marker_key_};
   const RedisResult finished = co_await redis.call(finish, marker_key_);
-  co_return all_moved&& finished.ok() ? Outcome::done : Outcome::failed;
+  co_return finished.ok() && all_moved ? Outcome::done : Outcome::failed;
 }
 
 Task<bool> KeyMigration::move_all(std::string server) {
