@@ -60,6 +60,8 @@ ReplySink& ReplyWriter::open_route_filters(std::size_t start) {
   return *state_.buffer;
 }
 
+bool ReplyWriter::may_be_transformed() const { return exchange_.routing.route->has_transform; }
+
 void ReplyWriter::add_filter(FilterStage stage, BodyFilter& filter) {
   BodyFilter* before = nullptr;
   BodyFilter* after = state_.own_filters;

@@ -53,6 +53,7 @@ struct Route {
   std::shared_ptr<const ErrorPages> error_pages;
   Filters filters;
   std::vector<std::shared_ptr<const LogHandler>> log;
+  bool has_transform = false;  // One of the filters is in the transform stage.
   bool arrival_needs_body = false;
   bool needs_body = false;
   bool redirects_to_trailing_slash = false;

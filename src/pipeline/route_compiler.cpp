@@ -86,6 +86,7 @@ class Builder final : public RouteBuilder {
       route_.handlers.push_back(content_);
     }
     for (const auto& [stage, filter] : filters_) route_.filters.push_back(filter);
+    route_.has_transform = filters_.contains(FilterStage::transform);
     warn_of_skipped_guards();
     return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
   }

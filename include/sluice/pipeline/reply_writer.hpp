@@ -29,6 +29,9 @@ class ReplyWriter {
   // Whether the head has got past this request's own filters, and reached those of the route.
   bool head_is_filtered() const { return state_.head_is_filtered; }
 
+  // Whether a filter of the route may change the body's text, so that a range of the original would be wrong.
+  bool may_be_transformed() const;
+
   // Adds a filter for this request alone, ahead of the route's own. Within a stage, the newest runs first.
   void add_filter(FilterStage stage, BodyFilter& filter);
   // Removes the first filter. If it has passed nothing on, another reply can be given.

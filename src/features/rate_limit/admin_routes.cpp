@@ -77,7 +77,7 @@ Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   if (!storage.redis_limits || action == Action::reset)
     storage.local->apply(action, charge.check, unix_time<Duration>());
   if (storage.redis_limits) {
-    RedisLimits& limits = exchange.local(*storage.redis_limits);
+    RedisZones& limits = exchange.local(*storage.redis_limits);
     const RedisStore::Result result = co_await limits.store.apply(action, charge.check);
     if (result != RedisStore::Result::done) co_return exchange.fail(errors::redis_unavailable);
     bool announced = true;

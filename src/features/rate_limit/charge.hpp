@@ -21,7 +21,7 @@ struct Charge {
   Check check;
   Source source = Source::none;  // The check's result came from here.
   bool redis_failed = false;
-  RedisLimits* redis_limits = nullptr;  // This is null for a local zone.
+  RedisZones* redis_limits = nullptr;  // This is null for a local zone.
 };
 
 inline std::int64_t whole_seconds(std::int64_t milliseconds) { return (milliseconds + 999) / 1000; }
@@ -50,7 +50,7 @@ inline Charge charge_for(const ZoneStorage& storage, const ClientKey& client_key
                          Exchange& exchange) {
   Charge charge{&storage, client_key, {storage.zone.policy, storage.storage_key(client_key, exchange), cost}};
   charge.check.shadow = storage.zone.shadow;
-  if (charge.is_slot() && storage.redis_limits) charge.check.lease = exchange.arena.keep(Leases::new_name());
+  if (charge.is_slot() && storage.redis_limits) charge.check.lease = exchange.arena.keep(SlotLeases::new_name());
   return charge;
 }
 

@@ -96,7 +96,7 @@ Task<> Decision::ask_redis() {
 }
 
 Task<> Decision::ask_shard_of(const Charge& first) {
-  RedisLimits& limits = *first.redis_limits;
+  RedisZones& limits = *first.redis_limits;
   const int shard = shard_of(first);
   const RefusalCache::Ticket ticket = limits.refusals.ticket(Clock::now());
   std::array<Charge*, most_zones_per_request> asked;

@@ -5,10 +5,10 @@
 #include <fmt/core.h>
 
 #include "features/rate_limit/admin_routes.hpp"
+#include "features/rate_limit/exported_limiter.hpp"
 #include "features/rate_limit/header_filter.hpp"
 #include "features/rate_limit/limit_handler.hpp"
 #include "features/rate_limit/variables.hpp"
-#include "features/rate_limit/zone_limiter.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {

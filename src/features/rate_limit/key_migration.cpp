@@ -45,13 +45,13 @@ std::optional<PerWorker<KeyMigration>> KeyMigration::of(const Plan& plan, const 
       fmt::format("{} {} {} {} {} {} {} {}", redis.identity, plan.key_prefix, plan.policy.limit, plan.policy.window_ms,
                   encoding.is_secret, encoding.has_query, encoding.has_parameter, encoding.separators);
   const auto progress = loader.shared<Progress>(identity, [] { return std::make_shared<Progress>(); });
-  const PerWorker<RedisLimits> limits = RedisLimits::for_redis(redis, loader);
+  const PerWorker<RedisZones> limits = RedisZones::for_redis(redis, loader);
   return loader.per_worker<KeyMigration>(identity, [limits, plan, progress](Worker& worker) {
     return std::make_shared<KeyMigration>(worker.loop(), worker.share(limits), plan, progress);
   });
 }
 
-KeyMigration::KeyMigration(Loop& loop, std::shared_ptr<RedisLimits> limits, Plan plan,
+KeyMigration::KeyMigration(Loop& loop, std::shared_ptr<RedisZones> limits, Plan plan,
                            std::shared_ptr<Progress> progress)
     : loop_(loop),
       limits_(std::move(limits)),

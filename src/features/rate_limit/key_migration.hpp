@@ -6,7 +6,7 @@
 #include <string>
 
 #include "features/rate_limit/key_encoding.hpp"
-#include "features/rate_limit/redis_limits.hpp"
+#include "features/rate_limit/redis_zones.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -31,7 +31,7 @@ class KeyMigration {
     std::atomic<bool> is_done{false};
   };
 
-  KeyMigration(Loop& loop, std::shared_ptr<RedisLimits> limits, Plan plan, std::shared_ptr<Progress> progress);
+  KeyMigration(Loop& loop, std::shared_ptr<RedisZones> limits, Plan plan, std::shared_ptr<Progress> progress);
   ~KeyMigration();
 
   bool blocks_requests() const { return progress_->blocks_requests; }
@@ -48,7 +48,7 @@ class KeyMigration {
   Task<bool> add_count(std::string key, CheckResult old);
 
   Loop& loop_;
-  std::shared_ptr<RedisLimits> limits_;
+  std::shared_ptr<RedisZones> limits_;
   Plan plan_;
   std::shared_ptr<Progress> progress_;
   std::string key_prefix_;

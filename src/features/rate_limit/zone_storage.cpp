@@ -8,7 +8,7 @@ ZoneStorage::ZoneStorage(const Zone& counted, const std::optional<RedisHandle>& 
     : zone(counted), key_prefix(fmt::format("limit:1:{}:{}:{{", zone.name, zone.algorithm_name())) {
   if (redis) {
     redis_name = redis->name;
-    redis_limits = RedisLimits::for_redis(*redis, loader);
+    redis_limits = RedisZones::for_redis(*redis, loader);
     migration = KeyMigration::of({zone.name, key_prefix, zone.policy, zone.encoding}, *redis, loader);
   }
   local = loader.shared<LocalStore>(key_prefix + (redis ? "@" + redis->name : ""),

@@ -6,7 +6,7 @@
 
 #include "features/rate_limit/key_migration.hpp"
 #include "features/rate_limit/local_store.hpp"
-#include "features/rate_limit/redis_limits.hpp"
+#include "features/rate_limit/redis_zones.hpp"
 #include "features/rate_limit/zone.hpp"
 
 namespace sluice::features::rate_limit {
@@ -22,7 +22,7 @@ struct ZoneStorage {
 
   const Zone& zone;
   std::string redis_name;
-  std::optional<PerWorker<RedisLimits>> redis_limits;
+  std::optional<PerWorker<RedisZones>> redis_limits;
   // This is the store of a local zone, or the fallback for a zone in Redis.
   std::shared_ptr<LocalStore> local;
   std::string key_prefix;

@@ -28,8 +28,8 @@ std::optional<std::int64_t> replicas_wanted(const std::vector<SaleRequest>& requ
 PerWorker<SaleService> SaleService::for_redis(const RedisHandle& redis, Loader& loader) {
   const PerWorker<NearCache> cache = near_cache(loader, redis, "sales", SoldOutCache::max_bytes);
   Metrics& metrics = loader.metrics();
-  const auto shared = loader.shared<DeliveryScheduler::Shared>(
-      redis.identity, [&] { return std::make_shared<DeliveryScheduler::Shared>(metrics); });
+  const auto shared =
+      loader.shared<SalePoller::Shared>(redis.identity, [&] { return std::make_shared<SalePoller::Shared>(metrics); });
   const auto series = [&metrics](const char* result) { return metrics.series(claims_metric, {{"result", result}}); };
   const Counters counters{series("won"), series("refused"), series("refused_locally")};
   return loader.per_worker<SaleService>(
@@ -39,7 +39,7 @@ PerWorker<SaleService> SaleService::for_redis(const RedisHandle& redis, Loader& 
       });
 }
 
-SaleService::SaleService(Loop& loop, SaleStore sale_store, const std::shared_ptr<DeliveryScheduler::Shared>& shared,
+SaleService::SaleService(Loop& loop, SaleStore sale_store, const std::shared_ptr<SalePoller::Shared>& shared,
                          Counters claim_counters)
     : counters(std::move(claim_counters)),
       store(std::move(sale_store)),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "features/seckill/delivery_scheduler.hpp"
+#include "features/seckill/sale_poller.hpp"
 #include "features/seckill/sale_request.hpp"
 #include "features/seckill/sold_out_cache.hpp"
 #include "sluice/base/lru_cache.hpp"
@@ -22,7 +22,7 @@ class SaleService {
   };
 
   static PerWorker<SaleService> for_redis(const RedisHandle& redis, Loader& loader);
-  SaleService(Loop& loop, SaleStore sale_store, const std::shared_ptr<DeliveryScheduler::Shared>& shared,
+  SaleService(Loop& loop, SaleStore sale_store, const std::shared_ptr<SalePoller::Shared>& shared,
               Counters claim_counters);
 
   // Queues a request. The requests of one event loop iteration share a Redis call, and keep their order.
@@ -33,7 +33,7 @@ class SaleService {
   const Counters counters;
   SaleStore store;
   SoldOutCache sold_out_cache;
-  DeliveryScheduler deliveries;
+  SalePoller deliveries;
 
  private:
   using BatchKey = std::pair<std::string, bool>;  // The key is a sale's id and whether the requests are claims.

@@ -82,7 +82,8 @@ Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySett
   if (is_what_was_asked) exchange.routing.status_override = 0;
 
   std::optional<std::vector<ByteRange>> ranges;
-  const std::optional<std::string_view> range = is_what_was_asked && status == 200 ? asked.find("Range") : std::nullopt;
+  const bool takes_ranges = is_what_was_asked && !exchange.reply.may_be_transformed();
+  const std::optional<std::string_view> range = takes_ranges && status == 200 ? asked.find("Range") : std::nullopt;
   // A range of the file would not be a range of the compressed reply that this client gets.
   if (range && range_applies(asked, validators) &&
       !(coding.empty() && settings.codings && settings.codings->would_compress(exchange)))
@@ -96,7 +97,7 @@ Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySett
   if (settings.sends_etag) headers.set("ETag", validators.etag);
   if (status == 304) co_return Verdict::respond;
   if (!coding.empty()) headers.set("Content-Encoding", coding);
-  if (is_what_was_asked && !ranges) headers.set("Accept-Ranges", "bytes");
+  if (takes_ranges && !ranges) headers.set("Accept-Ranges", "bytes");
   if (exchange.request.is_head() && !ranges) co_return Verdict::respond;
   FileRange whole{&exchange.worker->loop(), std::make_shared<Descriptor>(std::move(file.descriptor)), 0, size};
   try {

@@ -9,11 +9,11 @@ namespace sluice::features::rate_limit {
 
 // Tracks the concurrency slots that one worker's requests hold in Redis, and renews each lease before it expires.
 // Renewal also records the slots that were granted during a Redis outage.
-class Leases {
+class SlotLeases {
   using ByRenewal = std::multimap<Instant, const Check*>;
 
  public:
-  Leases(Loop& loop, RedisStore& store) : store_(store), timer_(loop, [this] { renew_due(); }) {}
+  SlotLeases(Loop& loop, RedisStore& store) : store_(store), timer_(loop, [this] { renew_due(); }) {}
 
   static std::string new_name();
 

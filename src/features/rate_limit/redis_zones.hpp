@@ -1,15 +1,15 @@
 #pragma once
 
 #include "features/rate_limit/gateway_counter.hpp"
-#include "features/rate_limit/leases.hpp"
 #include "features/rate_limit/refusal_cache.hpp"
+#include "features/rate_limit/slot_leases.hpp"
 #include "features/rate_limit/write_back.hpp"
 #include "sluice/pipeline/loader.hpp"
 
 namespace sluice::features::rate_limit {
 
 // One worker's state for all zones that are counted in one Redis.
-struct RedisLimits {
+struct RedisZones {
   // The state that all workers share. It is found by the Redis's name, so it survives a change of settings.
   struct ProcessState {
     GatewayCounter gateway_counter;
@@ -17,15 +17,15 @@ struct RedisLimits {
     std::atomic<Instant> last_error{};
   };
 
-  static PerWorker<RedisLimits> for_redis(const RedisHandle& redis, Loader& loader);
+  static PerWorker<RedisZones> for_redis(const RedisHandle& redis, Loader& loader);
 
-  RedisLimits(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache,
-              std::shared_ptr<ProcessState> shared);
+  RedisZones(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache,
+             std::shared_ptr<ProcessState> shared);
 
   std::shared_ptr<ProcessState> process;
   RedisStore store;
   RefusalCache refusals;
-  Leases leases;
+  SlotLeases leases;
   WriteBack write_back;
   Task<> heartbeats;
   bool sharded;

@@ -14,7 +14,7 @@ namespace sluice::features::seckill {
 
 // Polls the sales that the catalog says are due. A poll expires the sale's holds and sends its orders to the webhook.
 // Any gateway may poll any sale.
-class DeliveryScheduler {
+class SalePoller {
  public:
   // The counters and the timer that all workers share.
   struct Shared {
@@ -25,7 +25,7 @@ class DeliveryScheduler {
     PeriodicJob job;
   };
 
-  DeliveryScheduler(Loop& loop, SaleStore& store, std::shared_ptr<Shared> shared)
+  SalePoller(Loop& loop, SaleStore& store, std::shared_ptr<Shared> shared)
       : loop_(loop), store_(store), shared_(std::move(shared)), poller_(poll_due_sales()) {}
 
   // Polls a sale before it is due, unless too many polls are already running.

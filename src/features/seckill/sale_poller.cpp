@@ -1,4 +1,4 @@
-#include "features/seckill/delivery_scheduler.hpp"
+#include "features/seckill/sale_poller.hpp"
 
 #include <algorithm>
 
@@ -23,15 +23,15 @@ Duration next_poll_delay(const SaleState& state, bool has_pending_orders) {
 
 }  // namespace
 
-DeliveryScheduler::Shared::Shared(Metrics& metrics)
+SalePoller::Shared::Shared(Metrics& metrics)
     : delivered(metrics.series(delivered_metric)), failures(metrics.series(failures_metric)) {}
 
-std::size_t DeliveryScheduler::free_slots() {
+std::size_t SalePoller::free_slots() {
   std::erase_if(polls_, [](const auto& entry) { return !entry.second.task.running(); });
   return max_polls - polls_.size();
 }
 
-void DeliveryScheduler::poll_now(std::string_view sale) {
+void SalePoller::poll_now(std::string_view sale) {
   const bool has_slot = free_slots() > 0;
   if (const auto poll = polls_.find(sale); poll != polls_.end()) {
     poll->second.must_repeat = true;
@@ -41,7 +41,7 @@ void DeliveryScheduler::poll_now(std::string_view sale) {
   }
 }
 
-Task<> DeliveryScheduler::poll_due_sales() {
+Task<> SalePoller::poll_due_sales() {
   while (true) {
     co_await shared_->job.wait_for_turn(loop_, catalog_interval);
     for (std::size_t wanted = free_slots(); wanted > 0; wanted = free_slots()) {
@@ -54,7 +54,7 @@ Task<> DeliveryScheduler::poll_due_sales() {
   }
 }
 
-Task<> DeliveryScheduler::poll_sale(std::string sale, Poll& poll) {
+Task<> SalePoller::poll_sale(std::string sale, Poll& poll) {
   DeliveryWindow window{loop_, sale, *shared_->delivered, *shared_->failures};
   Instant last_reply = Clock::now();
   for (poll.must_repeat = true; std::exchange(poll.must_repeat, false) || !window.empty();) {
@@ -81,7 +81,7 @@ Task<> DeliveryScheduler::poll_sale(std::string sale, Poll& poll) {
   }
 }
 
-void DeliveryScheduler::start_deliveries(DeliveryWindow& window, RedisValue orders, RedisValue settings) {
+void SalePoller::start_deliveries(DeliveryWindow& window, RedisValue orders, RedisValue settings) {
   const std::optional<HttpUrl> url = HttpUrl::parse(settings[0].text());
   if (!url || orders.size() == 0) return;
   if (url->secure && !tls_) tls_ = TlsContext::for_client({});

@@ -1,4 +1,4 @@
-#include "features/rate_limit/redis_limits.hpp"
+#include "features/rate_limit/redis_zones.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -6,23 +6,23 @@ namespace {
 constexpr std::size_t refusal_bytes_per_worker = 8 * 1024 * 1024;
 
 // Keeps the object alive until Redis has released the concurrency slots of the last requests.
-Task<> finish_and_destroy(std::unique_ptr<RedisLimits> limits) { co_await limits->store.finish(); }
+Task<> finish_and_destroy(std::unique_ptr<RedisZones> limits) { co_await limits->store.finish(); }
 
 }  // namespace
 
-PerWorker<RedisLimits> RedisLimits::for_redis(const RedisHandle& redis, Loader& loader) {
+PerWorker<RedisZones> RedisZones::for_redis(const RedisHandle& redis, Loader& loader) {
   const PerWorker<NearCache> cache = near_cache(loader, redis, "limits", refusal_bytes_per_worker);
   const auto shared = loader.shared<ProcessState>(redis.name, [] { return std::make_shared<ProcessState>(); });
-  return loader.per_worker<RedisLimits>(redis.identity, [redis, cache, shared](Worker& worker) {
-    const auto release = [&loop = worker.loop()](RedisLimits* limits) {
-      loop.detach(finish_and_destroy(std::unique_ptr<RedisLimits>{limits}));
+  return loader.per_worker<RedisZones>(redis.identity, [redis, cache, shared](Worker& worker) {
+    const auto release = [&loop = worker.loop()](RedisZones* limits) {
+      loop.detach(finish_and_destroy(std::unique_ptr<RedisZones>{limits}));
     };
-    return std::shared_ptr<RedisLimits>{new RedisLimits{worker, redis, cache, shared}, release};
+    return std::shared_ptr<RedisZones>{new RedisZones{worker, redis, cache, shared}, release};
   });
 }
 
-RedisLimits::RedisLimits(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache,
-                         std::shared_ptr<ProcessState> shared)
+RedisZones::RedisZones(Worker& worker, const RedisHandle& redis, PerWorker<NearCache> cache,
+                       std::shared_ptr<ProcessState> shared)
     : process(std::move(shared)),
       store(worker.loop(), worker.share(redis.client), redis.name, process->last_error),
       refusals(worker.share(cache)),

@@ -1,4 +1,4 @@
-#include "features/rate_limit/zone_limiter.hpp"
+#include "features/rate_limit/exported_limiter.hpp"
 
 #include <forward_list>
 
