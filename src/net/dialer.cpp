@@ -13,7 +13,7 @@ constexpr Duration longest_wait_with_old_answer{100};
 
 }  // namespace
 
-// A name's addresses. The old addresses stay in use during a lookup, and after a lookup fails.
+// A name's addresses. The old addresses stay in use during a lookup, and after a lookup that gets no answer.
 class Dialer::Addresses {
  public:
   Addresses(Loop& loop, const HostPort& server, Resolver resolver)
@@ -30,6 +30,9 @@ class Dialer::Addresses {
   const std::string& failure() const { return failure_; }
   bool is_literal() const { return expires_at_ == Instant::max(); }
 
+  // After a long idle time the old answer is outdated, so a caller waits briefly for the new answer.
+  bool is_outdated() const { return !is_literal() && Clock::now() - expires_at_ >= expires_at_ - answered_at_; }
+
   void refresh_if_expired() {
     if (!lookup_.running() && Clock::now() >= expires_at_) lookup_ = refresh();
   }
@@ -41,10 +44,8 @@ class Dialer::Addresses {
 
   // Returns false if the deadline passes first.
   Task<bool> look_up(Instant deadline) {
-    // After a long idle time the old answer is outdated, so the caller waits briefly for the new answer.
-    const bool is_outdated = !is_literal() && Clock::now() - expires_at_ >= expires_at_ - answered_at_;
     refresh_if_expired();
-    if ((!known_.empty() && !is_outdated) || !lookup_.running()) co_return true;
+    if ((!known_.empty() && !is_outdated()) || !lookup_.running()) co_return true;
     if (!known_.empty()) deadline = std::min(deadline, Clock::now() + longest_wait_with_old_answer);
     Pending<bool> answered;
     waiters_.emplace_back(answered);
@@ -60,6 +61,7 @@ class Dialer::Addresses {
     expires_at_ = answered_at_ + (resolved.addresses.empty() ? failure_lifetime : resolved.time_to_live);
     if (resolved.addresses.empty()) {
       failure_ = "the name could not be resolved: " + resolved.failure;
+      if (resolved.is_denied) known_.clear();
     } else {
       known_.clear();
       for (const IpAddress& address : resolved.addresses) known_.push_back({address, server_.port});
@@ -113,7 +115,7 @@ Task<Dialed> Dialer::dial(Duration timeout) {
 bool Dialer::resolves_to(const Endpoint& endpoint) {
   if (addresses_->is_literal()) return true;
   addresses_->refresh_if_expired();
-  return std::ranges::count(addresses_->known(), endpoint) > 0;
+  return !addresses_->is_outdated() && std::ranges::count(addresses_->known(), endpoint) > 0;
 }
 
 }  // namespace sluice

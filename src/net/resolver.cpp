@@ -86,6 +86,7 @@ class Lookup {
         resolved.time_to_live = std::min<Duration>(resolved.time_to_live, std::chrono::seconds{alias->ttl});
     }
     if (resolved.addresses.empty()) resolved.failure = ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status);
+    resolved.is_denied = status == ARES_ENOTFOUND || status == ARES_ENODATA;
     static_cast<Lookup*>(lookup)->answer = std::move(resolved);
   }
 

@@ -190,6 +190,10 @@ class Tries {
   Verdict intercept(const Response& reply) {
     const std::optional<std::string_view> challenge = reply.headers.find("WWW-Authenticate");
     if (reply.status == 401 && challenge) exchange_.response.headers.set("WWW-Authenticate", *challenge);
+    // The cache obeys Retry-After, though the client gets the error page's headers.
+    if (const std::optional<std::string_view> delay = reply.headers.find("Retry-After"))
+      exchange_.response.hidden_fields = {&exchange_.make<Field>(Field{"Retry-After", exchange_.arena.keep(*delay)}),
+                                          1};
     return exchange_.fail(reply.status);
   }
 

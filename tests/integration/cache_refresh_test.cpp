@@ -20,10 +20,15 @@ class CacheRefresh : public Test {
 
   std::atomic<int> status = 200;
   std::atomic<bool> stalls = false;
+  std::atomic<bool> stalls_in_body = false;
   std::atomic<int> served = 0;
   RedisServer redis;
   Backend backend{[this](Call& call) {
     if (stalls) call.hold();
+    if (stalls_in_body) {
+      call.send("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nx");
+      return call.stall();
+    }
     if (!call.request.target.starts_with("/slow"))
       return call.reply({status, {{"Retry-After", "60"}}, std::to_string(++served)});
     call.reply({.headers = {{"Transfer-Encoding", "chunked"}}});
@@ -35,6 +40,9 @@ class CacheRefresh : public Test {
   Gateway gateway{redis.block() + backend.upstream() + "access_log off;", R"(
     location /        { cache key=$uri ttl=200ms stale=1h; proxy_pass http://backend; }
     location /slow    { cache key=$uri ttl=1h; proxy_pass http://backend; }
+    location /intercepted {
+      cache key=$uri ttl=200ms stale=1h; proxy_pass http://backend; proxy_intercept_errors on; error_page 503 /count;
+    }
     location /guarded { auth_request /check; respond 200; }
     location = /check { internal; cache key=$http_authorization ttl=200ms stale=1h; proxy_pass http://backend; }
     location ~ ^/own/(.*) {
@@ -85,6 +93,22 @@ TEST_F(CacheRefresh, AnOriginThatRefusesIsLeftAloneForAsLongAsItAsks) {
   }
 }
 
+TEST_F(CacheRefresh, AnInterceptedRefusalIsObeyedToo) {
+  const std::string body = gateway.get("/intercepted").body;
+  status = 503;
+  ASSERT_TRUE(starts_refresh("/intercepted"));
+  EXPECT_TRUE(throughout(1500ms, [&] { return gateway.get("/intercepted").body == body; }));
+  EXPECT_EQ(std::ranges::count(backend.requests(), "/intercepted", &Request::target), 2);
+}
+
+TEST_F(CacheRefresh, ARefreshThatStallsInItsBodyLeavesTheStaleEntry) {
+  const std::string body = gateway.get("/").body;
+  stalls_in_body = true;
+  ASSERT_TRUE(starts_refresh("/"));
+  ASSERT_TRUE(starts_refresh("/"));
+  EXPECT_EQ(gateway.get("/").body, body);
+}
+
 TEST_F(CacheRefresh, ARefreshSeesItsOwnRequestThoughTheConnectionHasMovedOn) {
   HttpClient client = gateway.connect();
   const std::string first = client.get("/own/b?word=a", {{"X-Word", "c"}}).body;
@@ -122,6 +146,48 @@ TEST_F(CacheRefresh, AForwardedReplyThatBreaksOffIsNeitherEndedNorStored) {
   HttpClient next = gateway.connect();
   next.start({"GET", "/slow-broken"});
   EXPECT_TRUE(backend.receives(2));
+}
+
+TEST(CacheFill, A304DoesNotChangeHowTheStoredBodyIsRead) {
+  const RedisServer redis;
+  const Backend backend{[](Call& call) {
+    if (call.request.header("If-None-Match") == absent)
+      return call.reply({200, {{"Content-Type", "text/css"}, {"ETag", "\"1\""}}, "a{}"});
+    call.reply({304, {{"Content-Type", "text/html"}, {"Content-Encoding", "gzip"}, {"X-Renewed", "yes"}}});
+  }};
+  const Gateway gateway{redis.block() + backend.upstream(),
+                        "cache key=$uri ttl=200ms stale=1h;" + std::string{proxy_all}};
+  Response reply;
+  ASSERT_TRUE(eventually([&] { return (reply = gateway.get("/")).header("X-Renewed") == "yes"; }));
+  EXPECT_EQ(reply.header("Content-Type"), "text/css");
+  EXPECT_EQ(reply.header("Content-Encoding"), absent);
+}
+
+TEST(CacheFill, AScriptsReplyEndsAtEofAndIsNotStoredIfTheScriptFails) {
+  const RedisServer redis;
+  Backend backend{held};
+  const Gateway gateway{redis.block() + backend.upstream(), R"(
+    location /eof   { cache key=$uri ttl=1h; content_by_lua_block { ngx.print("done") ngx.eof() ngx.location.capture("/work") } }
+    location /work  { proxy_pass http://backend; }
+    location /fails { cache key=$uri ttl=1h; content_by_lua_block { ngx.print("part") ngx.exit(500) } })"};
+  EXPECT_EQ(gateway.get("/eof").body, "done");
+  backend.release();
+  EXPECT_TRUE(eventually([&] { return gateway.get("/eof").header("X-Cache") == "HIT"; }));
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(gateway.get("/fails").header("X-Cache"), "MISS");
+}
+
+TEST(CacheFill, AnnouncedTrailersArriveAndAnErrorPageHasNoAgeButItsOwn) {
+  const RedisServer redis;
+  const Backend backend{
+      sends("HTTP/1.1 200 OK\r\nTrailer: X-Sum\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\nX-Sum: 7\r\n\r\n")};
+  const Gateway gateway{redis.block() + backend.upstream(), R"(
+    location /sum     { cache key=$uri ttl=1h; proxy_pass http://backend; proxy_pass_trailers on; }
+    location /missing { cache key=$uri ttl=1h negative_ttl=1h; error_page 404 /page; respond 404; }
+    location /page    { respond 200 sorry; })"};
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(gateway.get("/sum").trailers, (Headers{{"X-Sum", "7"}}));
+    EXPECT_EQ(gateway.get("/missing").header("Age"), absent);
+  }
 }
 
 TEST(CacheFill, AHeaderScriptsPrivateCountsForADefaultPageAndBehindAnInvalidation) {

@@ -50,6 +50,25 @@ TEST_F(Compression, EveryCodingAndLevelGivesBackTheSameBytesAtEverySize) {
   }
 }
 
+TEST_F(Compression, RangesStayReadableAndSayThatTheyVary) {
+  const Gateway gateway = start("gzip on; gzip_static on;");
+  write_file(gateway.path("page.txt.gz"), run({"gzip", "-c"}, {.input = page}).out);
+  const Response whole = gateway.get("/page.txt", {takes_gzip[0], {"Range", "bytes=0-9,20-29"}});
+  EXPECT_EQ(whole.status, 200);
+  EXPECT_EQ(decoded(whole), page);
+  const Response part = gateway.get("/page.html", {{"Range", "bytes=0-9"}});
+  EXPECT_EQ(part.body, page.substr(0, 10));
+  EXPECT_EQ(part.header("Vary"), "Accept-Encoding");
+}
+
+TEST_F(Compression, TheCacheGivesNoPrecompressedFileToAClientThatIsLeftOut) {
+  const RedisServer redis;
+  const Gateway gateway = start(redis.block() + "gzip_static on; gzip_disable old;", "cache key=$uri ttl=1h;");
+  write_file(gateway.path("page.txt.gz"), run({"gzip", "-c"}, {.input = page}).out);
+  EXPECT_EQ(gateway.get("/page.txt", takes_gzip).header("Content-Encoding"), "gzip");
+  EXPECT_EQ(gateway.get("/page.txt", {takes_gzip[0], {"User-Agent", "old"}}).body, page);
+}
+
 TEST_F(Compression, TheClientsPreferenceChoosesTheCoding) {
   const Gateway gateway = start("gzip on; brotli on; zstd on;");
   for (const auto& [accepted, chosen] : Headers{{"gzip, deflate, br, zstd", "br"},

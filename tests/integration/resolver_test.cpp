@@ -48,6 +48,18 @@ TEST_F(Resolver, AnAnswerLastsForItsTimeToLiveUnlessValidSaysOtherwise) {
   EXPECT_TRUE(by_ttl.logs_error("could not be resolved"));
 }
 
+TEST_F(Resolver, NeitherAKeptConnectionNorAnOldAddressOutlivesItsName) {
+  const Gateway gateway{directive("valid=100ms ipv6=off"), by_variable()};
+  EXPECT_EQ(gateway.get("/?host=app.test").body, "first");
+  move_to("127.0.0.2");
+  ASSERT_TRUE(eventually([&] { return occurrences(dnsmasq.err(), "read ") == 2; }));
+  ASSERT_TRUE(throughout(250ms, [&] { return first.open_connections() == 1; }));
+  EXPECT_EQ(gateway.get("/?host=app.test").body, "second");
+  folder.write("hosts", "");
+  dnsmasq.signal(SIGHUP);
+  EXPECT_TRUE(eventually([&] { return gateway.get("/?host=app.test").status == 502; }));
+}
+
 TEST_F(Resolver, UpstreamBlocksAndLuaSocketsUseIt) {
   const Gateway gateway{
       fmt::format("upstream backend {{ {} server app.test:{} resolve; }}", directive(), first.port()),

@@ -127,7 +127,8 @@ struct Response {
   std::span<const Field> hidden_fields;         // An upstream sent these too, but the client does not get them.
   const CachedBody* cached_body = nullptr;      // The cache sets this when it answers.
   bool expects_trailers = false;                // The body is sent in chunks even if its length is known.
-  bool may_be_cut_short = false;  // The body ended with a TLS connection that closed without close_notify.
+  // The body ends as if it were whole, but its TLS connection closed without close_notify or its script failed.
+  bool may_be_cut_short = false;
   // The reply is an error or redirect with no text of its own, so `error_page` applies.
   bool is_default_page = false;
 };

@@ -26,6 +26,7 @@ struct Resolved {
   std::vector<IpAddress> addresses;  // The list is empty on failure.
   Duration time_to_live{};
   std::string failure;
+  bool is_denied = false;  // The server answered that the name has no address.
 };
 
 // Looks a name up with c-ares, on the loop's own thread.

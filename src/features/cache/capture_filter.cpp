@@ -55,6 +55,8 @@ Task<bool> CaptureFilter::write(Piece piece) {
   if (piece.last) {
     state_ = State::complete;
     timer_.cancel();
+    // A Lua script may go on working after ngx.eof().
+    if (client_wants_body() && !is_revalidation_) timer_.set(longest_hold);
   } else if (is_forwarding_) {
     start_forwarding();
   }
@@ -67,10 +69,11 @@ Task<bool> CaptureFilter::write_file(FileRange range, bool last) {
   return only_passes ? next().write_file(std::move(range), last) : BodyFilter::write_file(std::move(range), last);
 }
 
-void CaptureFilter::capture_response() {
-  check_cacheability();
+void CaptureFilter::finish(Verdict verdict) {
+  const bool is_unsent = state_ == State::awaiting_head && verdict == Verdict::respond;
+  if (is_unsent) check_cacheability();
   timer_.cancel();
-  if (state_ != State::collecting) return;
+  if (!is_unsent || state_ != State::collecting) return;
   body_ = exchange_.response.body;
   state_ = State::complete;
 }
@@ -99,6 +102,8 @@ void CaptureFilter::check_cacheability() {
   if (is_revalidation_) reply_ = result_.cached.entry->revalidated_by(reply_.headers);
   cacheability_ = settings_.cacheability_of(reply_.status, reply_.headers, earlier_headers_, exchange_);
   if (cacheability_ && cacheability_->sharing < lookup_.required_sharing) cacheability_.reset();
+  // An entry holds no trailers.
+  if (response.may_be_cut_short || response.headers.find("Trailer")) cacheability_.reset();
   if (settings_.forbids_storing(exchange_)) {
     result_.lock->release_after_failure();
     cacheability_.reset();
@@ -110,14 +115,24 @@ void CaptureFilter::check_cacheability() {
   if (!reservation_.try_grow_to(size)) return stop_collecting_for_memory();
   body_.reserve(size);
   collect_until_ = Clock::now() + longest_collection;
-  const bool client_wants_body = method_ != "HEAD" && !exchange_.parent && !exchange_.is_background;
-  timer_.set(client_wants_body ? longest_hold : longest_collection);
+  timer_.set(client_wants_body() ? longest_hold : longest_collection);
+}
+
+bool CaptureFilter::client_wants_body() const {
+  return method_ != "HEAD" && !exchange_.parent && !exchange_.is_background;
 }
 
 void CaptureFilter::on_timer() {
+  if (state_ == State::complete) {
+    is_forwarding_ = true;
+    early_end_ = forward_remainder(true);
+    return;
+  }
   if (Clock::now() < collect_until_) {
     timer_.set(collect_until_);
   } else {
+    // An origin that stalls has failed, so the stale entry stays.
+    if (result_.cached.entry) result_.lock->back_off(Duration{0});
     stop_collecting();
   }
   if (state_ != State::abandoned) start_forwarding();
@@ -142,6 +157,10 @@ Task<> CaptureFilter::forward_collected() {
 }
 
 Task<bool> CaptureFilter::forward_rest(bool last) {
+  return early_end_ ? std::move(early_end_) : forward_remainder(last);
+}
+
+Task<bool> CaptureFilter::forward_remainder(bool last) {
   if (forwarder_) co_await forwarder_;
   if (client_has_gone_) co_return false;
   if (!last && forwarded_bytes_ == body_.size()) co_return true;
@@ -170,6 +189,7 @@ void CaptureFilter::stop_collecting_for_memory() {
 void CaptureFilter::stop_collecting() {
   timer_.cancel();
   if (reply_.status >= 500 || reply_.status == 429 || reply_.status == 408) {
+    for (const Field& field : reply_.hidden_fields) reply_.headers.add(field.name, field.value);
     result_.lock->back_off(retry_after(reply_.headers));
   } else {
     result_.lock->release_as_uncacheable();

@@ -26,8 +26,8 @@ class CaptureFilter final : public BodyFilter {
 
   Task<bool> write(Piece piece) override;
   Task<bool> write_file(FileRange range, bool last) override;
-  // Captures a reply that the content handler left in Exchange::response instead of streaming it.
-  void capture_response();
+  // Call this when the content handler returns. It captures a reply that was left in Exchange::response.
+  void finish(Verdict verdict);
 
   State state() const { return state_; }
   // The result is absent if the reply may not be stored.
@@ -42,9 +42,11 @@ class CaptureFilter final : public BodyFilter {
 
  private:
   void check_cacheability();
+  bool client_wants_body() const;
   void on_timer();
   void start_forwarding();
   Task<> forward_collected();
+  Task<bool> forward_remainder(bool last);
   Task<bool> pass_on(Piece piece);
   void stop_collecting_for_memory();
   void stop_collecting();
@@ -72,6 +74,7 @@ class CaptureFilter final : public BodyFilter {
   std::size_t forwarded_bytes_ = 0;
   Timer timer_;
   Task<> forwarder_;
+  Task<bool> early_end_;  // This task ends the reply while the content handler is still running.
 };
 
 }  // namespace sluice::features::cache

@@ -37,7 +37,9 @@ Verdict serve_cached(const CachedReply& cached, Status status, Instant now, Exch
   const std::int64_t age =
       std::max<std::int64_t>(std::chrono::floor<std::chrono::seconds>(now - cached.generated_at).count(), 0);
   const bool was_stored = status == Status::hit || status == Status::stale;
-  if (was_stored || age > 0) response.headers.add("Age", exchange.arena.keep_integer(age));
+  const bool gives_way_to_error_page = stored.is_default_page && exchange.has_error_page(stored.status);
+  if ((was_stored || age > 0) && !gives_way_to_error_page)
+    response.headers.add("Age", exchange.arena.keep_integer(age));
   if (was_stored) exchange.answered_by = "cache";
   return Verdict::respond;
 }

@@ -56,8 +56,12 @@ Entry::Entry(std::string text) : text_(std::move(text)) {
 Response Entry::revalidated_by(const Headers& fields) const {
   Response renewed = reply_;
   if (has_generated_etag_) renewed.headers.remove("ETag");
-  renewed.headers.remove_if([&fields](const Field& field) { return fields.find(field.name).has_value(); });
-  for (const Field& field : fields) renewed.headers.add(field.name, field.value);
+  // A 304 cannot change how the stored bytes are to be read.
+  Headers updates = fields;
+  for (const auto* name : {"Content-Encoding", "Content-Type", "Content-Range", "Content-MD5", "Content-Digest"})
+    updates.remove(name);
+  renewed.headers.remove_if([&updates](const Field& field) { return updates.find(field.name).has_value(); });
+  for (const Field& field : updates) renewed.headers.add(field.name, field.value);
   return renewed;
 }
 

@@ -24,7 +24,7 @@ Task<Verdict> fill(Exchange& exchange, const Handler& content, const Settings& s
   FillLock& lock = *result.lock;
   std::optional<CaptureFilter> capture{std::in_place, exchange, settings, lookup, result};
   const Verdict verdict = co_await content.run(exchange);
-  if (capture->state() == awaiting_head && verdict == Verdict::respond) capture->capture_response();
+  capture->finish(verdict);
 
   if (capture->state() == complete) {
     const std::optional<Cacheability> cacheability = capture->cacheability();

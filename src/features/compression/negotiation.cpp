@@ -52,7 +52,9 @@ bool allows_gzip(const GzipRules& rules, const Request& request, const Headers& 
 }
 
 bool covers(const CodingSettings& coding, std::string_view type, const Response& response) {
-  if (!coding.is_on || (response.content_length && *response.content_length < coding.min_length)) return false;
+  const bool is_short =
+      response.status != 206 && response.content_length && *response.content_length < coding.min_length;
+  if (!coding.is_on || is_short) return false;
   return std::ranges::any_of(
       coding.types, [type](const std::string& listed) { return listed == "*" || equals_ignoring_case(listed, type); });
 }
@@ -66,7 +68,8 @@ int acceptance(const Coding& coding, const Settings& settings, const Request& re
 
 Choice choose_coding(const Settings& settings, const Request& request, const Response& response) {
   const Headers& fields = response.headers;
-  if (response.status != 200 && response.status != 403 && response.status != 404) return {};
+  const bool is_partial = response.status == 206;
+  if (response.status != 200 && response.status != 403 && response.status != 404 && !is_partial) return {};
   if (!fields.find("Content-Encoding").value_or("").empty() || has_cache_directive(fields, "no-transform")) return {};
   std::string_view content_type = fields.find("Content-Type").value_or("");
   const std::string_view type = trim(take_until(content_type, ';'));
@@ -76,7 +79,7 @@ Choice choose_coding(const Settings& settings, const Request& request, const Res
     if (!covers(coding, type, response)) continue;
     choice.varies = true;
     const int quality = acceptance(*coding.coding, settings, request, response);
-    if (quality <= best) continue;
+    if (quality <= best || is_partial) continue;
     best = quality;
     choice.coding = &coding;
   }

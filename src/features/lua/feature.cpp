@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <fmt/core.h>
+
 #include "features/lua/location_config_loader.hpp"
 #include "features/lua/phase_handlers.hpp"
 #include "features/lua/shared_dict.hpp"

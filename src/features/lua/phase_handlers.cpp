@@ -54,6 +54,7 @@ Step finalize_exit(ScriptRun& run, Exchange& exchange) {
   }
   if (run.output.has_begun()) {
     if (status >= 300 && status != exchange.response.status) {
+      exchange.response.may_be_cut_short = true;
       run.log(Level::error,
               fmt::format("attempt to set status {} via ngx.exit after sending out the response status {}", status,
                           exchange.response.status));

@@ -10,9 +10,6 @@ namespace sluice::features::rate_limit {
 // Charges all of a request's zones or none, and holds its concurrency slots until the request ends. The local zones are
 // charged in one atomic step, and so are the zones in one Redis or one Cluster slot. If a later step refuses, the
 // earlier steps are refunded. That can refuse another request needlessly, but never admits too many.
-//
-// The local zones are one atomic step, and so are those in one Redis, or in one slot of a Cluster. Between steps it
-// takes and then refunds, which can refuse another request needlessly but never admits one too many.
 class Decision {
  public:
   enum class Outcome { passed, rejected, unavailable };

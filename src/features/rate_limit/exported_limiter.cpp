@@ -15,8 +15,8 @@ struct SingleZoneDecision {
 
 }  // namespace
 
-Task<LimitAnswer> ZoneLimiter::take(Exchange& exchange, std::optional<std::string_view> key,
-                                    std::optional<std::int64_t> cost) const {
+Task<LimitAnswer> ExportedLimiter::take(Exchange& exchange, std::optional<std::string_view> key,
+                                        std::optional<std::int64_t> cost) const {
   using Outcome = LimitAnswer::Outcome;
   const Zone& zone = storage_.zone;
   if (storage_.is_migrating(exchange)) co_await exchange.local(*storage_.migration).wait();

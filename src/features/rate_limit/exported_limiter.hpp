@@ -8,9 +8,9 @@
 namespace sluice::features::rate_limit {
 
 // Lets another feature charge one zone. These charges are independent of `rate_limit`, which still charges the zone.
-class ZoneLimiter final : public Limiter {
+class ExportedLimiter final : public Limiter {
  public:
-  explicit ZoneLimiter(const ZoneStorage& storage) : storage_(storage) {}
+  explicit ExportedLimiter(const ZoneStorage& storage) : storage_(storage) {}
 
   Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
                          std::optional<std::int64_t> cost) const override;

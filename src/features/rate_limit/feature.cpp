@@ -81,7 +81,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
 
   StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) override {
     StringMap<std::shared_ptr<const Limiter>> all;
-    for (const auto& [name, zone] : zones_) all.emplace(name, std::make_shared<ZoneLimiter>(storage_for(zone, route)));
+    for (const auto& [name, zone] : zones_)
+      all.emplace(name, std::make_shared<ExportedLimiter>(storage_for(zone, route)));
     return all;
   }
 

@@ -88,6 +88,8 @@ Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySett
   if (range && range_applies(asked, validators) &&
       !(coding.empty() && settings.codings && settings.codings->would_compress(exchange)))
     ranges = parse_ranges(*range, size);
+  // Content-Encoding would describe the whole multipart body, which is not compressed.
+  if (ranges && ranges->size() > 1 && !coding.empty()) ranges.reset();
   if (ranges && ranges->empty()) {
     headers.set("Content-Range", exchange.arena.keep(fmt::format("bytes */{}", size)));
     co_return exchange.fail(416);

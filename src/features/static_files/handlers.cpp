@@ -44,6 +44,9 @@ Task<OpenFile> ServeFile::open_precompressed(Exchange& exchange, std::string_vie
     if (copy.varies && !std::exchange(is_marked, true)) add_vary(exchange.response.headers, "Accept-Encoding");
     if (!copy.is_accepted) continue;
     coding = copy.coding;
+    // The choice of a copy also depends on what Vary does not name, such as `gzip_disable`, so `cache` leaves it alone.
+    static constexpr Field no_store[] = {{"Cache-Control", "no-store"}};
+    exchange.response.hidden_fields = no_store;
     co_return std::move(file);
   }
   co_return OpenFile{};
