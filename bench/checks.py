@@ -5,7 +5,7 @@ import re
 import time
 
 from .files import FILES
-from .load import CONNECTIONS, Load
+from .load import Load, most_in_flight
 from .scenarios import SALE, Scenario, Zone
 from .servers import Servers
 
@@ -88,8 +88,8 @@ def check_counts(scenario: Scenario, servers: Servers, loads: list[Load]) -> Non
     zone, gateway = scenario.zone, servers.gateway
     passed = sum(load.requests - load.refused + sum(n for (status, _), n in load.samples.items() if status < 400)
                  for load in loads)
-    # wrk abandons the requests that are in flight when its time is up.
-    abandoned = CONNECTIONS * len(loads)
+    # The load generator abandons the requests that are in flight when its time is up.
+    abandoned = most_in_flight(scenario) * len(loads)
     if scenario.links:
         _check_links(scenario, servers, passed, abandoned)
     if scenario.stock is not None:

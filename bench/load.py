@@ -1,4 +1,4 @@
-"""Drives wrk, and samples whole replies while it runs.
+"""Drives wrk or h2load, and samples whole replies while it runs.
 
 wrk counts the statuses from 400 up at no cost. Reading each reply in Lua would slow it, and most for the side that
 sends more headers, so exact statuses and bodies come from a few requests a second on one more connection.
@@ -7,6 +7,8 @@ sends more headers, so exact statuses and bodies come from a few requests a seco
 import contextlib
 import http.client
 import json
+import math
+import re
 import ssl
 import time
 from collections import Counter
@@ -18,6 +20,8 @@ from .scenarios import FROM_BACKEND, LINK, SALE, TARGET, Scenario
 from .servers import ADMIN_TOKEN, Servers
 
 CONNECTIONS = 64
+HTTP2_CONNECTIONS = 16
+HTTP2_STREAMS = 16
 USER_AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/126.0.0.0 Safari/537.36"
 SAMPLE_INTERVAL = 0.1
 GRACE_SECONDS = 10
@@ -32,6 +36,10 @@ class Load:
     seconds: float
     p99_ms: float
     samples: Counter[tuple[int, bytes]]  # by status and body
+
+
+def most_in_flight(scenario: Scenario) -> int:
+    return HTTP2_CONNECTIONS * HTTP2_STREAMS if scenario.http2 else CONNECTIONS
 
 
 def _headers(scenario: Scenario) -> dict[str, str]:
@@ -73,26 +81,45 @@ def _connect(scenario: Scenario, servers: Servers) -> http.client.HTTPConnection
     return http.client.HTTPSConnection("127.0.0.1", servers.tls_port, timeout=GRACE_SECONDS, context=trust)
 
 
+def _wrk_command(scenario: Scenario, port: int, seconds: int) -> list[str]:
+    return ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
+            "--timeout", f"{GRACE_SECONDS}s", "--script", str(SCRIPT),
+            *(f"--header={name}: {value}" for name, value in _headers(scenario).items()),
+            f"{'https' if scenario.tls else 'http'}://127.0.0.1:{port}", "--",
+            scenario.method, scenario.path, str(scenario.keys), scenario.form]
+
+
+def _h2load_command(scenario: Scenario, port: int, seconds: int) -> list[str]:
+    return ["h2load", f"--clients={HTTP2_CONNECTIONS}", f"--max-concurrent-streams={HTTP2_STREAMS}",
+            f"--duration={seconds}", *(f"--header={name}: {value}" for name, value in _headers(scenario).items()),
+            f"http://127.0.0.1:{port}{scenario.path.format(n=1)}"]
+
+
+def _h2load_result(output: str, seconds: int, samples: Counter[tuple[int, bytes]]) -> Load:
+    done, errored, client_errors, server_errors = (int(re.findall(rf"(\d+) {word}", output)[-1])
+                                                   for word in ("done", "errored", "4xx", "5xx"))
+    # h2load gives percentiles only by logging every request, which would slow it.
+    return Load(done, client_errors + server_errors, errored, seconds, math.nan, samples)
+
+
 def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load:
     connection = _connect(scenario, servers)
-    scheme = "https" if scenario.tls else "http"
-    command = ["wrk", "--threads", "1", "--connections", str(CONNECTIONS), "--duration", f"{seconds}s",
-               "--timeout", f"{GRACE_SECONDS}s", "--script", str(SCRIPT),
-               *(f"--header={name}: {value}" for name, value in _headers(scenario).items()),
-               f"{scheme}://127.0.0.1:{connection.port}", "--",
-               scenario.method, scenario.path, str(scenario.keys), scenario.form]
+    command = (_h2load_command(scenario, servers.http2_port, seconds) if scenario.http2
+               else _wrk_command(scenario, connection.port, seconds))
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
-    with Process("wrk", command, core, servers.folder) as wrk, contextlib.closing(connection):
-        while wrk.running():
+    with Process(command[0], command, core, servers.folder) as generator, contextlib.closing(connection):
+        while generator.running():
             if time.monotonic() > deadline:
-                raise wrk.failure("did not finish")
+                raise generator.failure("did not finish")
             try:
                 samples[_sample(connection, scenario)] += 1
             except (OSError, http.client.HTTPException) as error:
                 raise servers.gateway.failure(f"failed a request: {error!r}") from error
             time.sleep(SAMPLE_INTERVAL)
         try:
-            return Load(samples=samples, **json.loads(wrk.output().splitlines()[-1]))
+            if scenario.http2:
+                return _h2load_result(generator.output(), seconds, samples)
+            return Load(samples=samples, **json.loads(generator.output().splitlines()[-1]))
         except (IndexError, ValueError) as error:
-            raise wrk.failure("gave no result") from error
+            raise generator.failure("gave no result") from error

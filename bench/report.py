@@ -2,9 +2,10 @@
 
 import dataclasses
 import json
+import math
 import statistics
 
-from .load import CONNECTIONS
+from .load import CONNECTIONS, HTTP2_CONNECTIONS, HTTP2_STREAMS
 from .machine import LAYOUTS, describe_hardware
 from .rounds import Comparison
 from .servers import SLUICE
@@ -17,27 +18,30 @@ FIGURES = {
 }
 
 
-def _cells(result: Comparison) -> list[str]:
-    scenario, peer = result.scenario, result.best_peer
+def _cells(result: Comparison, peer: str) -> list[str]:
+    scenario = result.scenario
     ratios = result.ratios(peer)
     cells = [scenario.name, LAYOUTS[result.layout] if scenario.uses_redis else "unused", peer,
-             f"**{result.ratio:.2f}** ({min(ratios):.2f}–{max(ratios):.2f})", f"{scenario.target:.1f}",
-             "yes" if result.met else "no"]
+             f"**{statistics.median(ratios):.2f}** ({min(ratios):.2f}–{max(ratios):.2f})"]
+    has_target = scenario.target > 0 and peer not in scenario.references
+    cells += [f"{scenario.target:.1f}", "yes" if result.met else "no"] if has_target else ["", ""]
     for field, style in FIGURES.values():
         medians = (statistics.median(getattr(one, field) for one in result.rounds[side]) for side in (SLUICE, peer))
-        cells.append(" / ".join(format(median, style) for median in medians))
+        cells.append(" / ".join(format(median, style) for median in medians if not math.isnan(median)))
     return cells
 
 
 def as_markdown(results: list[Comparison], rounds: int, seconds: int) -> str:
     head = ["Scenario", "Redis", "Peer", "Ratio (range)", "Target", "Met", *FIGURES]
-    rows = [head, ["---"] * len(head), *map(_cells, results)]
+    rows = [head, ["---"] * len(head)]
+    rows += [_cells(result, peer) for result in results for peer in (result.best_peer, *result.scenario.references)]
     return "\n".join([
         *(f"| {' | '.join(row)} |" for row in rows),
         "",
         "The ratio is the peer's CPU time per request over Sluice's, gateway and Redis together. Pairs of figures are",
         "Sluice / peer. Memory is the gateway's proportional set size. The targets are set for Redis on the gateway's",
-        f"core. Medians of {rounds} alternating round(s) of {seconds} s, from wrk with {CONNECTIONS} connections.",
+        f"core. Medians of {rounds} alternating round(s) of {seconds} s, from wrk with {CONNECTIONS} connections,",
+        f"or from h2load with {HTTP2_CONNECTIONS} connections of {HTTP2_STREAMS} streams.",
         "",
         f"Hardware: {describe_hardware()}.",
     ])
@@ -54,4 +58,4 @@ def as_json(results: list[Comparison], rounds: int, seconds: int) -> str:
         "rounds": {side: [dataclasses.asdict(one) for one in measured] for side, measured in result.rounds.items()},
     } for result in results]
     return json.dumps({"hardware": describe_hardware(), "rounds": rounds, "seconds": seconds, "results": entries},
-                      indent=2) + "\n"
+                      indent=2).replace("NaN", "null") + "\n"

@@ -74,7 +74,7 @@ def _summary(result: Round) -> str:
 
 def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds: int) -> Comparison:
     cores = choose_cores(layout)
-    sides = [SLUICE, *scenario.peers]
+    sides = [SLUICE, *scenario.peers, *scenario.references]
     results: dict[str, list[Round]] = {side: [] for side in sides}
     for number in range(1, rounds + 1):
         for side in sides:

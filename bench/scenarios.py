@@ -33,6 +33,8 @@ class Scenario:
     zone: Zone | None = None
     keys: int = 1
     tls: bool = False
+    http2: bool = False  # h2load sends the load
+    references: tuple[str, ...] = ()  # are measured beside the peers, and set no target
     links: str = ""  # what Redis must count: "clicks" or "created"
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
@@ -80,6 +82,11 @@ SCENARIOS = {scenario.name: scenario for scenario in (
 
 for name in ("limit", "redirect", "create", "claim", "cached"):
     SCENARIOS[f"peer-{name}"] = replace(SCENARIOS[name], name=f"peer-{name}", target=1.0, runs_peer_lua=True)
+
+for name, peer, target, references in (("hello", "nginx", 3.0, ("h2o", "HAProxy")),
+                                       ("proxy", "nginx", 1.5, ("h2o", "HAProxy")), ("limit", "OpenResty", 8.0, ())):
+    SCENARIOS[f"h2-{name}"] = replace(SCENARIOS[name], name=f"h2-{name}", peers=(peer,), target=target, http2=True,
+                                      references=references)
 
 # What safety costs. The peer does not wait for its writes, so these have no target.
 for store in ("replica", "private"):

@@ -12,7 +12,7 @@ from pathlib import Path
 from .files import FILES
 from .machine import Cores
 from .process import Process, free_ports
-from .scenarios import Scenario
+from .scenarios import HELLO, Scenario
 
 CONFIG = Path(__file__).parent / "config"
 BARE_LOOP = Path(__file__).parent.parent / "build" / "bench" / "bare_loop"
@@ -26,6 +26,7 @@ class Servers:
     redis: Process
     port: int
     tls_port: int
+    http2_port: int
     redis_address: tuple[str, str]  # as redis-cli takes it
     folder: Path
     runs_peer_lua: bool
@@ -44,6 +45,7 @@ def _write_configs(folder: Path, **values: object) -> None:
 
 
 def _write_files(folder: Path) -> None:
+    (folder / "hello.txt").write_bytes(HELLO)
     (folder / "files").mkdir()
     for name, content in FILES.items():
         (folder / "files" / name).write_bytes(content)
@@ -61,11 +63,12 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
     """`wrapper` is a command, such as a profiler, under which the gateway and Redis run."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sluice-bench-")))
-        port, tls_port, redis_port, backend_port, replica_port = free_ports(5)
+        port, tls_port, http2_port, redis_port, backend_port, replica_port = free_ports(6)
+        is_root = os.geteuid() == 0
         is_private = scenario.store == "private"
         _write_configs(folder, DIR=folder, PORT=port, TLS=tls_port, REDIS=redis_port, BACKEND=backend_port,
-                       TOKEN=ADMIN_TOKEN, STORE="private" if is_private else "main",
-                       USER="user root;" if os.geteuid() == 0 else "")
+                       HTTP2=http2_port, TOKEN=ADMIN_TOKEN, STORE="private" if is_private else "main",
+                       USER="user root;" if is_root else "", H2O_USER="user: root" if is_root else "")
         _make_certificate(folder)
         _write_files(folder)
 
@@ -81,6 +84,7 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
             "nginx": [*nginx, "nginx.conf"],
             "OpenResty": [*nginx, "openresty.conf"],
             "bare loop": [str(BARE_LOOP), str(port)],
+            "h2o": ["h2o", "--mode", "worker", "--conf", "h2o.conf"],
             "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
         }
         redis = serve("Redis", [*wrapper, "redis-server", "./redis.conf"], cores.redis, redis_port)
@@ -91,4 +95,5 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
         serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
         gateway = serve(side, [*wrapper, *gateways[side]], cores.gateway, port)
         address = ("-s", str(folder / "data" / "redis.sock")) if is_private else ("-p", str(redis_port))
-        yield Servers(gateway, redis, port, tls_port, address, folder, side == "OpenResty" or scenario.runs_peer_lua)
+        yield Servers(gateway, redis, port, tls_port, http2_port, address, folder,
+                      side == "OpenResty" or scenario.runs_peer_lua)

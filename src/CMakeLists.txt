@@ -4,7 +4,7 @@ find_package(CLI11 REQUIRED)
 find_package(date REQUIRED)
 find_library(csv_library csv REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libbrotlienc libcares libdeflate libidn2 libisal
-                  libmariadb libmaxminddb libpng libqrencode libpcre2-8 libsystemd libzstd luajit prometheus-cpp-core zlib)
+                  libmariadb libmaxminddb libnghttp2 libpng libqrencode libpcre2-8 libsystemd libzstd luajit prometheus-cpp-core zlib)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 

@@ -10,6 +10,7 @@ namespace sluice::features {
 inline constexpr FeatureFactory table[] = {
     sluice::redis::create,     //
     map::create,               //
+    proxy_protocol::create,    //
     real_ip::create,           //
     rewrite::create,           //
     access::create,            //
@@ -22,6 +23,9 @@ inline constexpr FeatureFactory table[] = {
     mysql::create,             //
     respond::create,           //
     sluice::upstream::create,  //
+    grpc::create,              //
+    fastcgi::create,           //
+    uwsgi::create,             //
     proxy::create,             //
     shortlink::create,         //
     metrics::create,           //

@@ -22,6 +22,13 @@ target_link_options(unit_tests PRIVATE LINKER:--wrap=_ZNSt6chrono3_V212steady_cl
 file(GLOB_RECURSE integration_sources CONFIGURE_DEPENDS integration/*.cpp support/*.cpp)
 add_test_binary(integration_tests ${integration_sources})
 gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -Gigabyte.* PROPERTIES TIMEOUT 180)
+# The suites of the main features run a second time, with clients that speak HTTP/2.
+set(over_http2 RateLimit.* Jwt.* ApiKey.* AuthRequest.* Identity.* Cache.* CachePrivacy.* CacheRefresh.* SharedCache.* Sale.*
+               SaleInAFleet.* Order.* OrderOutcome.* Links.* Lua.* LuaSafety.* Compression.* StaticFiles.* Combinations.*
+               ReloadUnderLoad.*)
+list(JOIN over_http2 : over_http2)
+gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${over_http2} TEST_PREFIX OverHttp2.
+                     PROPERTIES TIMEOUT 180 ENVIRONMENT SLUICE_TEST_HTTP2=1)
 # Writing gigabytes would stall the disk under the tests beside it.
 gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER Gigabyte.* PROPERTIES TIMEOUT 300 RUN_SERIAL ON)
 add_library(faulty_disk MODULE preload/faulty_disk.cpp)

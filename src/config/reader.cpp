@@ -7,8 +7,8 @@
 
 #include <fmt/core.h>
 
+#include "config/builtin_includes.hpp"
 #include "config/expansion.hpp"
-#include "config/media_types.hpp"
 #include "config/tokenizer.hpp"
 #include "sluice/base/files.hpp"
 
@@ -78,9 +78,8 @@ class Reader {
   void include(const Argument& pattern, Directive& block) {
     std::vector<fs::path> files = files_matching(source_.file.parent_path(), pattern.text());
     if (files.empty()) files = files_matching(source_.prefix, pattern.text());
-    if (files.empty() && grammar_ && fs::path{pattern.text()}.filename() == "mime.types") {
-      const std::string text = system_media_types(pattern);
-      Tokenizer tokens{text, "mime.types"};
+    if (const auto text = files.empty() && grammar_ ? builtin_include(pattern) : std::nullopt) {
+      Tokenizer tokens{*text, fs::path{pattern.text()}.filename().string()};
       return read_block(tokens, block, nullptr);
     }
     if (files.empty() && !is_pattern(pattern.text())) files = {source_.file.parent_path() / pattern.text()};

@@ -1,15 +1,8 @@
 #include "http/head_scanner.hpp"
 
 namespace sluice {
-namespace {
 
-constexpr Error head_too_large{400, "headers_too_large", "the header fields are too large or too many"};
-
-}  // namespace
-
-Error HeadScanner::too_long() const {
-  return lines_ == 0 ? Error{414, "uri_too_long", "the request line is too long"} : head_too_large;
-}
+Error HeadScanner::too_long() const { return lines_ == 0 ? uri_too_long : head_too_large; }
 
 HeadScanner::Result HeadScanner::scan(std::string_view input, const HeadLimits& limits) {
   while (true) {

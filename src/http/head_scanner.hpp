@@ -8,6 +8,9 @@
 
 namespace sluice {
 
+inline constexpr Error head_too_large{400, "headers_too_large", "the header fields are too large or too many"};
+inline constexpr Error uri_too_long{414, "uri_too_long", "the request line is too long"};
+
 // Finds where a head, or a last chunk with its trailers, ends. It enforces what Beast does not: exact limits and no
 // folded lines. Each byte is looked at once, however the input is split.
 class HeadScanner {

@@ -80,6 +80,19 @@ void append_field(std::string& out, std::string_view name, std::string_view valu
   write_field(out.data() + start, {name, value});
 }
 
+std::string_view safe_field_value(std::string_view value, Arena& arena) {
+  if (!has_control_byte(value)) return value;
+  std::string encoded;
+  append_percent_encoded(encoded, value, unsafe_in::header);
+  return arena.keep(encoded);
+}
+
+std::string_view current_http_date() {
+  constexpr std::size_t start = server_line.size() + std::string_view{"Date: "}.size();
+  const std::string_view lines = server_and_date_lines();
+  return lines.substr(start, lines.size() - start - 2);
+}
+
 void append_response_head(std::string& out, const Response& response, const ReplyFraming& framing) {
   if (response.status == 200 && (response.reason.empty() || response.reason == "OK")) {
     out += "HTTP/1.1 200 OK\r\n";

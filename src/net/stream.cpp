@@ -226,10 +226,11 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout)
   co_return error == 0 ? Io::ok : Io::failed;
 }
 
-Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
-                           bool sends_name) {
+Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout, bool sends_name,
+                           bool asks_for_http2) {
   impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.get());
   impl_->tls->expect_server(server_name, sends_name);
+  if (asks_for_http2) impl_->tls->ask_for_http2();
   return shake_hands(timeout);
 }
 
@@ -354,6 +355,26 @@ Io Stream::peek() {
   if (count < 0) return impl_->failure(input);
   return count == 0 ? Io::closed : Io::ok;
 }
+
+Io Stream::peek_into(std::string& text, std::size_t most) {
+  std::string space(most, '\0');
+  const ssize_t count = ::recv(impl_->socket.get(), space.data(), most, MSG_PEEK);
+  if (count < 0) return impl_->failure(input);
+  text.append(space, 0, count);
+  return count == 0 ? Io::closed : Io::ok;
+}
+
+void Stream::skip(std::size_t count) {
+  std::string unwanted(count, '\0');
+  ::recv(impl_->socket.get(), unwanted.data(), count, 0);
+}
+
+void Stream::enable_tcp_keepalive() {
+  const int on = 1;
+  ::setsockopt(impl_->socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+}
+
+bool Stream::has_negotiated_http2() const { return impl_->tls && impl_->tls->has_negotiated_http2(); }
 
 void Stream::shutdown_output() {
   if (impl_->tls) impl_->tls->send_close_notify();

@@ -84,14 +84,6 @@ void allow_resumption(SSL_CTX* context, const TlsServerSettings& settings) {
   }
 }
 
-int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
-                    unsigned offered_size, void* /*argument*/) {
-  static constexpr unsigned char ours[] = "\x08http/1.1\x08http/1.0";
-  const int result =
-      SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, ours, sizeof ours - 1, offered, offered_size);
-  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
-}
-
 }  // namespace
 
 // Old configurations may name versions before TLS 1.2. Those names are accepted, but the versions are never used.
@@ -133,8 +125,7 @@ TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   if (settings.prefers_own_ciphers) SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
   allow_resumption(context, settings);
   run_commands(context, settings);
-  SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
-  TlsSession::enable_sni(context);
+  TlsSession::enable_sni_and_alpn(context);
   return made;
 }
 

@@ -10,6 +10,13 @@
 #include "sluice/base/text.hpp"
 
 namespace sluice {
+namespace {
+
+// This is ALPN's list, in the order of preference. Each name follows its length.
+constexpr unsigned char protocols[] = "\x02h2\x08http/1.1\x08http/1.0";
+constexpr unsigned http2_entry_size = 3;
+
+}  // namespace
 
 void TlsSession::Free::operator()(ssl_st* ssl) const {
   // Otherwise OpenSSL forgets the session of a connection that was simply closed.
@@ -42,7 +49,7 @@ void TlsSession::expect_server(const std::string& name, bool sends_name) {
 
 // The hello callback runs before a session is resumed. A session made for another server, perhaps without a client
 // certificate, therefore cannot be resumed here.
-void TlsSession::enable_sni(ssl_ctx_st* context) {
+void TlsSession::enable_sni_and_alpn(ssl_ctx_st* context) {
   const SSL_client_hello_cb_fn on_hello = [](SSL* ssl, int* alert, void* /*argument*/) {
     *alert = SSL_AD_UNRECOGNIZED_NAME;
     return static_cast<TlsSession*>(SSL_get_app_data(ssl))->adopt_context_for_name() ? SSL_CLIENT_HELLO_SUCCESS
@@ -52,6 +59,15 @@ void TlsSession::enable_sni(ssl_ctx_st* context) {
   // Unless the name is acknowledged, OpenSSL does not keep it with the session.
   int (*const acknowledge)(SSL*, int*, void*) = [](SSL*, int*, void*) { return SSL_TLSEXT_ERR_OK; };
   SSL_CTX_set_tlsext_servername_callback(context, acknowledge);
+
+  const SSL_CTX_alpn_select_cb_func choose_protocol = [](SSL* ssl, const unsigned char** chosen, unsigned char* size,
+                                                         const unsigned char* offered, unsigned offered_size, void*) {
+    const std::size_t skipped = static_cast<TlsSession*>(SSL_get_app_data(ssl))->offers_http2_ ? 0 : http2_entry_size;
+    const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, protocols + skipped,
+                                             sizeof protocols - 1 - skipped, offered, offered_size);
+    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+  };
+  SSL_CTX_set_alpn_select_cb(context, choose_protocol, nullptr);
 }
 
 bool TlsSession::adopt_context_for_name() {
@@ -64,9 +80,10 @@ bool TlsSession::adopt_context_for_name() {
   if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) == 1 && size > name_offset) {
     name = {reinterpret_cast<const char*>(extension) + name_offset, size - name_offset};
   }
-  const TlsContext* chosen = choose_(lower_case(name));
-  if (!chosen) return false;
-  SSL_CTX* context = chosen->native();
+  const Stream::TlsChoice chosen = choose_(lower_case(name));
+  if (!chosen.context) return false;
+  offers_http2_ = chosen.offers_http2;
+  SSL_CTX* context = chosen.context->native();
   if (context == SSL_get_SSL_CTX(ssl)) return true;
   // Changing the context changes the certificates and little else.
   SSL_set_SSL_CTX(ssl, context);
@@ -77,6 +94,15 @@ bool TlsSession::adopt_context_for_name() {
   SSL_clear_options(ssl, SSL_get_options(ssl));
   SSL_set_options(ssl, SSL_CTX_get_options(context));
   return true;
+}
+
+void TlsSession::ask_for_http2() { SSL_set_alpn_protos(ssl_.get(), protocols, http2_entry_size); }
+
+bool TlsSession::has_negotiated_http2() const {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(ssl_.get(), &name, &size);
+  return std::string_view{reinterpret_cast<const char*>(name), size} == "h2";
 }
 
 Io TlsSession::outcome(int result) {

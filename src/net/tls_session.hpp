@@ -19,8 +19,11 @@ class TlsSession {
   // Makes this session the client's end, which verifies the server's name or address.
   void expect_server(const std::string& name, bool sends_name);
 
-  // Makes a server choose its context by the SNI name that the client sends.
-  static void enable_sni(ssl_ctx_st* context);
+  void ask_for_http2();
+  bool has_negotiated_http2() const;
+
+  // Makes a server choose its context by the SNI name that the client sends, and its protocol by ALPN.
+  static void enable_sni_and_alpn(ssl_ctx_st* context);
   void choose_context_by(Stream::ChooseTls choose) { choose_ = std::move(choose); }
 
   Io handshake();
@@ -55,6 +58,7 @@ class TlsSession {
   std::string failure_;
   bool closed_without_notice_ = false;
   bool drained_socket_ = false;
+  bool offers_http2_ = false;
 };
 
 }  // namespace sluice

@@ -68,8 +68,8 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
     const Options options{*listen,
                           1,
                           {"default_server", "default", "backlog=", "ipv6only=", "reuseport",
-                           "so_keepalive=", "deferred", "ssl", "http2"}};
-    if (options.has("http2")) loader.warn(*listen, R"("http2" has no effect: clients are served over HTTP/1.1)");
+                           "so_keepalive=", "deferred", "ssl", "http2", "proxy_protocol"}};
+
     const bool is_default = options.has("default_server") || options.has("default");
     for (const Endpoint& endpoint : endpoints_named_by(address, loader)) {
       if (!taken.insert(endpoint).second) listen->fail("a duplicate listen " + address.shown());
@@ -80,6 +80,8 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
       if (const Argument* given = options.find("so_keepalive")) entry.settings.keepalive = read_keepalive(*given);
       if (const Argument* only = options.find("ipv6only")) entry.settings.ipv6_only = only->flag();
       if (options.has("ssl")) entry.hosts.secured_by = listen;
+      entry.hosts.listens_for_http2 |= options.has("http2");
+      entry.hosts.expects_proxy_header |= options.has("proxy_protocol");
       entry.hosts.add(server, block, is_default ? listen : nullptr, loader);
     }
   }

@@ -23,7 +23,9 @@ void declare_directives_without_effect(Registry& registry) {
       "types_hash_max_size types_hash_bucket_size server_names_hash_max_size server_names_hash_bucket_size "
       "variables_hash_max_size variables_hash_bucket_size map_hash_max_size map_hash_bucket_size "
       "client_header_buffer_size reset_timedout_connection open_file_cache open_file_cache_valid "
-      "open_file_cache_min_uses open_file_cache_errors";
+      "open_file_cache_min_uses open_file_cache_errors http2_recv_buffer_size http2_pool_size http2_streams_index_size "
+      "http2_recv_timeout http2_idle_timeout http2_max_requests http2_max_field_size http2_max_header_size "
+      "http2_max_concurrent_pushes http2_push http2_push_preload";
   for (std::string_view rest = at_any_level; !rest.empty();) {
     const std::string_view name = take_until(rest, ' ');
     registry.directive({name, any_http_level, 1, many});
@@ -86,12 +88,13 @@ void declare_core_directives(Registry& registry) {
   registry.directive({"listen", {"server"}, 1, many, true});
   registry.directive({"server_name", {"server"}, 1, many, true});
   registry.directive({"large_client_header_buffers", {"http", "server"}, 2, 2});
-  for (const auto* name : {"client_header_timeout", "underscores_in_headers", "merge_slashes"}) {
+  for (const auto* name : {"client_header_timeout", "underscores_in_headers", "merge_slashes", "http2",
+                           "http2_max_concurrent_streams", "http2_body_preread_size"}) {
     registry.directive({name, {"http", "server"}});
   }
   for (const auto* name :
        {"client_max_body_size", "client_body_timeout", "send_timeout", "keepalive_requests", "default_type",
-        "absolute_redirect", "port_in_redirect", "client_body_buffer_size", "sendfile"}) {
+        "absolute_redirect", "port_in_redirect", "client_body_buffer_size", "sendfile", "http2_chunk_size"}) {
     registry.setting(name);
   }
   registry.directive({"keepalive_timeout", any_http_level, 1, 2});
@@ -161,6 +164,9 @@ RouteSettings read_route_settings(const Directive& block, RouteSettings inherite
   if (const Argument* size = block.value("client_body_buffer_size")) settings.body_buffer_size = size->size();
   if (block.find("client_body_temp_path") || !settings.body_temp_folder)
     settings.body_temp_folder = loader.temp_folder(block.value("client_body_temp_path"));
+  if (const Argument* size = block.value("http2_chunk_size")) {
+    if ((settings.http2_chunk_size = size->size()) == 0) size->fail_expecting("a size above 0");
+  }
   if (const Argument* flag = block.value("sendfile")) settings.uses_sendfile = flag->flag();
   // The resolver is read here only so that a mistake in it is reported, even if nothing in the block uses it.
   if (block.find("resolver") || block.find("resolver_timeout")) resolver_in(block);
@@ -185,6 +191,13 @@ void read_server_settings(const Directive& block, VirtualServer& server) {
   }
   if (const Directive* flag = block.inherited("underscores_in_headers"))
     server.underscores_in_headers = (*flag)[0].flag();
+  if (const Argument* flag = block.inherited_value("http2")) server.http2.is_on = flag->flag();
+  if (const Argument* most = block.inherited_value("http2_max_concurrent_streams"))
+    server.http2.max_streams = static_cast<std::uint32_t>(most->integer(1, 10'000));
+  if (const Argument* size = block.inherited_value("http2_body_preread_size")) {
+    if (size->size() == 0 || size->size() > 1024 * 1024 * 1024) size->fail_expecting("a size from 1 to 1g");
+    server.http2.initial_window = static_cast<std::uint32_t>(size->size());
+  }
   if (const Directive* flag = block.inherited("merge_slashes")) server.merge_slashes = (*flag)[0].flag();
 }
 

@@ -87,6 +87,8 @@ int Regex::count_groups(std::string_view subject) const {
   return groups;
 }
 
+std::size_t Regex::group_count() const { return code_->info<std::uint32_t>(PCRE2_INFO_CAPTURECOUNT); }
+
 bool Regex::match(std::string_view subject, Exchange& exchange) const {
   const int groups = count_groups(subject);
   if (groups == 0) return false;

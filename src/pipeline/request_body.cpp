@@ -32,8 +32,8 @@ Task<BodyPiece> RequestBody::read() {
     const std::string_view data = co_await spilled_->reader->read();
     co_return BodyPiece{data, spilled_->reader->at_end()};
   }
-  const bool is_first = std::exchange(state_, State::streamed) == State::unread;
   BodyPiece piece = co_await exchange_.stream().read_body();
+  const bool is_first = std::exchange(state_, State::streamed) == State::unread;
   // A body that arrives in one piece costs little to keep, and keeping it allows a retry.
   if (is_first && piece.last && !piece.error) {
     keep(std::string{piece.data});

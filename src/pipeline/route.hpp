@@ -23,6 +23,7 @@ struct RouteSettings {
   std::uint64_t body_buffer_size = 64 * 1024;
   std::shared_ptr<const TempFolder> body_temp_folder;
   bool uses_sendfile = true;
+  std::size_t http2_chunk_size = 16 * 1024;
   Duration body_timeout{60'000};
   Duration send_timeout{60'000};
   Duration keepalive_timeout{75'000};

@@ -156,7 +156,7 @@ void declare_tls_directives(Registry& registry) {
     registry.directive({name, levels});
   }
   // These directives are accepted and have no effect.
-  for (const auto* name : {"ssl_buffer_size", "ssl_early_data", "ssl_stapling", "ssl_stapling_verify", "http2"}) {
+  for (const auto* name : {"ssl_buffer_size", "ssl_early_data", "ssl_stapling", "ssl_stapling_verify"}) {
     registry.directive({name, levels});
   }
 }

@@ -80,7 +80,10 @@ void declare_request(Registry& registry) {
   add_with_query("request", [](Exchange& x) { return x.request.line; });
   add_with_query("request_uri", [](Exchange& x) { return unless_empty(x.request.target); });
   add("request_method", [](Exchange& x) { return unless_empty((x.parent ? x.parent : &x)->request.method); });
-  add("server_protocol", [](Exchange& x) { return x.request.version == 10 ? "HTTP/1.0" : "HTTP/1.1"; });
+  add("server_protocol", [](Exchange& x) {
+    return x.request.version == 10 ? "HTTP/1.0" : x.request.version == 20 ? "HTTP/2.0" : "HTTP/1.1";
+  });
+  add("http2", [](Exchange& x) { return x.request.version != 20 ? "" : x.connection->tls ? "h2" : "h2c"; });
   add("host", [](Exchange& x) -> Value { return x.request.host.empty() ? x.routing.server->name : x.request.host; });
   add("content_length", [](Exchange& x) {
     const std::optional<std::uint64_t> stored = x.request.chunked ? x.body.size() : std::nullopt;
@@ -131,6 +134,8 @@ void declare_connection(Registry& registry) {
   add("connection_requests", [](Exchange& x) { return number(x, x.connection->requests); });
   add("pid", [](Exchange& x) { return number(x, ::getpid()); });
   add("hostname", [name = host_name()](Exchange&) -> Value { return name; });
+  // This is the release of nginx whose behaviour Sluice follows.
+  add("nginx_version", [](Exchange&) { return "1.31.1"; });
   add("sluice_version", [](Exchange&) { return SLUICE_VERSION; });
 }
 

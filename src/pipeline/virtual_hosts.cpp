@@ -43,14 +43,14 @@ const VirtualServer& VirtualHosts::find(std::string_view host, Exchange* exchang
   return *default_;
 }
 
-const ServerTls& VirtualHosts::tls_for(std::string_view name) const {
+const VirtualServer& VirtualHosts::find_for_tls(std::string_view name) const {
   try {
-    const ServerTls& named = name.empty() ? default_->tls : find(name, nullptr).tls;
-    if (named.context) return named;
+    const VirtualServer& named = name.empty() ? *default_ : find(name, nullptr);
+    if (named.tls.context) return named;
   } catch (const std::runtime_error&) {
     // A pattern that exceeds its backtracking budget matches no server.
   }
-  return default_->tls;
+  return *default_;
 }
 
 }  // namespace sluice

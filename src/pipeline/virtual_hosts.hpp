@@ -11,12 +11,19 @@
 
 namespace sluice {
 
+struct Http2Settings {
+  bool is_on = false;
+  std::uint32_t max_streams = 128;
+  std::uint32_t initial_window = 64 * 1024;
+};
+
 struct VirtualServer {
   std::string name;
   std::string shown_name;  // Logs use this name.
   Route route;
   Locations locations;
   ServerTls tls;
+  Http2Settings http2;
   Duration header_timeout{60'000};
   HeadLimits head_limits;
   bool underscores_in_headers = false;
@@ -30,10 +37,13 @@ class VirtualHosts {
   const VirtualServer& default_server() const { return *default_; }
   // If `exchange` is not null, a pattern that matches sets its captures.
   const VirtualServer& find(std::string_view host, Exchange* exchange) const;
-  // The TLS settings for the SNI name that a client sends.
-  const ServerTls& tls_for(std::string_view name) const;
+  // The server for the SNI name that a client sends. It always has TLS settings, if the default server has.
+  const VirtualServer& find_for_tls(std::string_view name) const;
+  bool speaks_http2(const VirtualServer& server) const { return listens_for_http2 || server.http2.is_on; }
 
   const Directive* secured_by = nullptr;  // This is a `listen` directive that has "ssl".
+  bool listens_for_http2 = false;
+  bool expects_proxy_header = false;
 
  private:
   using Names = HostTable<const VirtualServer*>;

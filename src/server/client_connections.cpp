@@ -1,5 +1,7 @@
 #include "server/client_connections.hpp"
 
+#include "server/proxy_header_reader.hpp"
+
 namespace sluice {
 namespace {
 
@@ -8,6 +10,8 @@ constexpr Duration linger_pause{5000};
 constexpr Duration longest_linger{30'000};
 // A request may already be on its way to an idle connection, and closing at once would fail it.
 constexpr Duration grace_when_draining{1000};
+
+constexpr std::string_view http2_preface = "PRI * HTTP/2.0\r\n";
 
 std::atomic<std::uint64_t> connections_so_far{0};
 
@@ -26,27 +30,34 @@ class ClientConnections::Connection final : public ClientConnection {
 
   ~Connection() override {
     task_ = {};
+    http2_.reset();
     if (http1_) owner_.take_back(std::move(http1_));
     owner_.metrics_.active_connections->add(-1);
   }
 
-  void start(List::iterator place, Generation& generation) {
+  void start(List::iterator place, Generation& first) {
     place_ = place;
-    move_to(generation);
-    if (!hosts_) return close();
+    move_to(first);
+    if (!hosts) return close();
     task_ = run();
   }
 
-  void move_to(Generation& generation) {
-    const VirtualHosts* hosts = generation.configuration().addresses.find(info.local);
-    if (!hosts || (hosts_ && (hosts->secured_by != nullptr) != secured_)) return drain();
-    secured_ = hosts->secured_by != nullptr;
-    hosts_ = hosts;
-    generation_ = Generation::Pin{generation};
+  void move_to(Generation& next) {
+    const VirtualHosts* next_hosts = next.configuration().addresses.find(info.local);
+    if (!next_hosts || (hosts && (next_hosts->secured_by != nullptr) != secured_)) return drain();
+    // A reload that turns HTTP/2 off lets such a connection finish with the configuration that it has.
+    if (http2_ && hosts->speaks_http2(hosts->default_server()) &&
+        !next_hosts->speaks_http2(next_hosts->default_server()))
+      return drain();
+    secured_ = next_hosts->secured_by != nullptr;
+    hosts = next_hosts;
+    generation = Generation::Pin{next};
   }
 
   void drain() {
-    if (!std::exchange(closing, true) && !http1_) stream.restart_read_timeout(grace_when_draining);
+    if (std::exchange(closing, true)) return;
+    if (http2_) return http2_->go_away();
+    if (!http1_) stream.restart_read_timeout(grace_when_draining);
   }
 
   void close() override {
@@ -64,12 +75,9 @@ class ClientConnections::Connection final : public ClientConnection {
   }
 
   Task<> run() {
-    Http1Stream::Outcome outcome{Ending::keep_alive, hosts_->default_server().header_timeout};
+    Http1Stream::Outcome outcome{Ending::keep_alive, hosts->default_server().header_timeout};
     try {
-      if (secured_) {
-        const Io result = co_await shake_hands(outcome.keepalive_timeout);
-        if (result != Io::ok) outcome.ending = Ending::abort;
-      }
+      if (secured_ || hosts->expects_proxy_header) outcome.ending = co_await open(outcome.keepalive_timeout);
       while (outcome.ending == Ending::keep_alive && list_ != &owner_.closed_) {
         if (!http1_) {
           enter(owner_.idle_);
@@ -80,8 +88,11 @@ class ClientConnections::Connection final : public ClientConnection {
           result = http1_->try_receive(stream);
           if (result != Io::ok && result != Io::would_block) break;
         }
-        if (http1_->has_input()) outcome = co_await http1_->serve(*this, *generation_, *hosts_);
-        if (!http1_->has_input() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(http1_));
+        if (info.requests == 0 && may_be_http2_preface())
+          outcome.ending = co_await serve_if_http2(outcome.keepalive_timeout);
+        if (outcome.ending != Ending::keep_alive) break;
+        if (!http1_->input().empty()) outcome = co_await http1_->serve(*this);
+        if (http1_->input().empty() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(http1_));
       }
       if (outcome.ending == Ending::linger) {
         co_await linger();
@@ -94,8 +105,55 @@ class ClientConnections::Connection final : public ClientConnection {
     close();
   }
 
-  Task<Io> shake_hands(Duration timeout) {
+  // Reads what comes before HTTP. If the handshake agrees on HTTP/2, it serves the whole connection too.
+  Task<Ending> open(Duration timeout) {
     enter(owner_.idle_);
+    if (hosts->expects_proxy_header) {
+      ParsedProxyHeader parsed = co_await read_proxy_header(stream, timeout);
+      if (parsed.state == ParsedProxyHeader::State::invalid && owner_.complaints_.allows())
+        log(Level::error, "*{} the PROXY protocol's header is missing or invalid, client: {}", info.number,
+            info.remote_text);
+      if (parsed.state != ParsedProxyHeader::State::complete) co_return Ending::abort;
+      info.proxy_header = std::make_shared<const ProxyHeader>(std::move(parsed.header));
+    }
+    Io result = Io::ok;
+    if (secured_) result = co_await shake_hands(timeout);
+    if (result != Io::ok) co_return Ending::abort;
+    if (!stream.has_negotiated_http2()) co_return Ending::keep_alive;
+    co_return co_await serve_http2({});
+  }
+
+  // A client that knows in advance that the server speaks HTTP/2 starts with this, which no HTTP/1 request does.
+  bool may_be_http2_preface() const {
+    const std::string_view start = http1_->input().substr(0, http2_preface.size());
+    return !secured_ && !start.empty() && http2_preface.starts_with(start) &&
+           hosts->speaks_http2(hosts->default_server());
+  }
+
+  // Gives keep_alive if the connection turns out to be HTTP/1.
+  Task<Ending> serve_if_http2(Duration timeout) {
+    enter(owner_.idle_);
+    for (const Instant deadline = Clock::now() + timeout;
+         may_be_http2_preface() && http1_->input().size() < http2_preface.size();) {
+      Io result = co_await stream.readable(time_until(deadline));
+      if (result == Io::ok) result = http1_->try_receive(stream);
+      if (result != Io::ok && result != Io::would_block) co_return Ending::abort;
+    }
+    enter(owner_.busy_);
+    if (!may_be_http2_preface()) co_return Ending::keep_alive;
+    // The session has taken all of the input by the time that it first waits.
+    const Task<Ending> serving = serve_http2(http1_->input());
+    owner_.take_back(std::move(http1_));
+    co_return co_await serving;
+  }
+
+  Task<Ending> serve_http2(std::string_view received) {
+    http2_ = std::make_unique<Http2Connection>(owner_.loop_, *this, owner_.spare_http2_streams_);
+    const bool is_usable = co_await http2_->serve(received);
+    co_return is_usable ? Ending::linger : Ending::abort;
+  }
+
+  Task<Io> shake_hands(Duration timeout) {
     Io result = Io::would_block;
     while (result == Io::would_block) {
       result = co_await stream.readable(timeout);
@@ -103,7 +161,7 @@ class ClientConnections::Connection final : public ClientConnection {
     }
     info.plain_http_on_tls_port = result == Io::ok && !stream.input_looks_like_tls();
     if (result != Io::ok || info.plain_http_on_tls_port) co_return result;
-    Task<Io> handshake = stream.accept_tls(*hosts_->default_server().tls.context, chooser(), timeout);
+    Task<Io> handshake = stream.accept_tls(*hosts->default_server().tls.context, chooser(), timeout);
     result = co_await handshake;
     if (result == Io::ok) info.tls = stream.tls();
     if (result == Io::failed)
@@ -113,9 +171,10 @@ class ClientConnections::Connection final : public ClientConnection {
 
   Stream::ChooseTls chooser() {
     return [this](const std::string& name) {
-      const ServerTls& tls = hosts_->tls_for(name);
-      info.client_check = tls.client_check;
-      return tls.rejects_handshake ? nullptr : tls.context.get();
+      const VirtualServer& server = hosts->find_for_tls(name);
+      info.client_check = server.tls.client_check;
+      return Stream::TlsChoice{server.tls.rejects_handshake ? nullptr : server.tls.context.get(),
+                               hosts->speaks_http2(server)};
     };
   }
 
@@ -134,10 +193,9 @@ class ClientConnections::Connection final : public ClientConnection {
   ClientConnections& owner_;
   List* list_ = &owner_.busy_;
   List::iterator place_;
-  Generation::Pin generation_;
-  const VirtualHosts* hosts_ = nullptr;
   bool secured_ = false;
   std::unique_ptr<Http1Stream> http1_;
+  std::unique_ptr<Http2Connection> http2_;
   Task<> task_;
 };
 

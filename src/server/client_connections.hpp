@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/http1_stream.hpp"
+#include "server/http2_connection.hpp"
 #include "sluice/base/descriptor.hpp"
 
 namespace sluice {
@@ -38,6 +39,7 @@ class ClientConnections {
   const ServerMetrics& metrics_;
   std::function<void(std::size_t)> on_closed_;
   std::vector<std::unique_ptr<Http1Stream>> spare_streams_;
+  SpareHttp2Streams spare_http2_streams_{metrics_};
   Deferred sweep_;
   LogThrottle complaints_;
   List busy_;

@@ -1,7 +1,7 @@
 #include "server/http1_stream.hpp"
 
 #include "http/writer.hpp"
-#include "pipeline/driver.hpp"
+#include "server/request_log.hpp"
 
 namespace sluice {
 namespace {
@@ -17,9 +17,10 @@ constexpr Duration longest_discard{30'000};
 
 Io Http1Stream::try_receive(Stream& stream) { return stream.try_read(input_, head_room); }
 
-Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection, Generation& generation,
-                                              const VirtualHosts& hosts) {
-  begin(connection, generation, hosts);
+Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
+  connection_ = &connection;
+  generation_ = connection.begin_request(exchange_);
+  const VirtualHosts& hosts = *connection.hosts;
   Parsed head = parse_head();
   if (!head.complete && !head.error) {
     connection.set_idle(true);
@@ -36,7 +37,7 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection, Gene
     exchange_.fail(*head.error);
   }
   co_await drive_request(exchange_);
-  log_request();
+  log_once();
 
   Outcome outcome{Ending::keep_alive, exchange_.routing.route->settings.keepalive_timeout};
   if (progress_.reply_complete && progress_.keeps_alive && !parser_.body_complete()) co_await discard_body();
@@ -49,18 +50,6 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection, Gene
   if (input_.text() == "\r\n") input_.consume(2);  // Some clients send an extra CRLF after a body.
   finish();
   co_return outcome;
-}
-
-void Http1Stream::begin(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts) {
-  connection_ = &connection;
-  generation_ = Generation::Pin{generation};
-  ++connection.info.requests;
-  exchange_.worker = &generation;
-  exchange_.connection = &connection.info;
-  exchange_.routing.server = &hosts.default_server();
-  exchange_.routing.route = &exchange_.routing.server->route;
-  exchange_.client = {connection.info.remote.address, connection.info.remote.port, connection.info.remote_text};
-  exchange_.started = Clock::now();
 }
 
 Parsed Http1Stream::parse_head() {
@@ -252,14 +241,8 @@ void Http1Stream::watch_for_disconnect() {
   });
 }
 
-void Http1Stream::log_request() {
-  if (!std::exchange(progress_.is_request, false)) return;
-  if (exchange_.response.status == 0) {
-    if (!exchange_.error) exchange_.error = errors::client_left;
-    exchange_.response.status = exchange_.error->status;
-  }
-  metrics_.count_request(exchange_.response.status);
-  run_log_phase(exchange_);
+void Http1Stream::log_once() {
+  if (std::exchange(progress_.is_request, false)) log_request(exchange_, metrics_);
 }
 
 void Http1Stream::finish() {
@@ -272,7 +255,7 @@ void Http1Stream::finish() {
 
 void Http1Stream::recycle() {
   if (connection_) {
-    log_request();
+    log_once();
     finish();
   }
   input_.reset(most_kept_bytes);

@@ -3,27 +3,13 @@
 #include <optional>
 #include <string>
 
-#include "server/generation.hpp"
+#include "server/client_connection.hpp"
 #include "server/server_metrics.hpp"
 #include "sluice/http/codec.hpp"
 #include "sluice/net/stream.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
-
-// A client connection, as the protocol that serves it sees it.
-class ClientConnection {
- public:
-  virtual ~ClientConnection() = default;
-  // Ends the connection, and cancels its request, once the caller has returned.
-  virtual void close() = 0;
-  // An idle connection has no complete request, and may be closed to make room for another connection.
-  virtual void set_idle(bool idle) = 0;
-
-  Stream stream;
-  ConnectionInfo info;
-  bool closing = false;  // The connection closes after the next reply.
-};
 
 // Serves HTTP/1.1 requests, one at a time. It holds everything that a request needs. A connection borrows it only for
 // the length of a request, which keeps idle connections small.
@@ -43,10 +29,10 @@ class Http1Stream final : public ClientStream {
   explicit Http1Stream(const ServerMetrics& metrics) : metrics_(metrics) {}
 
   Io try_receive(Stream& stream);
-  bool has_input() const { return !input_.empty(); }
+  std::string_view input() const { return input_.text(); }
 
   // Serves the request whose first bytes have been received.
-  Task<Outcome> serve(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts);
+  Task<Outcome> serve(ClientConnection& connection);
   // Prepares the stream for another connection. Call it after cancelling serve() too, so that the request is logged.
   void recycle();
 
@@ -75,7 +61,6 @@ class Http1Stream final : public ClientStream {
     BodyFramer framer;
   };
 
-  void begin(ClientConnection& connection, Generation& generation, const VirtualHosts& hosts);
   Parsed parse_head();
   Task<Parsed> read_rest_of_head();
   std::optional<BodyPiece> parse_body();
@@ -84,7 +69,7 @@ class Http1Stream final : public ClientStream {
   void append_head(std::optional<std::uint64_t> whole_size);
   bool can_keep_alive() const;
   void watch_for_disconnect();
-  void log_request();
+  void log_once();
   void finish();
 
   const ServerMetrics& metrics_;

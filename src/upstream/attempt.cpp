@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "sluice/net/deadline.hpp"
 #include "upstream/tunnel.hpp"
 
 namespace sluice::upstream {
@@ -36,7 +37,8 @@ Attempt::Attempt(const Forwarding& request, const Prepared& prepared, std::size_
 Attempt::~Attempt() { request_.pool.group().servers[server_].end_request(); }
 
 std::string_view Attempt::address() const {
-  return connection_ ? connection_->shown_address : request_.pool.group().settings.servers[server_].shown;
+  if (http2_call_) return http2_call_->peer().shown_address;
+  return connection_ ? connection_->peer.shown_address : request_.pool.group().settings.servers[server_].shown;
 }
 
 std::optional<Error> Attempt::client_error() const {
@@ -45,13 +47,21 @@ std::optional<Error> Attempt::client_error() const {
 }
 
 bool Attempt::reuse_connection(bool must_be_open) {
+  if (!request_.protocol.codec()) {
+    std::shared_ptr<Http2Connection> shared = request_.pool.find_shared(server_, prepared_.tls_identity);
+    if (shared)
+      http2_call_ = std::make_unique<Http2Call>(std::move(shared), request_.settings.limits, request_.exchange.arena);
+    return http2_call_ != nullptr;
+  }
   do {
     connection_ = request_.pool.take_idle(server_, request_.protocol.codec(), prepared_.tls_identity);
   } while (connection_ && must_be_open && connection_->stream.peek() != Io::would_block);
   return connection_ != nullptr;
 }
 
-Task<MaybeFailure> Attempt::connect() {
+Task<MaybeFailure> Attempt::connect() { return request_.protocol.codec() ? connect_serial() : connect_shared(); }
+
+Task<MaybeFailure> Attempt::dial(Stream& stream, Peer& peer) {
   const Settings& settings = request_.settings;
   Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout);
   if (!dialed.stream && dialed.is_local_failure) co_return Failure{Failure::Kind::out_of_resources, dialed.failure};
@@ -59,32 +69,106 @@ Task<MaybeFailure> Attempt::connect() {
     co_return Failure{dialed.timed_out ? Failure::Kind::timeout : Failure::Kind::error,
                       "cannot connect: " + dialed.failure};
   const GroupSettings::Server& server = request_.pool.group().settings.servers[server_];
-  connection_ = std::make_unique<Connection>(std::move(dialed.stream), request_.protocol.codec());
-  connection_->server = server_;
-  connection_->endpoint = dialed.endpoint;
-  connection_->tls_identity = prepared_.tls_identity;
-  connection_->shown_address = server.secret ? server.shown : dialed.endpoint.text();
+  stream = std::move(dialed.stream);
+  peer = {server_, dialed.endpoint, std::string{prepared_.tls_identity},
+          server.secret ? server.shown : dialed.endpoint.text()};
+  if (settings.uses_tcp_keepalive) stream.enable_tcp_keepalive();
   if (!request_.destination.secure) co_return std::nullopt;
   const std::string name{prepared_.tls_name};
-  const Io result = co_await connection_->stream.start_tls(*settings.tls->context, name, settings.connect_timeout,
-                                                           settings.tls->sends_name);
+  const Io result = co_await stream.start_tls(*settings.tls->context, name, settings.connect_timeout,
+                                              settings.tls->sends_name, !request_.protocol.codec());
   if (result == Io::ok) co_return std::nullopt;
-  co_return Failure::of(result, "cannot start TLS", connection_->stream);
+  co_return Failure::of(result, "cannot start TLS", stream);
+}
+
+Task<MaybeFailure> Attempt::connect_serial() {
+  Stream stream;
+  Peer peer;
+  MaybeFailure failure = co_await dial(stream, peer);
+  if (!stream) co_return failure;
+  connection_ = std::make_unique<Connection>(std::move(stream), request_.protocol.codec());
+  connection_->peer = std::move(peer);
+  co_return failure;
+}
+
+Task<MaybeFailure> Attempt::connect_shared() {
+  // A server that allows few streams needs many connections, and these must not all be opened one after another.
+  constexpr int most_waits = 4;
+  Http2Pool& pool = request_.pool.http2();
+  for (int waits = 0; waits < most_waits; ++waits) {
+    Pending<MaybeFailure> opened;
+    if (!pool.wait_for_opening(server_, prepared_.tls_identity, opened)) break;
+    MaybeFailure failure = co_await opened;
+    if (failure || reuse_connection(false)) co_return failure;
+  }
+  Http2Pool::Opening opening{pool, server_, prepared_.tls_identity};
+  opening.failure = co_await open_shared();
+  co_return opening.failure;
+}
+
+Task<MaybeFailure> Attempt::open_shared() {
+  const Instant deadline = Clock::now() + request_.settings.connect_timeout;
+  Stream stream;
+  Peer peer;
+  MaybeFailure failure = co_await dial(stream, peer);
+  if (failure) co_return failure;
+  Loop& loop = request_.exchange.worker->loop();
+  const GroupSettings& group = request_.pool.group().settings;
+  const auto connection =
+      Http2Connection::open(loop, std::move(stream), std::move(peer),
+                            {group.requests_per_connection, group.most_idle == 0 ? Duration{0} : group.idle_timeout});
+  const Task<bool> settings = connection->wait_for_settings();
+  const bool is_in_time = co_await with_deadline(loop, settings, deadline);
+  if (!is_in_time) co_return Failure{Failure::Kind::timeout, "cannot start HTTP/2: timed out"};
+  if (!settings.result()) co_return Failure{Failure::Kind::error, "the server does not speak HTTP/2"};
+  request_.pool.http2().add(connection);
+  http2_call_ = std::make_unique<Http2Call>(connection, request_.settings.limits, request_.exchange.arena);
+  co_return std::nullopt;
 }
 
 Task<MaybeFailure> Attempt::start_call() {
   Exchange& exchange = request_.exchange;
-  connection_->output.clear();
-  head_keeps_alive_ = request_.protocol.append_head(connection_->output, exchange, prepared_.framing);
-  connection_->codec->begin_request(prepared_.framing, exchange.request.is_head());
   if (!prepared_.first_piece.last) exchange.body.rewind();
-  call_.emplace(*connection_, request_.settings.limits, prepared_.first_piece, &exchange.body);
+  if (http2_call_) {
+    start_http2_call();
+  } else {
+    connection_->output.clear();
+    head_keeps_alive_ = request_.protocol.append_head(connection_->output, exchange, prepared_.framing);
+    connection_->codec->begin_request(prepared_.framing, exchange.request.is_head());
+    call_ = &serial_call_.emplace(*connection_, request_.settings.limits, prepared_.first_piece, &exchange.body);
+  }
   return call_->receive_head(exchange.arena);
+}
+
+void Attempt::start_http2_call() {
+  Exchange& exchange = request_.exchange;
+  Arena& arena = exchange.arena;
+  const Http2Head head = request_.protocol.http2_head(exchange);
+  Http2Fields fields;
+  fields.add(":method", exchange.request.method);
+  fields.add(":scheme", request_.destination.secure ? "https" : "http");
+  fields.add_checked(":authority", head.authority, arena);
+  fields.add(":path", head.path);
+  if (const std::optional<std::uint64_t> length = prepared_.framing.content_length)
+    fields.add("content-length", arena.keep_integer(static_cast<std::int64_t>(*length)));
+  for (const Field& field : head.fields) fields.add_checked(field.name, field.value, arena);
+  call_ = http2_call_.get();
+  http2_call_->start(fields, prepared_.first_piece, &exchange.body);
+}
+
+MaybeFailure Attempt::check_diagnostics() {
+  if (!connection_ || request_.settings.family != Family::cgi) return std::nullopt;
+  const std::string text = connection_->codec->take_diagnostics();
+  if (text.empty()) return std::nullopt;
+  request_.exchange.log(Level::error, fmt::format(R"(upstream {} sent in stderr: "{}")", address(),
+                                                  text.substr(0, text.find_last_not_of(" \r\n") + 1)));
+  return request_.protocol.is_fatal(text) ? MaybeFailure{Failure::invalid("the application reported an error")}
+                                          : std::nullopt;
 }
 
 Task<MaybeFailure> Attempt::pass_interim_replies() {
   Exchange& exchange = request_.exchange;
-  Response& interim = connection_->head;
+  Response& interim = call_->head();
   MaybeFailure failure;
   while (!failure && interim.status < 200 && interim.status != 101) {
     if (interim.status == 103 && !call_->is_sending() && wants_early_hints(request_.settings, exchange)) {
@@ -98,7 +182,7 @@ Task<MaybeFailure> Attempt::pass_interim_replies() {
     failure = co_await call_->receive_head(exchange.arena);
   }
   if (!failure && interim.status == 101 && (prepared_.framing.upgrade.empty() || call_->is_sending()))
-    co_return Failure{Failure::Kind::invalid_head, "invalid reply: it switched protocols unasked"};
+    co_return Failure::invalid("it switched protocols unasked");
   co_return failure;
 }
 
@@ -156,7 +240,8 @@ Task<MaybeFailure> Attempt::relay_reply() {
     if (!body.trailers.empty()) read_trailers(body.trailers, exchange.arena, record.trailers);
     if (!body.trailers.empty() && settings.passes_trailers) exchange.response.trailers = record.trailers;
     if (body.complete) exchange.response.may_be_cut_short = call_->may_be_cut_short();
-    const Piece piece{body.data, !connection_->stream.has_input(), body.complete};
+    check_diagnostics();
+    const Piece piece{body.data, !call_->has_input(), body.complete};
     const bool is_delivered = co_await exchange.reply.write(piece);
     if ((client_has_gone_ = !is_delivered)) co_return Failure{Failure::Kind::error};
     if (body.complete) break;
@@ -168,9 +253,10 @@ Task<MaybeFailure> Attempt::relay_reply() {
     }
     body = call_->take_body();
   }
-  if (body.error) co_return Failure{Failure::Kind::invalid_head, fmt::format("invalid reply: {}", body.error->message)};
-  if (head_keeps_alive_ && call_->is_reusable()) {
-    call_.reset();
+  if (body.error) co_return Failure::invalid(body.error->message);
+  if (head_keeps_alive_ && serial_call_->is_reusable()) {
+    call_ = nullptr;
+    serial_call_.reset();
     request_.pool.keep(std::move(connection_));
   }
   co_return std::nullopt;

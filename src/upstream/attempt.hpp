@@ -1,8 +1,9 @@
 #pragma once
 
-#include "upstream/call.hpp"
 #include "upstream/forward.hpp"
+#include "upstream/http2_call.hpp"
 #include "upstream/record.hpp"
+#include "upstream/serial_call.hpp"
 
 namespace sluice::upstream {
 
@@ -32,12 +33,19 @@ class Attempt {
   // The result is absent unless the reply broke off, or the client's request did.
   Task<std::optional<Failure>> relay_reply();
 
-  const Response& head() const { return connection_->head; }
+  const Response& head() const { return call_->head(); }
+  // Logs what the server has sent for the error log. The result is present if that makes the reply invalid.
+  std::optional<Failure> check_diagnostics();
   std::string_view address() const;
   // The error is present if the client, and not the server, caused the failure.
   std::optional<Error> client_error() const;
 
  private:
+  Task<std::optional<Failure>> dial(Stream& stream, Peer& peer);
+  Task<std::optional<Failure>> connect_serial();
+  Task<std::optional<Failure>> connect_shared();
+  Task<std::optional<Failure>> open_shared();
+  void start_http2_call();
   void adopt_head();
   Task<> switch_protocols();
 
@@ -47,7 +55,9 @@ class Attempt {
   bool head_keeps_alive_ = false;
   bool client_has_gone_ = false;
   std::unique_ptr<Connection> connection_;
-  std::optional<Call> call_;  // The call is declared after the connection, so that its upload is cancelled first.
+  std::optional<SerialCall> serial_call_;  // This follows the connection, so that its upload is cancelled first.
+  std::unique_ptr<Http2Call> http2_call_;
+  Call* call_ = nullptr;  // This is whichever of the two has started.
 };
 
 }  // namespace sluice::upstream

@@ -8,6 +8,14 @@
 
 namespace sluice::upstream {
 
+// What a connection leads to. A pool uses it to decide which requests may have the connection.
+struct Peer {
+  std::size_t server = 0;
+  Endpoint endpoint;
+  std::string tls_identity;  // This identifies the TLS settings and the server's name. It is empty without TLS.
+  std::string shown_address;
+};
+
 // A connection to one server, with the buffers that its requests reuse.
 struct Connection {
   Connection(Stream connected, CodecFactory factory)
@@ -21,11 +29,7 @@ struct Connection {
   Response head;  // This is the head of the latest reply.
   std::uint64_t requests = 0;
 
-  // A pool uses these to decide which requests may have the connection.
-  std::size_t server = 0;
-  Endpoint endpoint;
-  std::string tls_identity;  // This identifies the TLS settings and the server's name. It is empty without TLS.
-  std::string shown_address;
+  Peer peer;
 };
 
 }  // namespace sluice::upstream

@@ -3,7 +3,7 @@
 #include "sluice/http/date.hpp"
 #include "sluice/http/url.hpp"
 #include "sluice/net/deadline.hpp"
-#include "upstream/call.hpp"
+#include "upstream/serial_call.hpp"
 
 namespace sluice {
 namespace {
@@ -26,7 +26,7 @@ Task<Fetched> exchange_messages(upstream::Connection& connection, const Fetch& r
   connection.output = head_of(request);
   connection.codec->begin_request({}, false);
   const upstream::CallLimits limits{forever, forever};
-  upstream::Call call{connection, limits, {request.body.value_or(""), true}, nullptr};
+  upstream::SerialCall call{connection, limits, {request.body.value_or(""), true}, nullptr};
   Arena arena;
   std::optional<upstream::Failure> failure;
   while (!failure && connection.head.status < 200) failure = co_await call.receive_head(arena);

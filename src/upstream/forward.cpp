@@ -44,8 +44,10 @@ Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& pre
     const std::optional<Error> error = co_await body.buffer();
     if (error) co_return error;
   }
-  if (body.size() && !body.text()) {
-    prepared.first_piece = {};  // Each attempt reads the file from its start.
+  // A server of HTTP/2 may speak first, so the call does not wait for a client that has sent nothing yet.
+  const bool starts_empty = !request.protocol.codec() && !body.size() && !request.exchange.stream().has_body_input();
+  if ((body.size() && !body.text()) || starts_empty) {
+    prepared.first_piece = {};  // Each attempt reads the body from its start.
   } else {
     prepared.first_piece = co_await body.read();
   }
@@ -72,6 +74,12 @@ class Tries {
   Prepared& prepared() { return prepared_; }
   std::optional<std::size_t> server() const { return server_; }
   bool is_repeatable() const { return repeatable_; }
+  // Whether to try the same server again, because it has said that it did not begin on the request.
+  bool retries_refusal(const Failure& failure) {
+    constexpr int most_refusals = 3;
+    return failure.was_refused && ++refusals_ <= most_refusals &&
+           (prepared_.first_piece.last || exchange_.body.rewind());
+  }
 
   // Chooses the first server.
   void begin(const Template& hash_key) {
@@ -215,6 +223,7 @@ class Tries {
   Prepared prepared_;
   std::string_view key_;
   bool repeatable_ = false;
+  int refusals_ = 0;
   Instant attempt_started_;
   std::optional<std::size_t> server_;
   std::vector<std::size_t> tried_;
@@ -243,7 +252,11 @@ Task<Verdict> forward(Forwarding request, const Template& hash_key) {
     tries.note_connection(is_reused, is_sent);
     if (is_sent) failure = co_await attempt.start_call();
     if (!failure && attempt.head().status < 200) failure = co_await attempt.pass_interim_replies();
+    if (std::optional<Failure> reported = is_sent ? attempt.check_diagnostics() : std::nullopt)
+      failure = std::move(reported);
     if (failure && attempt.client_error()) co_return exchange.fail(*attempt.client_error());
+
+    if (failure && tries.retries_refusal(*failure)) continue;
 
     // If the server closed an idle connection just as it was reused, that does not count as the server's failure.
     const bool was_stale = failure && is_reused && failure->received_nothing && failure->kind == Failure::Kind::error;

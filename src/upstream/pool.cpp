@@ -10,20 +10,25 @@ constexpr std::size_t most_idle_in_dynamic_pool = 16;
 }  // namespace
 
 Pool::Pool(Loop& loop, std::shared_ptr<Group> group)
-    : group_(std::move(group)), selector_(make_selector(*group_)), idle_(loop) {
+    : group_(std::move(group)), selector_(make_selector(*group_)), idle_(loop), http2_(loop) {
   for (const auto& server : group_->settings.servers) dialers_.emplace_back(loop, server.address, server.resolver);
 }
 
 std::unique_ptr<Connection> Pool::take_idle(std::size_t server, CodecFactory codec, std::string_view tls_identity) {
   const auto is_wanted = [&](const Connection& idle) {
-    return idle.server == server && idle.codec_factory == codec && idle.tls_identity == tls_identity;
+    return idle.peer.server == server && idle.codec_factory == codec && idle.peer.tls_identity == tls_identity;
   };
   while (std::unique_ptr<Connection> connection = idle_.take(is_wanted)) {
-    if (!dialers_[server].resolves_to(connection->endpoint)) continue;
+    if (!dialers_[server].resolves_to(connection->peer.endpoint)) continue;
     connection->stream.stop_watching();
     return connection;
   }
   return nullptr;
+}
+
+std::shared_ptr<Http2Connection> Pool::find_shared(std::size_t server, std::string_view tls_identity) {
+  return http2_.find(server, tls_identity,
+                     [&](const Peer& peer) { return dialers_[server].resolves_to(peer.endpoint); });
 }
 
 void Pool::keep(std::unique_ptr<Connection> connection) {

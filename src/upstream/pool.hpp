@@ -8,6 +8,7 @@
 #include "sluice/net/dialer.hpp"
 #include "sluice/net/idle_pool.hpp"
 #include "upstream/connection.hpp"
+#include "upstream/http2_pool.hpp"
 #include "upstream/selectors.hpp"
 
 namespace sluice::upstream {
@@ -26,11 +27,16 @@ class Pool {
   // Keeps a connection for reuse. Its request and its reply must both be complete.
   void keep(std::unique_ptr<Connection> connection);
 
+  // Returns null if no HTTP/2 connection to the server has room for another request.
+  std::shared_ptr<Http2Connection> find_shared(std::size_t server, std::string_view tls_identity);
+  Http2Pool& http2() { return http2_; }
+
  private:
   std::shared_ptr<Group> group_;
   std::unique_ptr<PeerSelector> selector_;
   std::deque<Dialer> dialers_;
   IdlePool<std::unique_ptr<Connection>> idle_;
+  Http2Pool http2_;
 };
 
 // One worker's pools for servers that variables name.

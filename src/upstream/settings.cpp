@@ -69,32 +69,44 @@ bool lists(const FieldNames& names, std::string_view name) {
 }
 
 bool Settings::hides(std::string_view field_name) const {
-  const bool by_default = equals_ignoring_case(field_name, "Date") || equals_ignoring_case(field_name, "Server") ||
-                          equals_ignoring_case(field_name, "X-Pad") ||
-                          starts_with_ignoring_case(field_name, "X-Accel-");
+  const auto is = [field_name](std::string_view name) { return equals_ignoring_case(field_name, name); };
+  const bool by_default = starts_with_ignoring_case(field_name, "X-Accel-") ||
+                          (family == Family::cgi ? is("Status") : is("Date") || is("Server") || is("X-Pad"));
   return (by_default || (hidden && lists(*hidden, field_name))) && !(passed && lists(*passed, field_name));
 }
 
-SettingsReader::SettingsReader(std::string_view prefix)
-    : prefix_(prefix), hidden_{directive_name(prefix, "hide_header")}, passed_{directive_name(prefix, "pass_header")} {}
+SettingsReader::SettingsReader(std::string_view prefix, Family family)
+    : prefix_(prefix),
+      family_(family),
+      hidden_{directive_name(prefix, "hide_header")},
+      passed_{directive_name(prefix, "pass_header")} {}
 
 void SettingsReader::declare(Registry& registry) const {
-  for (const char* rest :
-       {"connect_timeout", "send_timeout", "read_timeout", "pass_request_body", "pass_request_headers",
-        "ignore_client_abort", "intercept_errors", "next_upstream_tries", "next_upstream_timeout", "buffering",
-        "request_buffering", "buffer_size", "busy_buffers_size", "max_temp_file_size", "temp_file_write_size"})
+  for (const char* rest : {"connect_timeout", "send_timeout", "read_timeout", "intercept_errors", "next_upstream_tries",
+                           "next_upstream_timeout", "buffer_size", "socket_keepalive"})
     registry.setting(directive_name(prefix_, rest));
   for (const char* rest : {"ignore_headers", "next_upstream"})
     registry.directive({directive_name(prefix_, rest), any_http_level, 1, DirectiveRule::many});
   for (const char* rest : {"hide_header", "pass_header"})
     registry.directive({.name = directive_name(prefix_, rest), .in = any_http_level, .repeats = true});
+  if (family_ == Family::grpc) return;
+  for (const char* rest : {"pass_request_body", "pass_request_headers", "ignore_client_abort", "buffering",
+                           "request_buffering", "busy_buffers_size", "max_temp_file_size", "temp_file_write_size"})
+    registry.setting(directive_name(prefix_, rest));
   registry.directive({directive_name(prefix_, "buffers"), any_http_level, 2, 2});
   registry.directive({directive_name(prefix_, "temp_path"), any_http_level, 1, 4});
 }
 
+bool SettingsReader::is_worth_reading(const RouteBuilder& route) const {
+  const auto& by_name = route.block().children_by_name;
+  const auto first = by_name.lower_bound(prefix_);
+  return first != by_name.end() && first->first.starts_with(prefix_);
+}
+
 Settings SettingsReader::read(RouteBuilder& route) {
   const auto name = [this](std::string_view rest) { return directive_name(prefix_, rest); };
-  Settings settings;
+  Settings settings{.family = family_};
+  settings.uses_tcp_keepalive = route.flag(name("socket_keepalive"), false);
   settings.connect_timeout = route.duration(name("connect_timeout"), settings.connect_timeout);
   settings.limits.send_timeout = route.duration(name("send_timeout"), settings.limits.send_timeout);
   settings.limits.read_timeout = route.duration(name("read_timeout"), settings.limits.read_timeout);
@@ -109,6 +121,11 @@ Settings SettingsReader::read(RouteBuilder& route) {
     settings.obeys_accel_buffering = !lists(names, "X-Accel-Buffering");
   }
   read_buffering(route, prefix_, settings);
+  // Either side of a gRPC call may wait for the other's next message, and its result is in the trailers.
+  if (family_ == Family::grpc) {
+    settings.buffers_request = settings.buffers_reply = settings.obeys_accel_buffering = false;
+    settings.passes_trailers = true;
+  }
   settings.next = read_next_upstream(route, prefix_);
   settings.hidden = hidden_.of(route, read_names);
   settings.passed = passed_.of(route, read_names);

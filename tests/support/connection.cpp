@@ -64,10 +64,12 @@ Connection::Connection(Descriptor accepted) : socket_{std::move(accepted)} {
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-void Connection::start_tls(const std::string& name, const Certificate* own) { shake_hands(own, &name); }
+void Connection::start_tls(const std::string& name, const Certificate* own, bool offers_http2) {
+  shake_hands(own, &name, offers_http2);
+}
 void Connection::accept_tls(const Certificate& own) { shake_hands(&own, nullptr); }
 
-void Connection::shake_hands(const Certificate* own, const std::string* server_name) {
+void Connection::shake_hands(const Certificate* own, const std::string* server_name, bool offers_http2) {
   std::signal(SIGPIPE, SIG_IGN);
   for (const int timeout : {SO_RCVTIMEO, SO_SNDTIMEO})
     set_option(socket_, SOL_SOCKET, timeout, timeval{.tv_sec = patience / 1s});
@@ -78,6 +80,7 @@ void Connection::shake_hands(const Certificate* own, const std::string* server_n
   }
   tls_ = {SSL_new(context.get()), SSL_free};
   SSL_set_fd(tls_.get(), socket_.get());
+  if (offers_http2) SSL_set_alpn_protos(tls_.get(), reinterpret_cast<const unsigned char*>("\2h2\10http/1.1"), 12);
   if (server_name != nullptr && !server_name->empty()) SSL_set_tlsext_host_name(tls_.get(), server_name->c_str());
   if ((server_name != nullptr ? SSL_connect : SSL_accept)(tls_.get()) != 1)
     throw ConnectionClosed{"the handshake failed"};
@@ -99,6 +102,7 @@ void Connection::send(std::string_view bytes) {
 }
 
 bool Connection::try_send(std::string_view bytes) {
+  has_sent_ = true;
   if (tls_) return bytes.empty() || SSL_write(tls_.get(), bytes.data(), static_cast<int>(bytes.size())) > 0;
   while (!bytes.empty()) {
     const ssize_t sent = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);

@@ -43,7 +43,7 @@ class Connection {
   explicit Connection(Descriptor accepted);
 
   /// From here on, all is inside TLS. Both throw ConnectionClosed if the handshake fails. A client checks nothing.
-  void start_tls(const std::string& name, const Certificate* own = nullptr);
+  void start_tls(const std::string& name, const Certificate* own = nullptr, bool offers_http2 = false);
   void accept_tls(const Certificate& own);
   /// The name that the client sent, or the common name of the server's certificate.
   std::string tls_name() const;
@@ -72,6 +72,8 @@ class Connection {
   void reset();
 
   bool is_open() const { return static_cast<bool>(socket_); }
+  bool is_tls() const { return tls_ != nullptr; }
+  bool has_sent() const { return has_sent_; }
   int descriptor() const { return socket_.get(); }
 
  private:
@@ -80,11 +82,12 @@ class Connection {
   std::string take(std::size_t size);
   void fill();
 
-  void shake_hands(const Certificate* own, const std::string* server_name);
+  void shake_hands(const Certificate* own, const std::string* server_name, bool offers_http2 = false);
 
   Descriptor socket_;
   std::shared_ptr<ssl_st> tls_;
   std::string unread_;
+  bool has_sent_ = false;
 };
 
 }  // namespace sluice::test

@@ -42,6 +42,7 @@ Gateway::Gateway(std::string_view http, std::string_view server, const GatewayOp
 
 Gateway::Gateway(const WholeFile& file, GatewayOptions options)
     : options_{std::move(options)}, prefix_{folder_.path(options_.prefix)} {
+  clients_prefer_http2 = tests_prefer_http2();
   for (const auto& [name, text] : options_.files) write_file(path(name), fill_in(text, prefix_));
   write_config(file);
   start();
@@ -66,7 +67,10 @@ Outcome Gateway::control(std::vector<std::string> arguments) const {
   return run_sluice(std::move(arguments), {.env = options_.process.env});
 }
 
-void Gateway::write_config(const WholeFile& file) const { write_file(path(config_name), fill_in(file.text, prefix_)); }
+void Gateway::write_config(const WholeFile& file) const {
+  const std::string text = clients_prefer_http2 ? replace_all(file.text, "http {", "http { http2 on;") : file.text;
+  write_file(path(config_name), fill_in(text, prefix_));
+}
 
 Outcome Gateway::reload(const WholeFile& file) const {
   write_config(file);

@@ -4,6 +4,12 @@
 
 namespace sluice::test {
 
+HttpClient HttpServer::connect(const Route& route) const {
+  HttpClient client{port_, route};
+  client.prefers_http2 = clients_prefer_http2;
+  return client;
+}
+
 Response HttpServer::get(std::string target, Headers headers) const {
   return connect().get(std::move(target), std::move(headers));
 }

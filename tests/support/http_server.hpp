@@ -13,7 +13,7 @@ namespace sluice::test {
 class HttpServer {
  public:
   int port() const { return port_; }
-  HttpClient connect(const Route& route = {}) const { return HttpClient{port_, route}; }
+  HttpClient connect(const Route& route = {}) const;
 
   Response request(const Request& request) const { return connect().request(request); }
   Response get(std::string target, Headers headers = {}) const;
@@ -24,6 +24,8 @@ class HttpServer {
  protected:
   /// Fills in @PORT@ and @PREFIX@.
   std::string fill_in(std::string_view text, std::string_view prefix) const;
+
+  bool clients_prefer_http2 = false;
 
  private:
   int port_ = free_port();

@@ -21,7 +21,7 @@ void Load::keep_asking(int port) {
     if (!options_.keep_alive) request.headers.emplace_back("Connection", "close");
     int status = no_reply;
     try {
-      if (!client) client.emplace(port);
+      if (!client) client.emplace(port).prefers_http2 = tests_prefer_http2();
       const Response response = client->request(request);
       status = response.status;
       if (response.header("Connection") == "close") client.reset();

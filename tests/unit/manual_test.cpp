@@ -69,7 +69,10 @@ TEST(Manual, EveryDirectiveAndVariableHasAnEntry) {
   for (const std::string& name : names.all) {
     // The manual names each Lua handler once, for its three forms.
     const std::string stem = std::regex_replace(name, std::regex{"(_by_lua)_(block|file)$"}, "$1");
-    EXPECT_TRUE((name.starts_with('$') ? variables : entries).contains(stem)) << name;
+    // It describes a directive that every kind of backend has under `proxy_`.
+    const std::string twin = std::regex_replace(name, std::regex{"^(fastcgi|uwsgi|grpc)_"}, "proxy_");
+    EXPECT_TRUE(name.starts_with('$') ? variables.contains(name) : entries.contains(stem) || entries.contains(twin))
+        << name;
   }
 }
 

@@ -59,6 +59,8 @@ void read_trailers(std::string_view lines, Arena& arena, Headers& trailers);
 
 // Control characters in the value are percent-encoded, so that it cannot end its line.
 void append_field(std::string& out, std::string_view name, std::string_view value);
+// The value with the same encoding, for a protocol that has no lines.
+std::string_view safe_field_value(std::string_view value, Arena& arena);
 
 // Frames a body as chunks. The line end after one chunk's data is sent with the data when that is copied, and
 // otherwise ahead of the next chunk, so that large pieces need no copy.

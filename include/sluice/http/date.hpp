@@ -17,4 +17,7 @@ std::optional<std::time_t> parse_http_date(std::string_view text);
 // How long Retry-After asks for, in seconds or as a date. It is 0 if the field is missing or malformed.
 Duration retry_after(const Headers& fields);
 
+// The text is valid until the next call on this thread.
+std::string_view current_http_date();
+
 }  // namespace sluice

@@ -25,8 +25,12 @@ enum class Io { ok, would_block, closed, timed_out, failed };
 class Stream {
  public:
   struct Impl;
-  // Chooses a context for the SNI name, which is in lower case. Null refuses the handshake. It must not throw.
-  using ChooseTls = std::function<const TlsContext*(const std::string& name)>;
+  struct TlsChoice {
+    const TlsContext* context = nullptr;  // Null refuses the handshake.
+    bool offers_http2 = false;
+  };
+  // Chooses by the SNI name, which is in lower case. It must not throw.
+  using ChooseTls = std::function<TlsChoice(const std::string& name)>;
 
   class Readiness {
    public:
@@ -58,11 +62,13 @@ class Stream {
   Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
   // Performs a TLS handshake as the client of the named server. All later reads and writes are encrypted.
   Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
-                     bool sends_name = true);
+                     bool sends_name = true, bool asks_for_http2 = false);
   // Performs a TLS handshake as the server. Sessions are cached in `first`, whichever context is chosen.
   Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout);
   // Whether the waiting input looks like the start of a TLS handshake.
   bool input_looks_like_tls() const;
+  // Whether the TLS handshake agreed on HTTP/2.
+  bool has_negotiated_http2() const;
   // Returns null unless the stream uses TLS.
   ssl_st* tls() const;
   // Whether a TLS connection that Sluice opened ended without close_notify, so that an attacker could have cut it
@@ -94,6 +100,11 @@ class Stream {
   // the stream ended.
   Io peek();
 
+  // These two are for what precedes TLS. The first appends up to `most` waiting bytes without consuming them.
+  Io peek_into(std::string& text, std::size_t most);
+  void skip(std::size_t count);
+
+  void enable_tcp_keepalive();
   void shutdown_output();
   void close();
 

@@ -29,6 +29,8 @@ struct RawClient {
 class ClientStream : public ReplySink {
  public:
   virtual Task<BodyPiece> read_body() { co_return BodyPiece{.last = true}; }
+  // False if read_body() is known to have nothing to give yet.
+  virtual bool has_body_input() const { return true; }
   // Whether a body that no handler has read must be read before the reply, to learn whether it is valid.
   virtual bool must_check_unread_body() const { return false; }
   virtual Task<std::optional<Error>> discard_body() { co_return std::nullopt; }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ struct ssl_st;
 // The plain data that an Exchange is made of.
 namespace sluice {
 
+struct ProxyHeader;
 struct Route;
 struct VirtualServer;
 
@@ -27,6 +29,7 @@ struct ConnectionInfo {
   std::string remote_text;
   std::uint64_t number = 0;
   std::uint64_t requests = 0;
+  std::shared_ptr<const ProxyHeader> proxy_header;  // This is null without the PROXY protocol.
   ssl_st* tls = nullptr;
   bool plain_http_on_tls_port = false;
   // Names the rules by which the handshake checked the client's certificate, and is empty if it checked none.

@@ -24,6 +24,7 @@ class Regex {
   bool matches(std::string_view subject) const { return count_groups(subject) > 0; }
   // The variables of its named groups.
   std::vector<const Variable*> variables() const;
+  std::size_t group_count() const;
 
  private:
   int count_groups(std::string_view subject) const;

@@ -34,24 +34,39 @@ class Codec {
   virtual bool body_ends_at_close() const = 0;
   // Whether the reply leaves the connection open for another request.
   virtual bool keeps_alive() const = 0;
+  // What the server has sent for the error log since the last call.
+  virtual std::string take_diagnostics() { return {}; }
 };
 
 using CodecFactory = std::unique_ptr<Codec> (*)();
 
 std::unique_ptr<Codec> make_http1_codec();
 
+// A request's head for HTTP/2. The upstream layer adds the method, the scheme and the length.
+struct Http2Head {
+  std::string_view authority;
+  std::string path;
+  Headers fields;
+};
+
 // What a feature such as the proxy supplies to speak to an upstream. The upstream layer does everything else.
 class Protocol {
  public:
   virtual ~Protocol() = default;
 
+  // Null stands for HTTP/2, whose connections are shared. Such a protocol gives http2_head() and not append_head().
   virtual CodecFactory codec() const = 0;
   // Whether a body can be sent before its length is known.
   virtual bool can_stream_unknown_length() const = 0;
   // The protocol that the request asks to switch to, or empty.
   virtual std::string_view wanted_upgrade(Exchange& /*exchange*/) const { return {}; }
   // Returns whether the head leaves the connection open for another request.
-  virtual bool append_head(std::string& out, Exchange& exchange, const RequestFraming& framing) const = 0;
+  virtual bool append_head(std::string& /*out*/, Exchange& /*exchange*/, const RequestFraming& /*framing*/) const {
+    return false;
+  }
+  virtual Http2Head http2_head(Exchange& /*exchange*/) const { return {}; }
+  // Whether diagnostics that came before a reply's head make the reply invalid.
+  virtual bool is_fatal(std::string_view /*diagnostics*/) const { return false; }
   // The value that the client gets for a header field of the reply.
   virtual std::string_view value_for_client(const Field& field, Exchange& /*exchange*/) const { return field.value; }
 };

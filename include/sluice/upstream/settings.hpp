@@ -16,6 +16,9 @@ using FieldNames = std::vector<std::string>;
 
 bool lists(const FieldNames& names, std::string_view name);
 
+// Protocols of one family have the same directives and defaults.
+enum class Family { http, cgi, grpc };
+
 // When a request goes on to another server.
 struct NextUpstream {
   bool on_error = true;
@@ -38,8 +41,10 @@ struct CallLimits {
 struct Settings {
   bool hides(std::string_view field_name) const;
 
+  Family family = Family::http;
   Duration connect_timeout{60'000};
   CallLimits limits;
+  bool uses_tcp_keepalive = false;
   bool passes_body = true;
   bool passes_headers = true;
   bool passes_trailers = false;
@@ -59,13 +64,16 @@ struct Settings {
 
 class SettingsReader {
  public:
-  explicit SettingsReader(std::string_view prefix);
+  SettingsReader(std::string_view prefix, Family family);
 
   void declare(Registry& registry) const;
+  // False if the block has no directive with this prefix, so that there is nothing to use or to check.
+  bool is_worth_reading(const RouteBuilder& route) const;
   Settings read(RouteBuilder& route);
 
  private:
   std::string_view prefix_;
+  Family family_;
   InheritedList<FieldNames> hidden_;
   InheritedList<FieldNames> passed_;
   InheritedList<std::vector<Template>> early_hints_{"early_hints"};

@@ -6,6 +6,11 @@ namespace sluice::features::cache {
 namespace {
 
 constexpr Duration default_local_ttl{10'000};
+// Each kind of backend has a prefix for its directives, and a directive that sets what it is sent.
+constexpr std::pair<std::string_view, std::string_view> backends[] = {{"proxy_", "proxy_set_header"},
+                                                                      {"grpc_", "grpc_set_header"},
+                                                                      {"fastcgi_", "fastcgi_param"},
+                                                                      {"uwsgi_", "uwsgi_param"}};
 constexpr std::string_view header_scripts[] = {"header_filter_by_lua", "header_filter_by_lua_block",
                                                "header_filter_by_lua_file"};
 
@@ -63,11 +68,18 @@ Settings::Settings(const Directive& directive, const Options& options, RouteBuil
   std::erase_if(added_to_reply_, [](const SetField& field) {
     return !equals_ignoring_case(field.name, "Cache-Control") && !equals_ignoring_case(field.name, "Vary");
   });
-  if (!route.block().find("proxy_pass")) return;
-  for (const Directive* ignored : inherited_list("proxy_ignore_headers", route)) {
-    for (const Argument& name : ignored->args) ignored_fields_.push_back(name.text());
+  for (const auto& [prefix, setter] : backends) {
+    if (!route.block().find(std::string{prefix} + "pass")) continue;
+    for (const Directive* ignored : inherited_list(std::string{prefix} + "ignore_headers", route)) {
+      for (const Argument& name : ignored->args) ignored_fields_.push_back(name.text());
+    }
+    set_in_request_ = read_fields(setter, route);
+    if (!setter.ends_with("param")) continue;
+    // A parameter such as HTTP_ACCEPT_LANGUAGE stands for a header field.
+    std::erase_if(set_in_request_,
+                  [](const SetField& param) { return !starts_with_ignoring_case(param.name, "HTTP_"); });
+    for (SetField& param : set_in_request_) std::ranges::replace(param.name.erase(0, 5), '_', '-');
   }
-  set_in_request_ = read_fields("proxy_set_header", route);
   // Variables such as $proxy_host have no value before the request is forwarded, so headers that use them are skipped.
   std::erase_if(set_in_request_, [](const SetField& field) { return (field.value.sources() & source::reply) != 0; });
 }

@@ -8,33 +8,17 @@ namespace sluice::features::proxy {
 namespace {
 
 void append_target(std::string& out, const Request& request, const ProxyUrl& proxy_url) {
-  if (proxy_url.has_variables && !proxy_url.uri.empty()) {
-    return append_percent_encoded(out, proxy_url.uri, unsafe_in::target);
-  }
-  if (proxy_url.uri.empty() && !request.rewritten) {
-    out += request.target;
-    return;
-  }
+  if (proxy_url.uri.empty()) return upstream::append_request_target(out, request);
+  if (proxy_url.uri.starts_with('?')) out += '/';
+  if (proxy_url.has_variables) return append_percent_encoded(out, proxy_url.uri, unsafe_in::target);
   std::string_view path = request.uri;
-  if (!proxy_url.uri.empty() && !request.rewritten_in_place && path.starts_with(*proxy_url.location_path)) {
+  if (!request.rewritten_in_place && path.starts_with(*proxy_url.location_path)) {
     append_percent_encoded(out, proxy_url.uri, unsafe_in::target);
     path.remove_prefix(proxy_url.location_path->size());
   } else if (!path.starts_with('/')) {
     out += '/';
   }
-  const bool was_decoded = request.rewritten || request.raw_path().find('%') != std::string_view::npos;
-  append_percent_encoded(out, path, was_decoded ? unsafe_in::path : unsafe_in::target);
-  if (request.args.empty()) return;
-  out += '?';
-  append_percent_encoded(out, request.args, unsafe_in::target);
-}
-
-void append_client_fields(std::string& out, const Request& request, const SetHeaders& set) {
-  const HopByHop hop_by_hop{request.headers};
-  for (const Field& field : request.headers) {
-    if (!hop_by_hop.contains(field.name) && !upstream::lists(set.replaced, field.name))
-      append_field(out, field.name, field.value);
-  }
+  upstream::append_path_and_query(out, path, request);
 }
 
 std::optional<std::string_view> rewritten_url(std::string_view url, const RedirectRule& rule, Exchange& exchange,
@@ -69,10 +53,19 @@ std::optional<ProxyUrl> ProxyUrl::of(std::string_view text) {
   return ProxyUrl{{socket, parts->secure}, text, rest};
 }
 
+void ProxyUrl::bind(const Argument& written, RouteBuilder& route) {
+  has_variables = false;
+  location_path = route.location_path();
+  if (!uri.empty() && !location_path)
+    written.fail(R"("proxy_pass" cannot have a URI part in a named location or one given by a regular expression)");
+}
+
 std::string_view HttpProtocol::wanted_upgrade(Exchange& exchange) const {
   const Request& request = exchange.request;
   const std::optional<std::string_view> asked = request.headers.find("Upgrade");
-  if (!asked || exchange.parent || request.version < 11 || request.has_body() || settings_.speaks_1_0) return "";
+  if (!asked || exchange.parent || request.version != 11 || request.has_body() ||
+      settings_.version != Version::http_1_1)
+    return "";
   if (settings_.set_headers->upgrade) return settings_.set_headers->upgrade->render(exchange);
   // Any other protocol, such as h2c, could carry requests past this gateway's rules.
   return request.method == "GET" && equals_ignoring_case(*asked, "websocket") ? *asked : "";
@@ -80,24 +73,20 @@ std::string_view HttpProtocol::wanted_upgrade(Exchange& exchange) const {
 
 bool HttpProtocol::append_head(std::string& out, Exchange& exchange, const upstream::RequestFraming& framing) const {
   const Request& request = exchange.request;
-  const SetHeaders& set = *settings_.set_headers;
-  out += request.method;
-  out += url_.uri.starts_with('?') ? " /" : " ";
+  const upstream::SetHeaders& set = *settings_.set_headers;
+  const bool speaks_1_0 = settings_.version == Version::http_1_0;
+  out.append(request.method).push_back(' ');
   append_target(out, request, url_);
-  out += settings_.speaks_1_0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n";
+  out += speaks_1_0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n";
 
-  const std::string_view host = set.host ? set.host->render(exchange) : "";
-  append_field(out, "Host", host.empty() ? url_.host_header() : host);
-  for (const SetHeaders::Header& header : set.headers) {
-    const std::string_view value = header.value.render(exchange);
-    if (!value.empty()) append_field(out, header.name, value);
-  }
+  append_field(out, "Host", set.host_for(exchange, url_.host_header()));
   if (framing.content_length) {
     append_field(out, "Content-Length", std::to_string(*framing.content_length));
   } else if (framing.chunked) {
     out += "Transfer-Encoding: chunked\r\n";
   }
-  if (settings_.passes_headers) append_client_fields(out, request, set);
+  set.for_each_field(exchange, settings_.passes_headers,
+                     [&out](std::string_view name, std::string_view value) { append_field(out, name, value); });
 
   if (!framing.upgrade.empty()) {
     append_field(out, "Upgrade", framing.upgrade);
@@ -105,11 +94,20 @@ bool HttpProtocol::append_head(std::string& out, Exchange& exchange, const upstr
     return false;
   }
   const std::string_view options = set.connection ? set.connection->render(exchange) : "";
-  const bool closes = settings_.speaks_1_0 || equals_ignoring_case(options, "close");
+  const bool closes = speaks_1_0 || equals_ignoring_case(options, "close");
   // A request for trailers has to be named in Connection too.
   if (!closes && equals_ignoring_case(options, "te")) append_field(out, "Connection", options);
   out += closes ? "Connection: close\r\n\r\n" : "\r\n";
   return !closes;
+}
+
+upstream::Http2Head HttpProtocol::http2_head(Exchange& exchange) const {
+  upstream::Http2Head head{.authority = settings_.set_headers->host_for(exchange, url_.host_header())};
+  append_target(head.path, exchange.request, url_);
+  settings_.set_headers->for_each_field(
+      exchange, settings_.passes_headers,
+      [&head](std::string_view name, std::string_view value) { head.fields.add(name, value); });
+  return head;
 }
 
 // Location and Refresh may name the upstream, which the client cannot reach.

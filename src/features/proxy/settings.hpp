@@ -5,23 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "sluice/upstream/settings.hpp"
+#include "sluice/upstream/http_request.hpp"
 
 namespace sluice::features::proxy {
-
-// A block's `proxy_set_header` directives.
-struct SetHeaders {
-  struct Header {
-    std::string name;
-    Template value;
-  };
-
-  std::vector<Header> headers;
-  std::optional<Template> host;
-  std::optional<Template> connection;
-  std::optional<Template> upgrade;
-  std::vector<std::string> replaced;  // The client's headers with these names are not passed on.
-};
 
 // One `proxy_redirect`.
 struct RedirectRule {
@@ -35,8 +21,10 @@ using RedirectRules = std::vector<RedirectRule>;
 
 // How one location proxies. The version's default is 1.1.
 struct ProxySettings : upstream::Settings {
-  bool speaks_1_0 = false;
-  std::shared_ptr<const SetHeaders> set_headers;
+  enum class Version { http_1_0, http_1_1, http_2 };
+
+  Version version = Version::http_1_1;
+  std::shared_ptr<const upstream::SetHeaders> set_headers;
   std::shared_ptr<const RedirectRules> redirects;
 };
 
@@ -46,8 +34,8 @@ class SettingsReader {
   ProxySettings read(RouteBuilder& route);
 
  private:
-  upstream::SettingsReader shared_{"proxy_"};
-  InheritedList<SetHeaders> set_headers_{"proxy_set_header"};
+  upstream::SettingsReader shared_{"proxy_", upstream::Family::http};
+  InheritedList<upstream::SetHeaders> set_headers_{"proxy_set_header"};
   InheritedList<RedirectRules> redirects_{"proxy_redirect"};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sluice/base/text.hpp"
+#include "sluice/http/proxy_protocol.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::real_ip {
@@ -25,7 +26,11 @@ class RealAddress final : public Handler {
 
   Step run(Exchange& exchange) const override {
     if (exchange.parent || exchange.find<AddressReplaced>() || !trusts(exchange.client.address)) return Verdict::next;
-    if (const std::optional<Endpoint> client = find_client(exchange.request.headers)) {
+    const ProxyHeader* proxied = exchange.connection->proxy_header.get();
+    const std::optional<Endpoint> client = header_ != "proxy_protocol" ? find_client(exchange.request.headers)
+                                           : proxied                   ? proxied->source
+                                                                       : std::nullopt;
+    if (client) {
       exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text()),
                          exchange.client.checked_by};
       exchange.state<AddressReplaced>();
@@ -84,14 +89,13 @@ class RealIp final : public Feature {
 
   void compile(RouteBuilder& route) override {
     const Directive* header = route.inherited("real_ip_header");
-    if (header && (*header)[0].field_name() == "proxy_protocol") {
-      (*header)[0].fail_expecting("the name of a header");
-    }
+
+    const std::string name = header ? (*header)[0].field_name() : "X-Real-IP";
     const bool recursive = route.flag("real_ip_recursive", false);
     const auto trusted = trusted_.of(route, read_networks);
     if (!trusted) return;
     // As in nginx, the server's settings apply on arrival, and the location's before its access checks.
-    const auto handler = std::make_shared<RealAddress>(trusted, header ? (*header)[0].text() : "X-Real-IP", recursive);
+    const auto handler = std::make_shared<RealAddress>(trusted, name, recursive);
     if (route.block().name == "server") {
       route.on_arrival(handler);
     } else {

@@ -7,16 +7,18 @@ constexpr int clients_for_each_gateway = 4;
 
 }  // namespace
 
-Client::Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, unsigned seed)
+Client::Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed)
     : crowd_(crowd),
       gateway_(gateway),
       uses_tls_(uses_tls),
+      uses_http2_(uses_http2),
       port_(uses_tls ? fleet.tls_ports.at(gateway) : fleet.gateways[gateway].port()),
       random_(seed) {}
 
-HttpClient Client::connect() const {
+HttpClient Client::connect(bool uses_http2) const {
   HttpClient connection{port_};
-  if (uses_tls_) connection.start_tls("drill.test");
+  if (uses_tls_) connection.start_tls("drill.test", nullptr, uses_http2);
+  if (uses_http2) connection.use_http2();
   return connection;
 }
 
@@ -39,7 +41,7 @@ void Client::survive(const std::string& route, const std::function<void()>& atte
 Response Client::ask(const Request& request) {
   Response response{.status = no_reply};
   survive(request.target, [&] {
-    if (!connection_) connection_.emplace(connect());
+    if (!connection_) connection_.emplace(connect(uses_http2_));
     response = connection_->request(request);
   });
   if (response.status >= 500) crowd_.latest_failure_ = crowd_.requests();
@@ -49,7 +51,7 @@ Response Client::ask(const Request& request) {
 
 void Client::on_new_connection(const std::function<void(HttpClient&)>& talk) {
   survive("a new connection", [&] {
-    HttpClient connection = connect();
+    HttpClient connection = connect(false);
     talk(connection);
   });
 }
@@ -72,7 +74,7 @@ Crowd::Crowd(const Fleet& fleet, const Trades& trades, unsigned seed) {
   for (std::size_t gateway = 0; gateway < fleet.gateways.size(); ++gateway) {
     for (int i = 0; i < clients_for_each_gateway; ++i) {
       clients_.emplace_back(
-          [this, &trades, deadline, client = Client{*this, fleet, gateway, i % 2 == 1, ++seed}]() mutable {
+          [this, &trades, deadline, client = Client{*this, fleet, gateway, i % 2 == 1, i >= 2, ++seed}]() mutable {
             for (; !stopping_ && std::chrono::steady_clock::now() < deadline; pace())
               trades[client.random_below(trades.size())]->act(client);
           });

@@ -15,10 +15,10 @@ class Client {
   /// What `ask()` gives when the connection failed.
   static constexpr int no_reply = 599;
 
-  Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, unsigned seed);
+  Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed);
 
   Response ask(const Request& request);
-  /// Runs `talk` on a connection of its own.
+  /// Runs `talk` on an HTTP/1 connection of its own.
   void on_new_connection(const std::function<void(HttpClient&)>& talk);
   /// A reply that is not right is wrong, unless it owns up to a failure with a status above 500.
   void judge(const std::string& route, bool is_right, const Response& response);
@@ -30,12 +30,13 @@ class Client {
   bool is_on_the_spared_gateway() const { return gateway_ == 0; }
 
  private:
-  HttpClient connect() const;
+  HttpClient connect(bool uses_http2) const;
   void survive(const std::string& route, const std::function<void()>& attempt);
 
   Crowd& crowd_;
   std::size_t gateway_;
   bool uses_tls_;
+  bool uses_http2_;
   int port_;
   std::mt19937 random_;
   std::optional<HttpClient> connection_;

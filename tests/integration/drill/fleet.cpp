@@ -32,7 +32,7 @@ Fleet::Fleet(unsigned seed) : random_(seed) {
 
 WholeFile Fleet::configuration(std::size_t gateway) const {
   return one_server(
-      fmt::format("{} {} {} {} access_log /dev/null json; admin_token {};",
+      fmt::format("{} {} {} {} http2 on; access_log /dev/null json; admin_token {};",
                   redis_.block(fmt::format("timeout {}ms;", 300 + reloads_ % 2)),
                   database_.block("timeout 10s; connections 1;"), application.upstream(), site_zones(), admin_token),
       fmt::format("listen 127.0.0.1:{} ssl; {} {}", tls_ports.at(gateway), certificate_.directives(), site_routes()),

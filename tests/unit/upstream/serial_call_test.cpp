@@ -1,6 +1,6 @@
 // One call to a server, which the test plays on the other end of a socket pair.
 
-#include "upstream/call.hpp"
+#include "upstream/serial_call.hpp"
 
 #include <sys/socket.h>
 
@@ -41,7 +41,7 @@ Task<std::string> receive_reply(Call& call, Connection& connection) {
   co_return "failed";
 }
 
-TEST(Call, AReplyThatIsCutAtAnyByteFailsAndOnlyTheWholeOneSucceeds) {
+TEST(SerialCall, AReplyThatIsCutAtAnyByteFailsAndOnlyTheWholeOneSucceeds) {
   for (const std::string_view reply :
        {"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nhello",
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\nA: b\r\n\r\n",
@@ -50,7 +50,7 @@ TEST(Call, AReplyThatIsCutAtAnyByteFailsAndOnlyTheWholeOneSucceeds) {
       FakeRequest request;
       SocketPair sockets{request.loop()};
       const CallLimits limits;
-      Call call{*sockets.connection, limits, {.last = true}, nullptr};
+      SerialCall call{*sockets.connection, limits, {.last = true}, nullptr};
       const Task<std::string> receiving = receive_reply(call, *sockets.connection);
       for (const char byte : reply.substr(0, size)) {
         ASSERT_EQ(::write(sockets.server.get(), &byte, 1), 1);
@@ -62,13 +62,13 @@ TEST(Call, AReplyThatIsCutAtAnyByteFailsAndOnlyTheWholeOneSucceeds) {
   }
 }
 
-TEST(Call, TheWaitForAReplyStartsOnlyWhenTheRequestHasBeenSent) {
+TEST(SerialCall, TheWaitForAReplyStartsOnlyWhenTheRequestHasBeenSent) {
   FakeClock clock;
   for (const bool is_sent : {true, false}) {
     FakeRequest request;
     SocketPair sockets{request.loop()};
     const CallLimits limits{.read_timeout = Duration{1000}};
-    Call call{*sockets.connection, limits, {.data = "start", .last = is_sent}, &request.exchange.body};
+    SerialCall call{*sockets.connection, limits, {.data = "start", .last = is_sent}, &request.exchange.body};
     const Task<std::optional<Failure>> head = call.receive_head(request.exchange.arena);
     clock.advance(request.loop(), Duration{999});
     EXPECT_TRUE(head.running());
