@@ -177,10 +177,11 @@ void Http2Channel::check_deadlines(Instant now) {
     session_->wake_by(reader_.deadline);
   }
   if (is_closed_ || (output_size() == 0 && (!last_is_queued_ || output_has_ended_))) return;
-  // A stream whose windows are open is only waiting for its turn, and the socket's own timeout covers that.
+  // A stream may only be waiting for its turn on a connection that is moving, or for a socket with its own timeout.
   nghttp2_session* native = session_->native();
-  const bool is_blocked = nghttp2_session_get_stream_remote_window_size(native, id_) <= 0 ||
-                          nghttp2_session_get_remote_window_size(native) <= 0;
+  const bool is_blocked =
+      nghttp2_session_get_stream_remote_window_size(native, id_) <= 0 ||
+      (nghttp2_session_get_remote_window_size(native) <= 0 && now - session_->last_data_sent_ >= output_timeout_);
   if (output_deadline_ <= now && !is_blocked) output_deadline_ = now + std::max(output_timeout_, Duration{1});
   if (output_deadline_ > now) return session_->wake_by(output_deadline_);
   output_has_timed_out_ = true;

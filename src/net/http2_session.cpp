@@ -1,6 +1,7 @@
 #include "sluice/net/http2_session.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include <boost/endian/conversion.hpp>
 
@@ -98,8 +99,30 @@ struct Http2Session::Callbacks {
     Http2Channel* source = channel(session, frame->hd.stream_id);
     if (!source) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     shared_output += text_of(header, frame_header_size);
-    source->move_output_to(shared_output, size, self(own).last_data_sent_);
+    source->move_output_to(shared_output, size, self(own).last_data_sent_ = self(own).send_started_);
     return shared_output.size() >= largest_write ? NGHTTP2_ERR_PAUSE : 0;
+  }
+
+  static void* allocate(std::size_t size, void* own) {
+    void* block = self(own).session_ ? nullptr : self(own).memory_.allocate(size);
+    return block ? block : std::malloc(size);
+  }
+
+  static void* allocate_zeroed(std::size_t count, std::size_t size, void* own) {
+    void* block = self(own).session_ ? nullptr : self(own).memory_.allocate(count * size);
+    return block ? block : std::calloc(count, size);
+  }
+
+  static void* reallocate(void* block, std::size_t size, void* own) {
+    if (!block) return allocate(size, own);
+    if (!self(own).memory_.owns(block)) return std::realloc(block, size);
+    void* moved = std::malloc(size);
+    if (moved) std::memcpy(moved, block, std::min(size, self(own).memory_.bytes_from(block)));
+    return moved;
+  }
+
+  static void release(void* block, void* own) {
+    if (!self(own).memory_.owns(block)) std::free(block);
   }
 
   static const nghttp2_session_callbacks* table() {
@@ -136,12 +159,14 @@ Http2Session::Http2Session(Loop& loop, Stream& socket, Role role, std::size_t la
   // These are the library's defaults. Naming them makes the build fail with a version that lacks the limit.
   nghttp2_option_set_stream_reset_rate_limit(made, 1000, 33);
   nghttp2_session* session = nullptr;
-  const auto make_session = role == Role::server ? nghttp2_session_server_new2 : nghttp2_session_client_new2;
-  if (make_session(&session, Callbacks::table(), this, made) != 0) throw std::bad_alloc{};
+  const auto make_session = role == Role::server ? nghttp2_session_server_new3 : nghttp2_session_client_new3;
+  nghttp2_mem allocator{this, Callbacks::allocate, Callbacks::release, Callbacks::allocate_zeroed,
+                        Callbacks::reallocate};
+  if (make_session(&session, Callbacks::table(), this, made, &allocator) != 0) throw std::bad_alloc{};
   session_.reset(session);
 }
 
-Http2Session::~Http2Session() = default;
+Http2Session::~Http2Session() { memory_.unpack(); }
 
 Task<> Http2Session::run(std::string_view received) {
   nghttp2_session_set_local_window_size(native(), NGHTTP2_FLAG_NONE, 0, NGHTTP2_MAX_WINDOW_SIZE);
@@ -191,7 +216,7 @@ std::size_t Http2Session::scan_frame(std::string_view input) {
 void Http2Session::send_now() {
   if (has_ended_ || has_socket_failed_ || writer_.running()) return;
   shared_output.clear();
-  last_data_sent_ = Clock::now();
+  send_started_ = Clock::now();
   while (shared_output.size() < largest_write) {
     const std::uint8_t* bytes = nullptr;
     const ssize_t size = nghttp2_session_mem_send(native(), &bytes);

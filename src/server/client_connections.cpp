@@ -1,5 +1,7 @@
 #include "server/client_connections.hpp"
 
+#include <openssl/ssl.h>
+
 #include "server/proxy_header_reader.hpp"
 
 namespace sluice {
@@ -52,6 +54,8 @@ class ClientConnections::Connection final : public ClientConnection {
     secured_ = next_hosts->secured_by != nullptr;
     hosts = next_hosts;
     generation = Generation::Pin{next};
+    // Its requests would get 421 from now on, and gRPC clients do not reconnect for that.
+    if (http2_ && info.tls && hosts->find_for_tls(tls_name()).tls.client_check != info.client_check) drain();
   }
 
   void drain() {
@@ -69,6 +73,11 @@ class ClientConnections::Connection final : public ClientConnection {
 
  private:
   using Ending = Http1Stream::Ending;
+
+  std::string_view tls_name() const {
+    const char* name = SSL_get_servername(info.tls, TLSEXT_NAMETYPE_host_name);
+    return name ? name : "";
+  }
 
   void enter(List& list) {
     if (list_ != &owner_.closed_) list.splice(list.end(), *std::exchange(list_, &list), place_);

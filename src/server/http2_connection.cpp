@@ -10,6 +10,7 @@ constexpr int most_large_windows = 8;
 constexpr std::size_t smallest_useful_frame = 1024;
 // Requests may be on their way when the shutdown is announced. The final GOAWAY waits for a round trip, or this long.
 constexpr Duration longest_shutdown_notice{1000};
+constexpr Duration idle_time_before_packing{500};
 constexpr std::uint8_t shutdown_ping[8] = {'s', 'h', 'u', 't', 'd', 'o', 'w', 'n'};
 
 }  // namespace
@@ -100,7 +101,7 @@ void Http2Connection::on_new_stream(std::int32_t id) {
   }
   if (spares_.streams.empty()) spares_.streams.push_back(std::make_unique<Http2Stream>(spares_.metrics));
   if (streams_.empty()) client_.set_idle(false);
-  idle_deadline_ = Instant::max();
+  idle_deadline_ = pack_deadline_ = Instant::max();
   Http2Stream& stream = *streams_.emplace_back(std::move(spares_.streams.back()));
   spares_.streams.pop_back();
   stream.position = streams_.size() - 1;
@@ -168,9 +169,21 @@ void Http2Connection::after_events() {
   changed_.clear();
   if (!streams_.empty()) return;
   if (has_ended()) return on_last_stream_gone_.complete(true);
-  if (idle_deadline_ != Instant::max()) return;
-  client_.set_idle(true);
-  wake_by(idle_deadline_ = Clock::now() + idle_timeout_);
+  stay_idle();
+}
+
+void Http2Connection::stay_idle() {
+  const Instant now = Clock::now();
+  if (idle_deadline_ == Instant::max()) {
+    client_.set_idle(true);
+    wake_by(idle_deadline_ = now + idle_timeout_);
+  }
+  if (pack_deadline_ == Instant::max()) return wake_by(pack_deadline_ = now + idle_time_before_packing);
+  if (now < pack_deadline_) return;
+  pack_deadline_ = Instant::max();
+  streams_.shrink_to_fit();
+  changed_.shrink_to_fit();
+  pack_memory();
 }
 
 void Http2Connection::remove(Http2Stream& stream) {
@@ -189,7 +202,7 @@ void Http2Connection::on_timer() {
   if (head_deadline_ <= now) return terminate(NGHTTP2_PROTOCOL_ERROR);
   if (idle_deadline_ <= now && shutdown_ == Shutdown::none) return terminate(NGHTTP2_NO_ERROR);
   if (shutdown_deadline_ <= now) send_final_goaway();
-  for (const Instant deadline : {head_deadline_, idle_deadline_, shutdown_deadline_}) {
+  for (const Instant deadline : {head_deadline_, idle_deadline_, pack_deadline_, shutdown_deadline_}) {
     if (deadline > now) wake_by(deadline);
   }
 }

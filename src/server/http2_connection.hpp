@@ -48,6 +48,7 @@ class Http2Connection final : public Http2Session {
   void on_timer() override;
 
   void check_closed_stream(const Http2FrameHeader& header);
+  void stay_idle();
   void end_for_flood();
   void send_final_goaway();
   void remove(Http2Stream& stream);
@@ -66,6 +67,7 @@ class Http2Connection final : public Http2Session {
   Shutdown shutdown_ = Shutdown::none;
   Duration idle_timeout_;
   Instant idle_deadline_ = Instant::max();
+  Instant pack_deadline_ = Instant::max();
   Instant head_deadline_ = Instant::max();
   Instant shutdown_deadline_ = Instant::max();
   Completion<bool> on_last_stream_gone_;

@@ -154,7 +154,10 @@ Task<BodyPiece> Http2Stream::read_body() {
 void Http2Stream::submit_head(const Piece& first) {
   Response& response = exchange_.response;
   Arena& arena = exchange_.arena;
-  if (response.is_default_page && response.status >= 400 && is_grpc(exchange_.request)) return submit_grpc_error();
+  const bool is_refusal = response.status >= 400 || (exchange_.error && exchange_.error->label == "rate_limited");
+  if (is_refusal && !exchange_.backend.made_reply && is_grpc(exchange_.request) &&
+      !response.headers.find("grpc-status"))
+    return submit_grpc_error();
   const bool may_have_body = status_allows_body(response.status) && !exchange_.request.is_head();
   if (response.status == 204) response.content_length.reset();
   if (may_have_body && first.last && !response.expects_trailers) response.content_length = first.data.size();

@@ -19,9 +19,14 @@ std::string_view status_of(std::string_view head) {
 
 Parsed CgiReplyParser::parse_head(std::string_view input, bool answers_head_request, std::size_t largest_head,
                                   Arena& arena, Response& head) {
-  constexpr std::string_view status_line = "HTTP/";
-  if (status_line.starts_with(input)) return {};
-  if (input.starts_with(status_line))
+  // uWSGI starts its status line with the client's protocol, though it always writes HTTP/1.
+  constexpr std::string_view http2 = "HTTP/2.0";
+  if (http2.starts_with(input)) return {};
+  if (input.starts_with(http2)) {
+    const std::string text = std::string{"HTTP/1.1"}.append(input.substr(http2.size(), largest_head));
+    return parser_.parse_response_head(text, answers_head_request, arena, head, largest_head);
+  }
+  if (input.starts_with("HTTP/"))
     return parser_.parse_response_head(input, answers_head_request, arena, head, largest_head);
 
   // `searched_` is the start of the first line that has not been seen whole.

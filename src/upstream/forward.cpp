@@ -77,6 +77,7 @@ class Tries {
   // Whether to try the same server again, because it has said that it did not begin on the request.
   bool retries_refusal(const Failure& failure) {
     constexpr int most_refusals = 3;
+    if (failure.was_refused) exchange_.backend.was_reached = was_reached_before_;
     return failure.was_refused && ++refusals_ <= most_refusals &&
            (prepared_.first_piece.last || exchange_.body.rewind());
   }
@@ -99,6 +100,7 @@ class Tries {
 
   void note_connection(bool is_reused, bool is_connected) {
     group_.requests->add();
+    was_reached_before_ = exchange_.backend.was_reached;
     exchange_.backend.was_reached |= is_connected;
     prepared_.record.connected = is_reused ? attempt_started_ : is_connected ? Clock::now() : Instant{};
   }
@@ -223,6 +225,7 @@ class Tries {
   Prepared prepared_;
   std::string_view key_;
   bool repeatable_ = false;
+  bool was_reached_before_ = false;
   int refusals_ = 0;
   Instant attempt_started_;
   std::optional<std::size_t> server_;

@@ -73,7 +73,9 @@ Failure Http2Call::failure(std::string_view doing, bool has_timed_out) {
     return {Failure::Kind::timeout, fmt::format("{}: timed out", doing)};
   }
   if (close_code() == NGHTTP2_CONNECT_ERROR)
-    return {.kind = Failure::Kind::error, .cause = fmt::format("{}: the connection was closed", doing), .was_refused = bytes_sent() == 0};
+    return {.kind = Failure::Kind::error,
+            .cause = fmt::format("{}: the connection was closed", doing),
+            .was_refused = bytes_sent() == 0};
   return {.kind = Failure::Kind::error,
           .cause = fmt::format("{}: the stream was reset with {}", doing, nghttp2_http2_strerror(close_code())),
           .was_refused = close_code() == NGHTTP2_REFUSED_STREAM && heads_.empty()};

@@ -174,8 +174,9 @@ TEST(CachePrivacy, NginxsWaysOfOptingOutAreHonoured) {
   EXPECT_FALSE(is_stored("/added"));
   EXPECT_TRUE(is_stored("/ignores/1", "Cache-Control", "no-cache"));
   EXPECT_EQ(gateway.get("/ignores/2", {{"X-Name", "Set-Cookie"}, {"X-Value", "a=b"}}).header("Set-Cookie"), "a=b");
-  EXPECT_THAT(gateway.get("/ignores/2").headers,
-              AllOf(Contains(Pair("X-Cache", "HIT")), Not(Contains(Key("Set-Cookie")))));
+  const Response stored = gateway.get("/ignores/2");
+  EXPECT_EQ(stored.header("X-Cache"), "HIT");
+  EXPECT_EQ(stored.header("Set-Cookie"), absent);
 
   const Response fresh = gateway.get("/a?fresh=1");
   EXPECT_EQ(seen(fresh), "BYPASS " + std::to_string(version));

@@ -100,6 +100,15 @@ TEST_F(Http2Limits, AStalledWindowOrBodyEndsOnlyItsOwnStream) {
   EXPECT_EQ(client.response(5).body, "hello");
 }
 
+TEST_F(Http2Limits, StreamsThatWaitTheirTurnOnASlowConnectionAreKept) {
+  Http2Client client{gateway.port(), setting(4, Http2Endpoint::largest_window)};
+  for (std::uint32_t id = 1; id < 60; id += 2) client.write({client.head(id, client.fields("/file"))});
+  for (int i = 0; i < 40; ++i, pace(20ms)) {
+    client.write({{Frame::window_update, 0, 0, big_endian(16'384)}});
+    ASSERT_EQ(std::ranges::count(client.synchronise(), Frame::reset, &Frame::type), 0) << i;
+  }
+}
+
 TEST_F(Http2Limits, ABodyThatIsTooLargeIsRefusedAndTheConnectionGoesOn) {
   HttpClient client = gateway.connect();
   client.use_http2();

@@ -68,6 +68,48 @@ TEST(Http2, OnlyServersThatAskForItSpeakIt) {
   EXPECT_TRUE(is_error(client.get("/", {{"Host", "off.test"}}), 421));
 }
 
+TEST(Http2, AReloadThatChangesTheClientAuthoritiesSendsGoaway) {
+  Authority authority;
+  const Authority other;
+  const Certificate own = authority.issue("ann");
+  const WholeFile file{"http { server { listen 127.0.0.1:@PORT@ ssl http2;" +
+                       authority.issue("localhost").directives() +
+                       "ssl_verify_client on; ssl_client_certificate @PREFIX@/clients.pem; return 200; } }"};
+  const Gateway gateway{file, {.files = {{"clients.pem", read_file(authority.file())}}}};
+  Connection connection{gateway.port()};
+  connection.start_tls("localhost", &own, true);
+  Http2Endpoint endpoint;
+  endpoint.open(connection);
+  ASSERT_EQ(gateway.reload(file).status, 0);
+  EXPECT_EQ(endpoint.finish(connection, endpoint.start(connection, {})).header("Connection"), absent);
+  write_file(gateway.path("clients.pem"), read_file(authority.file()) + read_file(other.file()));
+  ASSERT_EQ(gateway.reload(file).status, 0);
+  EXPECT_TRUE(eventually([&] { return endpoint.read_frame(connection).type == Frame::goaway; }));
+}
+
+TEST(Http2, TheCacheTreatsBothVersionsAlike) {
+  const RedisServer redis;
+  const Gateway gateway{redis.block() + "http2 on;", "location / { cache key=$uri ttl=1h; respond 200 page; }"};
+  const Headers navigation{{"Sec-Fetch-User", "?1"}, {"Accept-Signature", "a"}};
+  gateway.get("/", navigation);
+  HttpClient client = gateway.connect();
+  client.use_http2();
+  EXPECT_EQ(client.get("/", navigation).header("X-Cache"), "HIT");
+}
+
+TEST(Http2, AnIdleConnectionTakesLittleMemoryAndKeepsItsHeaderTables) {
+  Gateway gateway{"http2 on; access_log off;", "location / { respond 200 $http_x_own; }"};
+  const std::size_t before = gateway.process().rss();
+  std::vector<HttpClient> clients;
+  clients.reserve(500);
+  for (int i = 0; i < 500; ++i) clients.emplace_back(gateway.port()).use_http2();
+  for (int round = 0; round < 2; ++round) {
+    for (int i = 0; i < 500; ++i)
+      ASSERT_EQ(clients[i].get("/", {{"X-Own", std::to_string(i)}}).body, std::to_string(i));
+    EXPECT_TRUE(eventually([&] { return gateway.process().rss() <= before + clients.size() * 12 * KiB; }));
+  }
+}
+
 TEST(Http2, EarlyHintsAndTrailersPass) {
   const Backend backend{
       sends("HTTP/1.1 103 Hints\r\nLink: </a.css>\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: "

@@ -248,7 +248,7 @@ TEST_F(Identity, OnlyWhatMustWaitForAnIdentityDoes) {
       location /b { auth_jwt api token=$u; set $u $cookie_t; if ($u = "") { set $u $arg_t; } respond 200; }
       location /c { if ($jwt_claim_plan = free) { return 403; } return 200; })");
   const Headers ann = bearing(signer_, R"(,"sub":"ann","plan":"free")");
-  EXPECT_THAT(gateway.get("/a", ann), FieldsAre(200, Contains(Pair("X-T", "one")), "ann", _));
+  EXPECT_THAT(gateway.get("/a", ann), FieldsAre(200, Contains(Pair(StrCaseEq("X-T"), "one")), "ann", _));
   EXPECT_EQ(gateway.request({"OPTIONS", "/a"}).status, 204);
   EXPECT_EQ(gateway.get("/b?t=" + ann[0].second.substr(7)).status, 200);
   EXPECT_EQ(gateway.get("/c", ann).status, 403);

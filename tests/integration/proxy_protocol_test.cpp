@@ -37,6 +37,20 @@ TEST(ProxyProtocol, HaproxyPassesTheClientsAddressInBothVersions) {
   }
 }
 
+TEST(ProxyProtocol, ACertificateInTheHeaderMakesARequestPersonal) {
+  const RedisServer redis;
+  const Gateway gateway{WholeFile{"http {" + redis.block() + R"(server { listen 127.0.0.1:@PORT@ proxy_protocol;
+    location / { cache key=$uri ttl=1h; respond 200 $proxy_protocol_tlv_ssl_cn; } } })"}};
+  for (const std::string name : {"ann", "bob"}) {
+    HttpClient client = gateway.connect();
+    client.send(std::string{"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x1a"
+                            "aaaabbbbccdd\x20\0\x0b\x07\0\0\0\0\x22\0\x03",
+                            39} +
+                name);
+    EXPECT_EQ(client.get("/").body, name);
+  }
+}
+
 TEST(ProxyProtocol, OnlyATrustedPeerIsBelievedAndTheHeaderIsRequired) {
   const Gateway gateway{WholeFile{site(";", "127.0.0.2")}};
   const auto seen = [&gateway](const std::string& from, const std::string& header) {

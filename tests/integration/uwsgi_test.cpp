@@ -21,14 +21,18 @@ TEST(Uwsgi, AWsgiApplicationGetsItsVariablesAndItsBody) {
                        "--wsgi-file", folder.path("app.py")}};
   ASSERT_TRUE(eventually([&] { return is_listening(port); })) << uwsgi.err();
   const Gateway gateway{
-      fmt::format("upstream app {{ server 127.0.0.1:{} max_fails=0; server 127.0.0.1:{}; }} client_max_body_size 0;",
-                  free_port(), port),
+      fmt::format(
+          "upstream app {{ server 127.0.0.1:{} max_fails=0; server 127.0.0.1:{}; }} client_max_body_size 0; http2 on;",
+          free_port(), port),
       "location / { include uwsgi_params; uwsgi_param SITE shop; uwsgi_request_buffering off; uwsgi_pass app; }"};
 
   const Response response = gateway.get("/a%20b?c=d", {{"X-Name", "n"}});
   EXPECT_EQ(response.status, 201);
   EXPECT_EQ(response.header("X-Seen"), "GET /a b c=d n shop");
   EXPECT_EQ(response.header("Set-Cookie"), "a=1\nb=2");
+  HttpClient client = gateway.connect();
+  client.use_http2();
+  EXPECT_EQ(client.post("/", "over HTTP/2").body, "over HTTP/2");
   EXPECT_TRUE(gateway.post("/", noise(3 * MiB)).body == noise(3 * MiB));
   EXPECT_EQ(gateway.post("/", chunk("one ") + chunk("two") + chunk(""), {{"Transfer-Encoding", "chunked"}}).body,
             "one two");

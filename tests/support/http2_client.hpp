@@ -12,7 +12,7 @@ class Http2Client : public Connection {
   explicit Http2Client(int port, const std::string& settings = "") : Connection{port} {
     send(std::string{Http2Endpoint::preface} + serialize(Frame{Frame::settings, 0, 0, settings}));
     synchronise();
- synchronise();
+    synchronise();
   }
 
   static Headers fields(const std::string& path = "/", const std::string& method = "GET") {

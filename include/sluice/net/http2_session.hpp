@@ -10,6 +10,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "sluice/net/http2_channel.hpp"
+#include "sluice/net/packable_memory.hpp"
 #include "sluice/net/stream.hpp"
 
 namespace sluice {
@@ -30,7 +31,10 @@ class Http2Session {
   Http2Session(const Http2Session&) = delete;
   virtual ~Http2Session();
 
-  nghttp2_session* native() const { return session_.get(); }
+  nghttp2_session* native() const {
+    memory_.unpack();
+    return session_.get();
+  }
   // Sends what has been submitted at the end of this turn, and then calls after_events().
   void schedule_flush() { flush_.schedule(); }
   // Sends GOAWAY, and ends the connection with all its streams.
@@ -48,6 +52,8 @@ class Http2Session {
   // Writes what the library has ready, without resuming any task.
   void send_now();
   void cancel_write() { writer_ = {}; }
+  // The library sets up 26 KiB for a session, nearly all of it empty. This frees that until the next call of native().
+  void pack_memory() { memory_.pack(); }
   // Makes on_timer() run no later than this.
   void wake_by(Instant deadline);
 
@@ -78,6 +84,7 @@ class Http2Session {
   void end();
 
   Stream& socket_;
+  mutable PackableMemory memory_;  // This holds what the library allocates while it makes the session.
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_{nullptr, nghttp2_session_del};
   List<Http2Channel> channels_;
   List<Http2Channel::Waiter> woken_;
@@ -88,6 +95,7 @@ class Http2Session {
 
   bool has_ended_ = false;
   bool has_socket_failed_ = false;
+  Instant send_started_;
   Instant last_data_sent_;
   Instant next_deadline_ = Instant::max();
   Timer timer_;

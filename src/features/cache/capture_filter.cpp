@@ -46,7 +46,9 @@ CaptureFilter::~CaptureFilter() {
 Task<bool> CaptureFilter::write(Piece piece) {
   if (state_ == State::awaiting_head) check_cacheability();
   const std::size_t size = body_.size() + piece.data.size();
-  if (state_ == State::collecting && size > Entry::largest_body) stop_collecting();
+  // An entry holds no trailers.
+  const bool fits = size <= Entry::largest_body && exchange_.response.trailers.size() == 0;
+  if (state_ == State::collecting && !fits && !is_revalidation_) stop_collecting();
   if (state_ == State::collecting && !reservation_.try_grow_to(size)) stop_collecting_for_memory();
   if (state_ == State::passing) co_return co_await pass_on(piece);
   if (state_ != State::collecting) co_return false;
@@ -102,8 +104,7 @@ void CaptureFilter::check_cacheability() {
   if (is_revalidation_) reply_ = result_.cached.entry->revalidated_by(reply_.headers);
   cacheability_ = settings_.cacheability_of(reply_.status, reply_.headers, earlier_headers_, exchange_);
   if (cacheability_ && cacheability_->sharing < lookup_.required_sharing) cacheability_.reset();
-  // An entry holds no trailers.
-  if (response.may_be_cut_short || response.headers.find("Trailer")) cacheability_.reset();
+  if (response.may_be_cut_short) cacheability_.reset();
   if (settings_.forbids_storing(exchange_)) {
     result_.lock->release_after_failure();
     cacheability_.reset();

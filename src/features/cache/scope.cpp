@@ -5,6 +5,7 @@
 #include <openssl/ssl.h>
 
 #include "sluice/http/credentials.hpp"
+#include "sluice/http/proxy_protocol.hpp"
 #include "sluice/pipeline/exchange.hpp"
 #include "sluice/pipeline/field_variables.hpp"
 
@@ -31,9 +32,15 @@ bool identifies_user(std::string_view field) {
 }
 
 bool is_user_variable(const Variable& variable) {
-  constexpr std::string_view names[] = {"jwt_claim_sub",          "api_key_name",           "remote_user",
-                                        "ssl_client_fingerprint", "ssl_client_s_dn",        "ssl_client_serial",
-                                        "ssl_client_raw_cert",    "ssl_client_escaped_cert"};
+  constexpr std::string_view names[] = {"jwt_claim_sub",
+                                        "api_key_name",
+                                        "remote_user",
+                                        "ssl_client_fingerprint",
+                                        "ssl_client_s_dn",
+                                        "ssl_client_serial",
+                                        "ssl_client_raw_cert",
+                                        "ssl_client_escaped_cert",
+                                        "proxy_protocol_tlv_ssl_cn"};
   if (std::ranges::count(names, variable.name) > 0) return true;
   // A parameter such as "page_token", a cookie such as "lang" or a header such as X-Sort-Key identifies no user.
   const std::string name = lower_case(variable.name);
@@ -44,8 +51,9 @@ bool is_user_variable(const Variable& variable) {
 
 // These common headers never identify a user, so the slower checks skip them.
 bool is_common_header(std::string_view name) {
-  return name == "User-Agent" || name.starts_with("Accept") || name == "Connection" || name == "Referer" ||
-         name.starts_with("If-") || name.starts_with("Sec-Fetch-");
+  return equals_ignoring_case(name, "User-Agent") || starts_with_ignoring_case(name, "Accept") ||
+         equals_ignoring_case(name, "Connection") || equals_ignoring_case(name, "Referer") ||
+         starts_with_ignoring_case(name, "If-") || starts_with_ignoring_case(name, "Sec-Fetch-");
 }
 
 // The origin builds its redirects and links from these X-Forwarded- headers.
@@ -71,6 +79,23 @@ void add_port(std::string_view host, const Exchange& exchange, std::string& forw
   const std::string_view port = host.substr(std::min(host.size(), exchange.request.host.size() + 1));
   if (!port.empty() && parse_integer<std::uint16_t>(port) != exchange.connection->local.port)
     forwarding.append(port) += '\r';
+}
+
+// A load balancer's PROXY header may carry the client's certificate, or name its network in a TLV of its own.
+void add_tlvs(std::string_view tlvs, std::string& credentials, std::string& forwarding) {
+  constexpr std::uint8_t ssl = 0x20;
+  constexpr std::uint8_t common_name = 0x22;
+  constexpr std::size_t ssl_prefix_size = 5;
+  constexpr int certificate_flags = 0x06;
+  if (const std::string_view tls = find_tlv(tlvs, ssl).value_or(""); tls.size() >= ssl_prefix_size) {
+    forwarding += "tls\r";
+    if ((tls[0] & certificate_flags) != 0)
+      credentials += "certificate " + to_hex(tls.substr(1, 4)) +
+                     to_hex(find_tlv(tls.substr(ssl_prefix_size), common_name).value_or(""));
+  }
+  for (std::uint8_t custom = 0xe0; custom <= 0xef; ++custom) {
+    if (const auto value = find_tlv(tlvs, custom)) forwarding += std::to_string(custom) + to_hex(*value) + '\r';
+  }
 }
 
 // Identifies the enclosing server. Servers that share a name on different ports are told apart by their order.
@@ -195,6 +220,8 @@ ScopeRules::Identifiers ScopeRules::identifiers_in(Exchange& exchange) const {
     X509_digest(certificate, EVP_sha256(), digest, &size);
     identifiers.credentials += "certificate " + to_hex({reinterpret_cast<const char*>(digest), size});
   }
+  if (const ProxyHeader* proxied = exchange.connection->proxy_header.get())
+    add_tlvs(proxied->tlvs, identifiers.credentials, identifiers.forwarding);
   return identifiers;
 }
 

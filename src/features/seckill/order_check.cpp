@@ -16,7 +16,7 @@ SaleRequest end_of_use(const SaleRequest& use, Action action) {
   return {.action = action, .user = use.user, .token = use.token, .use_id = use.use_id};
 }
 
-// One request's exclusive use of a token. The token is confirmed or released before the response header is sent.
+// One request's exclusive use of a token. The token is confirmed or released before the client can learn the outcome.
 class TokenUse final : public BodyFilter {
  public:
   TokenUse(Exchange& exchange, SaleService& service, std::string_view sale, SaleRequest request,
@@ -34,7 +34,7 @@ class TokenUse final : public BodyFilter {
   }
 
   Task<bool> write(Piece piece) override {
-    if (!std::exchange(ended_, true)) {
+    if ((piece.last || !is_grpc_reply(exchange_.response)) && !std::exchange(ended_, true)) {
       const SaleRequest request = end_of_use(request_, action_after_response(response(), refusals_));
       Pending<SaleResult> pending;
       service_.submit(sale_, request, pending);
@@ -52,8 +52,11 @@ class TokenUse final : public BodyFilter {
   }
 
   OrderResponse response() const {
-    return {.status = exchange_.response.status,
-            .backend = exchange_.backend_outcome(),
+    const int status = order_status(exchange_.response);
+    std::optional<BackendOutcome> backend = exchange_.backend_outcome();
+    if (backend) backend->status = status;
+    return {.status = status,
+            .backend = backend,
             .earlier_backend = earlier_backend(),
             .entered_error_page = exchange_.routing.in_error_page != began_in_error_page_,
             .body_dropped = exchange_.request.body_dropped};

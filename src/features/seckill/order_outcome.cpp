@@ -10,6 +10,20 @@ bool may_have_ordered(const std::optional<BackendOutcome>& outcome, const std::s
 
 }  // namespace
 
+bool is_grpc_reply(const Response& response) {
+  return response.status == 200 &&
+         starts_with_ignoring_case(response.headers.find("Content-Type").value_or(""), "application/grpc");
+}
+
+int order_status(const Response& response) {
+  if (!is_grpc_reply(response)) return response.status;
+  // RESOURCE_EXHAUSTED is left out, because a server also gives it for a reply that is too large.
+  static const std::set<std::string_view> refusals{"3", "5", "6", "7", "9", "10", "11", "12", "16"};
+  const std::string_view code =
+      response.trailers.find("grpc-status").value_or(response.headers.find("grpc-status").value_or(""));
+  return code == "0" ? 200 : refusals.contains(code) ? 400 : 500;
+}
+
 Action action_after_response(const OrderResponse& response, const std::set<int>& refusals) {
   const std::optional<BackendOutcome>& earlier = response.earlier_backend;
   const bool follows_failure = response.entered_error_page || (earlier && earlier->status / 100 != 2);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "features/seckill/sale_request.hpp"
+#include "sluice/http/message.hpp"
 #include "sluice/pipeline/exchange_parts.hpp"
 
 namespace sluice::features::seckill {
@@ -19,6 +20,11 @@ struct OrderResponse {
   bool entered_error_page = false;  // An error page took over after seckill_check ran.
   bool body_dropped = false;        // The final location did not get the request body.
 };
+
+// Whether the reply gives its outcome in grpc-status, which follows the body.
+bool is_grpc_reply(const Response& response);
+// The reply's status. For gRPC, it is the HTTP status that means the same for an order.
+int order_status(const Response& response);
 
 // Decides what happens to an order's token: Action::confirm if the order was placed, Action::release if it certainly
 // was not, and otherwise Action::assume. `refusals` has the statuses besides 4xx which mean that no order was placed.

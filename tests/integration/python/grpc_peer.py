@@ -1,4 +1,4 @@
-"""A gRPC server whose messages are plain bytes, and the calls that tests make to it. Usage: grpc_peer.py ROLE PORT"""
+"""A gRPC server whose messages are plain bytes, and the calls that tests make to it. Usage: grpc_peer.py ROLE PORT …"""
 
 import queue
 import sys
@@ -13,6 +13,8 @@ TIMEOUT = 10
 def unary(request: bytes, context: grpc.ServicerContext) -> bytes:
     if request == b"fail":
         context.abort(grpc.StatusCode.NOT_FOUND, "no such thing")
+    if request == b"crash":
+        context.abort(grpc.StatusCode.INTERNAL, "it broke")
     metadata = dict(context.invocation_metadata())
     context.set_trailing_metadata([("seen", f"{metadata.get('x-client')} {metadata.get('x-gateway')}")])
     return context.peer().encode() if request == b"peer" else request
@@ -32,6 +34,7 @@ def serve(address: str) -> None:
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("test", {
         "Unary": grpc.unary_unary_rpc_method_handler(unary),
         "Limited": grpc.unary_unary_rpc_method_handler(unary),
+        "Order": grpc.unary_unary_rpc_method_handler(unary),
         "Count": grpc.unary_stream_rpc_method_handler(lambda count, _: (b"x" * 1000 for _ in range(int(count)))),
         "Sum": grpc.stream_unary_rpc_method_handler(lambda pieces, _: b"%d" % sum(map(len, pieces))),
         "Chat": grpc.stream_stream_rpc_method_handler(chat),
@@ -77,11 +80,17 @@ def share(channel: grpc.Channel) -> None:
 
 
 def be_refused(channel: grpc.Channel) -> None:
-    print(*(status_of(channel, method) for method in ("Limited", "Limited", "Guarded", "Denied", "Down", "Missing")))
+    methods = ("Limited", "Limited", "Worded", "Guarded", "Denied", "Down", "Missing")
+    print(*(status_of(channel, method) for method in methods))
+
+
+def order(channel: grpc.Channel) -> None:
+    method = channel.unary_unary("/test/Order")
+    print(method.future(sys.argv[3].encode(), timeout=TIMEOUT, metadata=[("token", sys.argv[4])]).code().name)
 
 
 if sys.argv[1] == "serve":
     serve(f"127.0.0.1:{sys.argv[2]}")
 else:
     with grpc.insecure_channel(f"127.0.0.1:{sys.argv[2]}", [("grpc.enable_http_proxy", 0)]) as opened:
-        {role.__name__: role for role in (call_each_kind, cancel, share, be_refused)}[sys.argv[1]](opened)
+        {role.__name__: role for role in (call_each_kind, cancel, share, be_refused, order)}[sys.argv[1]](opened)
