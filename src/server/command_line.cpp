@@ -103,6 +103,8 @@ int signal_daemon(const Flags& flags) {
 }  // namespace
 
 int run_command_line(int argc, char** argv, std::span<const FeatureFactory> features) {
+  // Threads that use OpenSSL, such as one that connects to MySQL, may still be running when the process exits.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   try {
     const Flags flags = parse_flags(argc, argv);
     const bool informs = flags.help || flags.version || flags.libraries;

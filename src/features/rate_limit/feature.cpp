@@ -106,8 +106,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     for (const auto& child : block.children) {
       if (child->name != "server" && child->name != "location") continue;
       if (const Directive* nearest = child->inherited("rate_limit")) {
-        for (const Zone* zone : read_list(nearest->parent->all("rate_limit"))->zones)
-          users_[zone].push_back(child.get());
+        const auto list = read_list(nearest->parent->all("rate_limit"));
+        for (const Zone* zone : list->zones) users_[zone].push_back(child.get());
       }
       collect_users(*child);
     }
