@@ -21,7 +21,9 @@ class SerialCall final : public Call {
   bool try_receive_more() override;
   Task<std::optional<Failure>> receive_more() override;
   bool is_sending() const override { return upload_.running(); }
-  bool may_be_cut_short() const override { return is_closed_ && connection_.stream.closed_without_notice(); }
+  bool may_be_cut_short() const override {
+    return is_closed_ && (connection_.codec->close_may_hide_failure() || connection_.stream.closed_without_notice());
+  }
 
   // Whether the connection can take another request. Call it after the whole reply has been read.
   bool is_reusable() const;

@@ -1,4 +1,7 @@
 // What becomes of a token once its order has been sent, and of an order once it is confirmed.
+#include <poll.h>
+#include <sys/socket.h>
+
 #include "support/harness.hpp"
 #include "support/sales.hpp"
 
@@ -35,6 +38,35 @@ TEST(OrderOutcome, ATokenInUseDoesNotPassAnotherSalesCheckAfterARedirect) {
                                                       check)};
   EXPECT_EQ(after_order(gateway, "same"), "confirmed");
   EXPECT_EQ(after_order(gateway, "other"), "held");
+}
+
+TEST(OrderOutcome, AnOrderThatAnHttp2ServerNeverBeganFreesTheToken) {
+  const int port = free_port();
+  const Descriptor listener = bind_socket("127.0.0.1", port);
+  ASSERT_EQ(::listen(listener.get(), 1), 0);
+  const Gateway gateway{
+      "", sale_routes + fmt::format("location = /order {{ {}; proxy_http_version 2; proxy_pass http://127.0.0.1:{}; }}",
+                                    check, port)};
+  in_parallel(2, [&](int role) {
+    if (role == 0) {
+      EXPECT_EQ(after_order(gateway, "order"), "held");
+      return;
+    }
+    pollfd waiting{listener.get(), POLLIN, 0};
+    ASSERT_EQ(::poll(&waiting, 1, static_cast<int>(patience.count())), 1);
+    Connection connection{Descriptor{::accept(listener.get(), nullptr, nullptr)}};
+    connection.read_exactly(Http2Endpoint::preface.size());
+    connection.send(serialize(Frame{Frame::settings}));
+    constexpr std::uint32_t refused_stream = 7;
+    for (int attempts = 0; attempts < 4;) {
+      const std::string head = connection.read_exactly(9);
+      const Frame numbers{.payload = '\0' + head};
+      connection.read_exactly(numbers.number(0));
+      if (head[3] != Frame::headers) continue;
+      connection.send(serialize(Frame{Frame::reset, 0, numbers.number(6), big_endian(refused_stream)}));
+      ++attempts;
+    }
+  });
 }
 
 TEST(OrderOutcome, OnlyARefusalOrAnOrderThatWasNeverSentFreesTheToken) {

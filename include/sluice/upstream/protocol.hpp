@@ -32,6 +32,8 @@ class Codec {
   virtual Parsed decode_head(std::string_view input, std::size_t largest_head, Arena& arena, Response& head) = 0;
   virtual Parsed decode_body(std::span<char> input) = 0;
   virtual bool body_ends_at_close() const = 0;
+  // Whether the server closes in the same way when its application has failed in the middle of such a body.
+  virtual bool close_may_hide_failure() const { return false; }
   // Whether the reply leaves the connection open for another request.
   virtual bool keeps_alive() const = 0;
   // What the server has sent for the error log since the last call.

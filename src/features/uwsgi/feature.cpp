@@ -23,6 +23,7 @@ class UwsgiCodec final : public upstream::Codec {
   }
   Parsed decode_body(std::span<char> input) override { return parser_.body_parser().parse_body(input); }
   bool body_ends_at_close() const override { return parser_.body_parser().body_ends_at_close(); }
+  bool close_may_hide_failure() const override { return true; }
   bool keeps_alive() const override { return false; }
 
  private:
