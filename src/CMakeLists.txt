@@ -3,7 +3,7 @@ find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(date REQUIRED)
 find_library(csv_library csv REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET cjose hiredis libbrotlienc libcares libdeflate libidn2 libisal
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET apr-util-1 cjose hiredis libbrotlienc libcares libdeflate libidn2 libisal
                   libmariadb libmaxminddb libnghttp2 libpng libqrencode libpcre2-8 libsystemd libzstd luajit prometheus-cpp-core zlib)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

@@ -12,6 +12,8 @@ inline constexpr FeatureFactory table[] = {
     map::create,               //
     proxy_protocol::create,    //
     real_ip::create,           //
+    referer::create,           //
+    secure_link::create,       //
     rewrite::create,           //
     access::create,            //
     auth::create,              //
@@ -19,9 +21,12 @@ inline constexpr FeatureFactory table[] = {
     redis_call::create,        //
     seckill::create,           //
     lua::create,               //
+    mirror::create,            //
     cache::create,             //
     mysql::create,             //
     respond::create,           //
+    empty_gif::create,         //
+    stub_status::create,       //
     sluice::upstream::create,  //
     grpc::create,              //
     fastcgi::create,           //
@@ -33,9 +38,12 @@ inline constexpr FeatureFactory table[] = {
     admin::create,             //
     static_files::create,      //
     error_page::create,        //
+    more_headers::create,      //
     charset::create,           //
     add_header::create,        //
+    sub_filter::create,        //
     compression::create,       //
+    ocsp_stapling::create,     //
     access_log::create,        //
 };
 

@@ -1,6 +1,7 @@
 #include "sluice/base/address.hpp"
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -95,6 +96,18 @@ std::optional<Endpoint> HostPort::endpoint() const {
 std::string HostPort::text() const {
   if (!path.empty()) return "unix:" + path;
   return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
+}
+
+std::string host_name() {
+  char name[256] = {};
+  ::gethostname(name, sizeof name - 1);
+  return lower_case(name);
+}
+
+std::optional<Endpoint> parse_endpoint(std::string_view text) {
+  if (const std::optional<IpAddress> bare = IpAddress::parse(text)) return Endpoint{*bare};
+  const std::optional<HostPort> with_port = HostPort::parse(text, 0);
+  return with_port && with_port->path.empty() ? with_port->endpoint() : std::nullopt;
 }
 
 }  // namespace sluice

@@ -34,7 +34,7 @@ void ErrorLog::write(Level level, std::string_view message) const {
   if (!wants(level)) return;
   const std::string line = format_line(level, message);
   for (const Output& output : outputs_) {
-    if (level >= output.least) output.file->write(line);
+    if (level >= output.least) output.file->write(line, level);
   }
 }
 

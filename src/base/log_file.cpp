@@ -140,7 +140,7 @@ void LogFile::reopen() {
 
 const std::filesystem::path& LogFile::path() const { return impl_->path; }
 
-void LogFile::write(std::string_view lines) {
+void LogFile::write(std::string_view lines, std::optional<Level> /*level*/) {
   if (!impl_->logger || !impl_->output->reserve(lines)) return;
   impl_->logger->log(spdlog::level::info, spdlog::string_view_t{lines.data(), lines.size()});
 }

@@ -103,4 +103,13 @@ std::string to_hex(std::string_view bytes) {
   return hex;
 }
 
+void append_html_escaped(std::string& out, std::string_view text) {
+  constexpr std::string_view special = "<>&\"'";
+  constexpr std::string_view entities[] = {"&lt;", "&gt;", "&amp;", "&quot;", "&#39;"};
+  for (const char c : text) {
+    const std::size_t index = special.find(c);
+    out += index == std::string_view::npos ? std::string_view{&c, 1} : entities[index];
+  }
+}
+
 }  // namespace sluice

@@ -76,14 +76,20 @@ std::int64_t Argument::integer(std::int64_t least, std::int64_t most) const {
   return *value;
 }
 
-std::uint64_t Argument::size() const {
-  std::string_view rest = text_;
+std::optional<std::uint64_t> parse_size(std::string_view text) {
+  std::string_view rest = text;
   const std::optional<std::int64_t> count = parse_integer(take_while(rest, is_digit));
   const std::size_t unit = rest.empty() ? 0 : std::string_view{"_kmg"}.find(to_lower(rest[0]), 1);
   if (!count || rest.size() > 1 || unit > 3 || *count > (std::numeric_limits<std::int64_t>::max() >> (10 * unit))) {
-    fail_expecting("a size such as 512, 8k or 10m");
+    return std::nullopt;
   }
   return static_cast<std::uint64_t>(*count) << (10 * unit);
+}
+
+std::uint64_t Argument::size() const {
+  const std::optional<std::uint64_t> value = parse_size(text_);
+  if (!value) fail_expecting("a size such as 512, 8k or 10m");
+  return *value;
 }
 
 Duration Argument::duration() const {
@@ -105,7 +111,7 @@ const std::string& Argument::field_name() const {
   return text_;
 }
 
-void Argument::fail(std::string_view message) const { position_.fail(message); }
+void Argument::fail(std::string_view message, std::string_view missing) const { position_.fail(message, missing); }
 
 void Argument::fail_expecting(std::string_view expected) const {
   fail(fmt::format(R"(invalid value "{}" in "{}": expected {})", shown(), directive_->name, expected));

@@ -1,7 +1,6 @@
 #include "sluice/config/directive.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include <fmt/core.h>
 
@@ -10,36 +9,40 @@
 namespace sluice {
 namespace {
 
+// Counts the letters that are added, dropped or replaced, and the neighbours that are swapped.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      const std::size_t replaced = diagonal + (to_lower(letter) == to_lower(b[j - 1]) ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+  std::vector<std::vector<std::size_t>> cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  const auto same = [&](std::size_t i, std::size_t j) { return to_lower(a[i - 1]) == to_lower(b[j - 1]); };
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      cost[i][j] = i == 0 || j == 0
+                       ? i + j
+                       : std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return cost.back().back();
 }
 
 }  // namespace
 
 std::string Position::text() const { return fmt::format("{}:{}", file ? *file : "configuration", line); }
 
-void Position::fail(std::string_view message) const { throw ConfigError{fmt::format("{}: {}", text(), message)}; }
+void Position::fail(std::string_view message, std::string_view missing) const {
+  throw ConfigError{fmt::format("{}: {}", text(), message), *this, missing};
+}
 
 std::string suggestion(std::string_view given, const std::vector<std::string_view>& names) {
   constexpr std::size_t longest_compared = 128;
   if (given.size() > longest_compared) return "";
   std::string_view nearest;
-  std::size_t least = std::max<std::size_t>(2, given.size() / 2) + 1;
+  constexpr std::size_t shortest_with_two_slips = 8;
+  std::size_t least = given.size() < shortest_with_two_slips ? 2 : 3;
   for (const std::string_view name : names) {
+    if (name.size() > given.size() + 2 || name.size() + 2 < given.size() || name == nearest) continue;
     const std::size_t distance = edit_distance(given, name);
-    if (distance >= least) continue;
-    least = distance;
-    nearest = name;
+    if (distance <= least) nearest = distance < least ? name : "";
+    least = std::min(least, distance);
   }
   return nearest.empty() ? "" : fmt::format("; did you mean \"{}\"?", nearest);
 }
@@ -59,6 +62,17 @@ const Directive* Directive::inherited(std::string_view child_name) const {
     if (const Directive* found = block->find(child_name)) return found;
   }
   return nullptr;
+}
+
+Directives Directive::inherited_all(std::string_view child_name) const {
+  const Directive* nearest = inherited(child_name);
+  return nearest ? nearest->parent->all(child_name) : Directives{};
+}
+
+std::vector<Argument> Directive::inherited_words(std::string_view child_name) const {
+  std::vector<Argument> words;
+  for (const Directive* one : inherited_all(child_name)) words.insert(words.end(), one->args.begin(), one->args.end());
+  return words;
 }
 
 const Argument* Directive::value(std::string_view child_name) const {

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "config/unsupported_directives.hpp"
+
 namespace sluice {
 namespace {
 
@@ -29,13 +31,14 @@ const DirectiveRule& Grammar::rule_for(const Directive& directive) const {
     directive.fail(fmt::format(R"("{}" directive is not allowed in {}; it belongs in {})", directive.name, context,
                                fmt::join(homes, ", ")));
   }
-  std::vector<std::string_view> allowed_here{"include"};
-  for (const auto& [name, rule] : rules_) {
-    if (std::ranges::count(rule.in, context) > 0) allowed_here.push_back(name);
-  }
-  std::string hint = suggestion(directive.name, allowed_here);
-  if (hint.empty()) hint = suggestion(directive.name, names());
-  directive.fail(fmt::format("unknown directive \"{}\"{}", directive.name, hint));
+  if (is_unsupported_directive(directive.name))
+    directive.fail(fmt::format(R"("{}" is not supported by Sluice)", directive.name));
+  std::vector<std::string_view> known = names();
+  known.emplace_back("include");
+  // A slip for a directive that Sluice lacks must not be taken for a slip for its nearest neighbour.
+  const bool is_near_unsupported = !suggestion(directive.name, unsupported_directives()).empty();
+  directive.fail(fmt::format("unknown directive \"{}\"{}", directive.name,
+                             is_near_unsupported ? "" : suggestion(directive.name, known)));
 }
 
 void Grammar::check_shape(const DirectiveRule& rule, const Directive& directive, bool opens_block) {

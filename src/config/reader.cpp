@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -56,6 +57,8 @@ class Reader {
 
   ConfigTree take() { return std::move(tree_); }
 
+  SkippedDirectives* skipped_directives = nullptr;
+
  private:
   void read_file(const fs::path& path, const std::string& name, Directive& block, const Argument* included_by) {
     std::string text;
@@ -103,11 +106,36 @@ class Reader {
                                         opened_at->line));
       }
       if (first.kind != Token::Kind::word) first.position.fail(fmt::format("unexpected \"{}\"", first.text));
-      read_directive(tokens, first, block);
+      if (skipped_directives && skipped_directives->places.contains({*first.position.file, first.offset})) {
+        skip_directive(tokens, first);
+      } else {
+        read_directive(tokens, first, block);
+      }
     }
   }
 
-  void read_directive(Tokenizer& tokens, const Token& name, Directive& block) {
+  void skip_directive(Tokenizer& tokens, Token token) const {
+    using enum Token::Kind;
+    const Position start = token.position;
+    std::string name;
+    for (std::size_t depth = 0;; token = tokens.next()) {
+      if (token.kind == end || (token.kind == close_brace && depth == 0)) start.fail("this directive has no end");
+      if (token.kind == word) {
+        skipped_directives->words += token.text + ' ';
+        if (name.empty()) name = token.text;
+        continue;
+      }
+      const bool is_lua = std::exchange(name, "").ends_with("_by_lua_block");
+      if (token.kind == open_brace && is_lua) tokens.lua_block();
+      if (token.kind == open_brace && !is_lua) ++depth;
+      if (token.kind == close_brace) --depth;
+      if (depth == 0) return;
+    }
+  }
+
+  void read_directive(Tokenizer& tokens, Token name, Directive& block) {
+    const Position start = name.position;
+    name.position.directive_offset = name.offset;
     static const DirectiveRule include_rule{.name = "include", .repeats = true};
     static const DirectiveRule entry_rule{.name = "entry", .most_args = DirectiveRule::many, .repeats = true};
     const bool is_include = name.text == "include";
@@ -120,11 +148,12 @@ class Reader {
 
     Token token = tokens.next();
     for (; token.kind == Token::Kind::word; token = tokens.next()) {
+      token.position.directive_offset = name.offset;
       if (!skipped) directive.args.push_back(expand(directive, token, source_.prefix));
     }
     const bool opens_block = token.kind == Token::Kind::open_brace;
     if (!opens_block && token.kind != Token::Kind::semicolon) {
-      directive.fail(fmt::format(R"("{}" directive is not ended by ";")", name.text));
+      start.fail(fmt::format(R"("{}" directive is not ended by ";")", name.text));
     }
     if (rule && !skipped) Grammar::check_shape(*rule, directive, opens_block);
     if (is_include && !skipped) return include(directive[0], block);
@@ -158,8 +187,9 @@ class Reader {
 
 }  // namespace
 
-ConfigTree read_config(const ConfigSource& source, const Grammar& grammar) {
+ConfigTree read_config(const ConfigSource& source, const Grammar& grammar, SkippedDirectives* skipped) {
   Reader reader{source, &grammar};
+  reader.skipped_directives = skipped;
   reader.read();
   return reader.take();
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,14 @@ struct ConfigTree {
   std::vector<SourceFile> files;  // The files are kept unexpanded, so they hold no secret.
 };
 
+// Directives that a reading passes over, so that it can find the problems after them.
+struct SkippedDirectives {
+  std::set<std::pair<std::string, std::size_t>> places;  // Each is a file's name and an offset in it.
+  std::string words;  // A reading fills this in with all the words that it has passed over.
+};
+
 // Reads a file and all that it includes, checking each directive against the grammar. Throws ConfigError.
-ConfigTree read_config(const ConfigSource& source, const Grammar& grammar);
+ConfigTree read_config(const ConfigSource& source, const Grammar& grammar, SkippedDirectives* skipped = nullptr);
 
 // Reads only the top-level directives with one name, and stops quietly at an error. This lets -s find the daemon when
 // the file is broken, or names variables that are set only for the daemon.

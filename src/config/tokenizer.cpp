@@ -14,14 +14,14 @@ constexpr ByteSet word_ends = blanks.with(";{");
 }  // namespace
 
 Tokenizer::Tokenizer(std::string_view text, std::string file_name)
-    : rest_(text), position_{std::make_shared<const std::string>(std::move(file_name)), 1} {
+    : rest_(text), size_(text.size()), position_{std::make_shared<const std::string>(std::move(file_name)), 1} {
   if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
   if (rest_.find('\0') != std::string_view::npos) position_.fail("the file holds NUL bytes; save it as UTF-8 text");
 }
 
 Token Tokenizer::next() {
   skip_blanks_and_comments();
-  Token token{.position = position_};
+  Token token{.position = position_, .offset = size_ - rest_.size()};
   if (rest_.empty()) return token;
   switch (rest_[0]) {
     case ';': token.kind = Token::Kind::semicolon; break;

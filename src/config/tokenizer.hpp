@@ -13,6 +13,7 @@ struct Token {
   Kind kind = Kind::end;
   std::string text;
   Position position;
+  std::size_t offset = 0;
 };
 
 // Splits text into words by nginx's rules. Throws ConfigError.
@@ -32,6 +33,7 @@ class Tokenizer {
   char take();
 
   std::string_view rest_;
+  std::size_t size_;
   Position position_;
 };
 

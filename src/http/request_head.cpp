@@ -10,8 +10,8 @@
 namespace sluice {
 namespace {
 
-// The host of "host[:port]", in lower case and without a final dot.
-std::optional<std::string_view> host_of(std::string_view authority, Arena& arena) {
+// The host of "host[:port]", in lower case and without a final dot. It also gives the port.
+std::optional<std::string_view> host_of(std::string_view authority, std::string_view& port, Arena& arena) {
   static constexpr ByteSet plain = ByteSet{}.with_range('a', 'z').with_range('0', '9').with("-._~%!$&'()*+,;=");
   bool may_have_capitals = authority.starts_with('[');
   std::string_view host;
@@ -29,23 +29,29 @@ std::optional<std::string_view> host_of(std::string_view authority, Arena& arena
       may_have_capitals = true;
     }
   }
-  const std::string_view port = authority.substr(host.size());
-  if (!port.empty() && (port[0] != ':' || !std::ranges::all_of(port.substr(1), is_digit))) return std::nullopt;
+  port = authority.substr(host.size());
+  if (!port.empty() && port[0] != ':') return std::nullopt;
+  if (!port.empty()) port.remove_prefix(1);
+  if (!port.empty() && !parse_integer<std::uint16_t>(port)) return std::nullopt;
   if (host.ends_with('.')) host.remove_suffix(1);
   if (host.empty()) return std::nullopt;
   return may_have_capitals ? arena.keep(lower_case(host)) : host;
 }
 
+// A second one of these is refused, because a backend might trust the one that the gateway did not read.
+constexpr std::string_view single_fields[] = {"Authorization",     "Content-Range", "Expect",
+                                              "If-Modified-Since", "If-Range",      "If-Unmodified-Since"};
+
 std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
-  bool has_authorization = false;
+  std::array<bool, std::size(single_fields)> is_seen{};
   for (const Field& field : request.headers) {
-    // A second Authorization is refused, because a backend might trust the header that the gateway did not check.
-    if (equals_ignoring_case(field.name, "Authorization") && std::exchange(has_authorization, true)) {
-      return errors::bad_request.saying("the Authorization header is repeated");
+    for (std::size_t i = 0; i < is_seen.size(); ++i) {
+      if (equals_ignoring_case(field.name, single_fields[i]) && std::exchange(is_seen[i], true))
+        return errors::bad_request.saying(arena.join({"the ", single_fields[i], " header is repeated"}));
     }
     if (equals_ignoring_case(field.name, "Host")) {
       if (!request.host.empty()) return errors::bad_request.saying("the Host header is repeated");
-      request.host = host_of(field.value, arena).value_or("");
+      request.host = host_of(field.value, request.port, arena).value_or("");
       if (request.host.empty()) return errors::bad_request.saying("the Host header is invalid");
     } else if (request.version >= 11 && equals_ignoring_case(field.name, "Expect")) {
       if (!equals_ignoring_case(field.value, "100-continue")) {
@@ -61,7 +67,7 @@ std::optional<Error> read_host_and_expect(Request& request, Arena& arena) {
 // Turns "http://host/path" into a host and a path.
 bool reduce_absolute_target(Request& request, Arena& arena) {
   const std::optional<UrlParts> url = UrlParts::of(request.target);
-  const std::optional<std::string_view> host = url ? host_of(url->authority, arena) : std::nullopt;
+  const std::optional<std::string_view> host = url ? host_of(url->authority, request.port, arena) : std::nullopt;
   if (!host) return false;
   request.host = *host;
   request.target = url->rest.starts_with('/') ? url->rest : arena.join({"/", url->rest});
@@ -107,6 +113,7 @@ std::optional<std::string_view> normalise_path(std::string_view path, bool merge
 
 std::optional<Error> interpret_request_head(Request& request, Arena& arena) {
   if (std::optional<Error> error = read_host_and_expect(request, arena)) return error;
+  if (request.method == "CONNECT" && HostPort::parse(request.target, 0)) return errors::method_not_allowed;
   if (!request.target.starts_with('/') && !reduce_absolute_target(request, arena)) {
     return errors::bad_request.saying("the request target is neither a path nor an http URL");
   }

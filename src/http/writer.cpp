@@ -102,7 +102,7 @@ void append_response_head(std::string& out, const Response& response, const Repl
     out.append(" ").append(response.reason.empty() ? reason_phrase(response.status) : response.reason).append("\r\n");
   }
   const std::string_view own_fields = server_and_date_lines();
-  const bool has_server = response.headers.find("Server").has_value();
+  const bool has_server = response.omits_server || response.headers.find("Server").has_value();
   const bool has_date = response.headers.find("Date").has_value();
   out += own_fields.substr(0, has_date ? server_line.size() : own_fields.size())
              .substr(has_server ? server_line.size() : 0);

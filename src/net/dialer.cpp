@@ -89,7 +89,7 @@ Dialer::Dialer(Loop& loop, HostPort server, Resolver resolver)
 
 Dialer::~Dialer() = default;
 
-Task<Dialed> Dialer::dial(Duration timeout) {
+Task<Dialed> Dialer::dial(Duration timeout, const LocalAddress* from) {
   const Instant deadline = Clock::now() + timeout;
   const bool in_time = co_await addresses_->look_up(deadline);
   const std::vector<Endpoint> endpoints = addresses_->known();
@@ -98,10 +98,11 @@ Task<Dialed> Dialer::dial(Duration timeout) {
   dialed.failure = in_time ? addresses_->failure() : "the name was not resolved in time";
   const std::size_t first = turn_++;
   for (std::size_t tried = 0; tried < endpoints.size(); ++tried) {
+    if (std::exchange(dialed.has_endpoint, true)) dialed.failed_before.push_back(dialed.endpoint);
     dialed.endpoint = endpoints[(first + tried) % endpoints.size()];
     // Each address gets a share of the remaining time, so that an unresponsive address cannot use all of it.
     const Duration share = time_until(deadline) / static_cast<int>(endpoints.size() - tried);
-    const Io result = co_await dialed.stream.connect(loop_, dialed.endpoint, share);
+    const Io result = co_await dialed.stream.connect(loop_, dialed.endpoint, share, from);
     dialed.timed_out = result == Io::timed_out;
     if (result == Io::ok) break;
     dialed.is_local_failure = !dialed.stream && is_out_of_sockets(errno);

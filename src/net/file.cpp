@@ -1,8 +1,10 @@
 #include "sluice/net/file.hpp"
 
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -21,7 +23,8 @@ constexpr std::uint64_t sample_distance = 128 * 1024;
 // Pages that have just been sent are the last that the kernel evicts.
 constexpr Duration sample_lifetime{100};
 
-// Reads only what is in the page cache. The result is not positive if nothing is there.
+}  // namespace
+
 ssize_t read_cached(int descriptor, std::span<char> space, std::uint64_t offset) {
   const iovec vector{space.data(), space.size()};
   const ssize_t count = ::preadv2(descriptor, &vector, 1, static_cast<off_t>(offset), RWF_NOWAIT);
@@ -31,8 +34,6 @@ ssize_t read_cached(int descriptor, std::span<char> space, std::uint64_t offset)
   const bool is_tmpfs = ::fstatfs(descriptor, &system) == 0 && system.f_type == TMPFS_MAGIC;
   return is_tmpfs ? ::preadv(descriptor, &vector, 1, static_cast<off_t>(offset)) : -1;
 }
-
-}  // namespace
 
 FileError::FileError(int error)
     : runtime_error("the file could not be read to its end: " +
@@ -76,6 +77,11 @@ Task<std::string_view> FileReader::read() {
   }
   rest_.remove_prefix(count);
   co_return std::string_view{buffer_.get(), static_cast<std::size_t>(count)};
+}
+
+Descriptor open_cached(int folder, const char* path, std::uint64_t flags, bool follows_links) {
+  const open_how how{.flags = flags, .resolve = RESOLVE_CACHED | (follows_links ? 0U : RESOLVE_NO_SYMLINKS)};
+  return Descriptor{static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how))};
 }
 
 }  // namespace sluice

@@ -13,8 +13,9 @@ constexpr std::size_t largest_write = 256 * 1024;
 constexpr std::size_t largest_sent_head = 16 * 1024 * 1024;
 constexpr std::size_t frame_size = 16 * 1024;
 constexpr std::size_t spare_continuations = 32;
-constexpr std::size_t frame_header_size = 9;
 constexpr Duration longest_read_after_failure{100};
+constexpr std::string_view empty_settings{"\0\0\0\4\0\0\0\0\0", Http2FrameHeader::size};
+constexpr std::string_view settings_ack{"\0\0\0\4\1\0\0\0\0", Http2FrameHeader::size};
 
 // All of a thread's sessions share these buffers, so an idle connection holds none.
 thread_local Buffer shared_input;
@@ -72,7 +73,7 @@ struct Http2Session::Callbacks {
   static int on_frame_sent(nghttp2_session* session, const nghttp2_frame* frame, void* own) {
     const bool is_message = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
     if (Http2Channel* target = is_message ? channel(session, frame->hd.stream_id) : nullptr) {
-      target->bytes_sent_ += frame_header_size + frame->hd.length;
+      target->bytes_sent_ += Http2FrameHeader::size + frame->hd.length;
       target->output_has_ended_ = (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
       if (target->output_has_ended_ && !target->input_has_ended_) target->wake(target->reader_);
     }
@@ -98,7 +99,7 @@ struct Http2Session::Callbacks {
                        nghttp2_data_source* /*source*/, void* own) {
     Http2Channel* source = channel(session, frame->hd.stream_id);
     if (!source) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    shared_output += text_of(header, frame_header_size);
+    shared_output += text_of(header, Http2FrameHeader::size);
     source->move_output_to(shared_output, size, self(own).last_data_sent_ = self(own).send_started_);
     return shared_output.size() >= largest_write ? NGHTTP2_ERR_PAUSE : 0;
   }
@@ -147,6 +148,7 @@ struct Http2Session::Callbacks {
 Http2Session::Http2Session(Loop& loop, Stream& socket, Role role, std::size_t largest_head)
     : socket_(socket),
       left_in_frame_(role == Role::server ? NGHTTP2_CLIENT_MAGIC_LEN : 0),
+      awaits_client_settings_(role == Role::server),
       timer_(loop, [this] { check_deadlines(); }),
       flush_(loop, [this] { flush(); }) {
   nghttp2_option* made = nullptr;
@@ -187,12 +189,32 @@ Task<> Http2Session::run(std::string_view received) {
 
 void Http2Session::receive(std::string_view input) {
   while (!input.empty() && !has_ended_) {
-    const std::size_t size = scan_frame(input);
-    if (nghttp2_session_mem_recv(native(), reinterpret_cast<const std::uint8_t*>(input.data()), size) < 0) end();
+    const bool is_in_first_header = awaits_client_settings_ && left_in_frame_ == 0;
+    const std::size_t size =
+        scan_frame(is_in_first_header ? input.substr(0, Http2FrameHeader::size - frame_header_size_) : input);
+    if (!is_in_first_header) {
+      pass_to_library(input.substr(0, size));
+    } else if (frame_header_size_ == 0) {
+      pass_first_frame_header();
+    }
     input.remove_prefix(size);
   }
   resume_waiters();
   schedule_flush();
+}
+
+void Http2Session::pass_to_library(std::string_view input) {
+  if (nghttp2_session_mem_recv(native(), reinterpret_cast<const std::uint8_t*>(input.data()), input.size()) < 0) end();
+}
+
+// nginx serves a client that acknowledges the server's settings and sends none of its own, so such clients exist. The
+// library would refuse one, so it is given empty settings, whose acknowledgement is not sent.
+void Http2Session::pass_first_frame_header() {
+  awaits_client_settings_ = false;
+  const std::string_view header = text_of(frame_header_.data(), frame_header_.size());
+  drops_settings_ack_ = header == settings_ack;
+  if (drops_settings_ack_) pass_to_library(empty_settings);
+  pass_to_library(header);
 }
 
 // Returns how much of the input belongs to the current frame, and reports the frame's header once that is whole.
@@ -222,6 +244,10 @@ void Http2Session::send_now() {
     const ssize_t size = nghttp2_session_mem_send(native(), &bytes);
     if (size < 0) return end();
     if (size == 0) break;
+    if (drops_settings_ack_ && text_of(bytes, size) == settings_ack) {
+      drops_settings_ack_ = false;
+      continue;
+    }
     shared_output += text_of(bytes, size);
   }
   if (shared_output.size() >= largest_write) schedule_flush();

@@ -46,12 +46,15 @@ Descriptor open_socket(const ListenSettings& settings) {
   } else {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
     set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit this option.
+    if (settings.fast_open_queue > 0) set_option(socket, IPPROTO_TCP, TCP_FASTOPEN, settings.fast_open_queue);
     if (settings.keepalive) set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
     constexpr int options[] = {TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT};
     for (std::size_t i = 0; settings.keepalive && i < std::size(options); ++i) {
       if (const int value = (*settings.keepalive)[i]; value > 0) set_option(socket, IPPROTO_TCP, options[i], value);
     }
   }
+  if (settings.receive_buffer > 0) set_option(socket, SOL_SOCKET, SO_RCVBUF, settings.receive_buffer);
+  if (settings.send_buffer > 0) set_option(socket, SOL_SOCKET, SO_SNDBUF, settings.send_buffer);
   if (address.family() == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, settings.ipv6_only ? 1 : 0);
   if (::bind(socket.get(), address.data(), address.size()) != 0 || ::listen(socket.get(), settings.backlog) != 0) {
     throw_errno("cannot listen on " + settings.shown);

@@ -17,6 +17,9 @@ struct ListenSettings {
   Endpoint endpoint;
   std::string shown;  // Messages use this name.
   int backlog = 4096;
+  int receive_buffer = 0;  // For this and the next two, 0 keeps the system's value.
+  int send_buffer = 0;
+  int fast_open_queue = 0;
   bool ipv6_only = true;
   bool is_private = false;  // Only the owner may connect to a private Unix socket.
   // These are TCP keep-alive's idle seconds, seconds between probes, and number of probes. 0 keeps the system's value.

@@ -1,6 +1,7 @@
 #include "net/socket_address.hpp"
 
 #include <fcntl.h>
+#include <netdb.h>
 #include <netinet/in.h>
 #include <sys/un.h>
 
@@ -59,6 +60,17 @@ Descriptor connect_blocking(const Endpoint& endpoint) {
   Descriptor socket{::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0)};
   if (!socket || ::connect(socket.get(), address.data(), address.size()) != 0) return Descriptor{};
   return socket;
+}
+
+std::vector<Endpoint> resolve_blocking(const HostPort& server) {
+  if (const std::optional<Endpoint> literal = server.endpoint()) return {*literal};
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &found) != 0) return {};
+  std::vector<Endpoint> endpoints;
+  for (const addrinfo* entry = found; entry; entry = entry->ai_next) endpoints.push_back(endpoint_of(entry->ai_addr));
+  ::freeaddrinfo(found);
+  return endpoints;
 }
 
 }  // namespace sluice

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <vector>
 
 #include "sluice/base/address.hpp"
 #include "sluice/base/descriptor.hpp"
@@ -34,5 +35,8 @@ Descriptor connect_blocking(const Endpoint& endpoint);
 inline bool is_out_of_sockets(int error) {
   return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
 }
+
+// Asks the system for the server's addresses, and waits for the answer. Call it only while a configuration loads.
+std::vector<Endpoint> resolve_blocking(const HostPort& server);
 
 }  // namespace sluice

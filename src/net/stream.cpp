@@ -39,6 +39,19 @@ ssize_t send_from_file(int socket, const FileRange& range) {
 constexpr std::uint32_t failed_events = EPOLLHUP | EPOLLERR;
 constexpr std::uint32_t input_events = EPOLLIN | EPOLLRDHUP;
 
+bool bind_to(int socket, const LocalAddress& local) {
+  const SocketAddress address{local.endpoint};
+  const int on = 1;
+  const bool is_v6 = address.family() == AF_INET6;
+  if (local.is_transparent && ::setsockopt(socket, is_v6 ? IPPROTO_IPV6 : IPPROTO_IP,
+                                           is_v6 ? IPV6_TRANSPARENT : IP_TRANSPARENT, &on, sizeof on) != 0)
+    return false;
+  // Choosing the port at connect() lets connections to different servers share it.
+  ::setsockopt(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof on);
+  if (local.endpoint.port != 0) ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  return ::bind(socket, address.data(), address.size()) == 0;
+}
+
 }  // namespace
 
 struct Stream::Impl final : Poller::Target {
@@ -206,7 +219,7 @@ void Stream::close() {
   closing->socket = Descriptor{};
 }
 
-Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout) {
+Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout, const LocalAddress* from) {
   close();
   const SocketAddress address{endpoint};
   Descriptor socket{::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
@@ -214,7 +227,8 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout)
   const int descriptor = socket.get();
   const int on = 1;
   if (address.family() != AF_UNIX) ::setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  int error = ::connect(descriptor, address.data(), address.size()) == 0 ? 0 : errno;
+  const bool is_bound = !from || address.family() == AF_UNIX || bind_to(descriptor, *from);
+  int error = is_bound && ::connect(descriptor, address.data(), address.size()) == 0 ? 0 : errno;
   *this = Stream{loop, socket.release()};
   if (error == EINPROGRESS) {
     const Io waited = co_await Readiness{*impl_, output, timeout};

@@ -6,6 +6,7 @@
 #include <openssl/ssl.h>
 
 #include "net/tls_session.hpp"
+#include "sluice/base/text.hpp"
 #include "sluice/net/tls.hpp"
 
 namespace sluice {
@@ -33,15 +34,30 @@ std::shared_ptr<SSL_CTX> new_context(const SSL_METHOD* method, const TlsSettings
   SSL_CTX_set_mode(context.get(),
                    SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_read_ahead(context.get(), 1);
-  // OpenSSL would otherwise ask the terminal for an encrypted key's pass phrase.
-  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return 0; });
+
   return context;
+}
+
+// Without a callback, OpenSSL would ask the terminal for an encrypted key's pass phrase.
+int use_key(SSL_CTX* context, const std::filesystem::path& key, const std::string& password) {
+  ERR_clear_error();
+  SSL_CTX_set_default_passwd_cb(context, [](char* space, int size, int, void* given) {
+    return given ? static_cast<int>(static_cast<const std::string*>(given)->copy(space, size)) : 0;
+  });
+  SSL_CTX_set_default_passwd_cb_userdata(context, const_cast<std::string*>(&password));
+  const int result = SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM);
+  SSL_CTX_set_default_passwd_cb_userdata(context, nullptr);
+  return result;
 }
 
 void read_files(SSL_CTX* context, const TlsSettings& settings) {
   for (const auto& [chain, key] : settings.certificates) {
     require(SSL_CTX_use_certificate_chain_file(context, chain.c_str()), "the certificate");
-    require(SSL_CTX_use_PrivateKey_file(context, key.c_str(), SSL_FILETYPE_PEM), "the certificate's key");
+    int result = use_key(context, key, "");
+    for (const std::string& password : settings.passwords) {
+      if (result != 1) result = use_key(context, key, password);
+    }
+    require(result, "the certificate's key");
     require(SSL_CTX_check_private_key(context), "the certificate's key");
   }
   for (const auto& file : settings.trusted)
@@ -61,14 +77,39 @@ void read_dh_parameters(SSL_CTX* context, const std::filesystem::path& file) {
   require(result, "the DH parameters");
 }
 
-void run_commands(SSL_CTX* context, const TlsServerSettings& settings) {
+void run_commands(SSL_CTX* context, const TlsSettings& settings, unsigned role) {
   const std::unique_ptr<SSL_CONF_CTX, void (*)(SSL_CONF_CTX*)> commands{SSL_CONF_CTX_new(), SSL_CONF_CTX_free};
-  SSL_CONF_CTX_set_flags(commands.get(), SSL_CONF_FLAG_FILE | SSL_CONF_FLAG_SERVER);
+  SSL_CONF_CTX_set_flags(commands.get(), SSL_CONF_FLAG_FILE | SSL_CONF_FLAG_CERTIFICATE | role);
   SSL_CONF_CTX_set_ssl_ctx(commands.get(), context);
   for (const auto& [name, value] : settings.commands) {
     require(SSL_CONF_cmd(commands.get(), name.c_str(), value.c_str()) > 0 ? 1 : 0, "an ssl_conf_command");
   }
   require(SSL_CONF_CTX_finish(commands.get()), "the commands");
+}
+
+std::string fingerprint(const X509& certificate) {
+  std::string digest(SHA_DIGEST_LENGTH, '\0');
+  X509_digest(&certificate, EVP_sha1(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
+  return digest;
+}
+
+Staples& enable_stapling(SSL_CTX* context) {
+  static const int slot = SSL_CTX_get_ex_new_index(
+      0, nullptr, nullptr, nullptr,
+      [](void*, void* staples, CRYPTO_EX_DATA*, int, long, void*) { delete static_cast<Staples*>(staples); });
+  int (*const on_status_request)(SSL*, void*) = [](SSL* ssl, void* staples) {
+    const X509* certificate = SSL_get_certificate(ssl);
+    const std::string response = certificate ? static_cast<Staples*>(staples)->find(*certificate) : "";
+    void* copy = response.empty() ? nullptr : OPENSSL_memdup(response.data(), response.size());
+    if (!copy) return SSL_TLSEXT_ERR_NOACK;
+    SSL_set_tlsext_status_ocsp_resp(ssl, copy, static_cast<long>(response.size()));
+    return SSL_TLSEXT_ERR_OK;
+  };
+  auto* const staples = new Staples;
+  SSL_CTX_set_ex_data(context, slot, staples);
+  SSL_CTX_set_tlsext_status_cb(context, on_status_request);
+  SSL_CTX_set_tlsext_status_arg(context, staples);
+  return *staples;
 }
 
 void allow_resumption(SSL_CTX* context, const TlsServerSettings& settings) {
@@ -87,20 +128,43 @@ void allow_resumption(SSL_CTX* context, const TlsServerSettings& settings) {
 }  // namespace
 
 // Old configurations may name versions before TLS 1.2. Those names are accepted, but the versions are never used.
-void TlsSettings::read_protocols(const Directive& directive) {
+void TlsSettings::read_protocols(Directives directives) {
+  if (directives.empty()) return;
   allows_1_2 = allows_1_3 = false;
-  for (const Argument& name : directive.args) {
-    const std::size_t version = name.one_of({"TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2"});
-    allows_1_3 = allows_1_3 || version == 0;
-    allows_1_2 = allows_1_2 || version == 1;
+  for (const Directive* directive : directives) {
+    for (const Argument& name : directive->args) {
+      const std::size_t version = name.one_of({"TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1", "SSLv3", "SSLv2"});
+      allows_1_3 = allows_1_3 || version == 0;
+      allows_1_2 = allows_1_2 || version == 1;
+    }
   }
-  if (!allows_1_2 && !allows_1_3) directive.fail('"' + directive.name + "\" must include TLSv1.2 or TLSv1.3");
+  if (!allows_1_2 && !allows_1_3) directives[0]->fail('"' + directives[0]->name + "\" must include TLSv1.2 or TLSv1.3");
+}
+
+void TlsSettings::read_passwords(std::string_view lines) {
+  while (!lines.empty()) {
+    std::string_view line = take_until(lines, '\n');
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    if (!line.empty()) passwords.emplace_back(line);
+  }
+}
+
+void Staples::set(const X509& certificate, std::string response, Instant expiry) {
+  const std::lock_guard lock{mutex_};
+  responses_[fingerprint(certificate)] = {std::move(response), expiry};
+}
+
+std::string Staples::find(const X509& certificate) const {
+  const std::lock_guard lock{mutex_};
+  const auto found = responses_.empty() ? responses_.end() : responses_.find(fingerprint(certificate));
+  return found != responses_.end() && Clock::now() < found->second.second ? found->second.first : "";
 }
 
 TlsContext TlsContext::for_client(const TlsSettings& settings) {
   TlsContext made;
   made.context_ = new_context(TLS_client_method(), settings);
   read_files(made.native(), settings);
+  run_commands(made.native(), settings, SSL_CONF_FLAG_CLIENT);
   if (!settings.verify) return made;
   SSL_CTX_set_verify(made.native(), SSL_VERIFY_PEER, nullptr);
   if (settings.trusted.empty()) require(SSL_CTX_set_default_verify_paths(made.native()), "the system's authorities");
@@ -124,7 +188,8 @@ TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   if (!settings.curves.empty()) require(SSL_CTX_set1_groups_list(context, settings.curves.c_str()), "the curves");
   if (settings.prefers_own_ciphers) SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
   allow_resumption(context, settings);
-  run_commands(context, settings);
+  run_commands(context, settings, SSL_CONF_FLAG_SERVER);
+  made.staples_ = &enable_stapling(context);
   TlsSession::enable_sni_and_alpn(context);
   return made;
 }

@@ -1,6 +1,5 @@
 #include "pipeline/addresses.hpp"
 
-#include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,18 +20,14 @@ std::set<Endpoint> endpoints_named_by(const Argument& address, Loader& loader) {
     const Argument port = address.slice(text.starts_with('*') ? 2 : 0);
     return {{any_v4, static_cast<std::uint16_t>(port.integer(1, 65535))}};
   }
-  const HostPort server = loader.server_address(address, 80);
-  if (const std::optional<Endpoint> literal = server.endpoint()) return {*literal};
+  const std::vector<Endpoint> endpoints = resolve_blocking(loader.server_address(address, 80));
+  if (endpoints.empty()) address.fail("host not found in \"" + address.shown() + R"(" of "listen")");
+  return {endpoints.begin(), endpoints.end()};
+}
 
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (::getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &found) != 0) {
-    address.fail("host not found in \"" + address.shown() + R"(" of "listen")");
-  }
-  std::set<Endpoint> endpoints;
-  for (const addrinfo* entry = found; entry; entry = entry->ai_next) endpoints.insert(endpoint_of(entry->ai_addr));
-  ::freeaddrinfo(found);
-  return endpoints;
+int socket_buffer_size(const Argument& size) {
+  if (size.size() > 1024 * 1024 * 1024) size.fail_expecting("a size of at most 1g");
+  return static_cast<int>(size.size());
 }
 
 // Reads "on", "off" or "IDLE:INTERVAL:COUNT", in which any part may be empty.
@@ -65,10 +60,12 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
   std::set<Endpoint> taken;
   for (const Directive* listen : block.all("listen")) {
     const Argument& address = (*listen)[0];
-    const Options options{*listen,
-                          1,
-                          {"default_server", "default", "backlog=", "ipv6only=", "reuseport",
-                           "so_keepalive=", "deferred", "ssl", "http2", "proxy_protocol"}};
+    const Options options{
+        *listen,
+        1,
+        {"default_server", "default", "backlog=", "ipv6only=", "reuseport", "so_keepalive=", "deferred", "ssl", "http2",
+         "proxy_protocol", "bind", "rcvbuf=", "sndbuf=", "fastopen=", "quic"}};
+    if (options.has("quic")) listen->fail(R"("quic" in "listen" is not supported by Sluice)");
 
     const bool is_default = options.has("default_server") || options.has("default");
     for (const Endpoint& endpoint : endpoints_named_by(address, loader)) {
@@ -79,6 +76,10 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
       }
       if (const Argument* given = options.find("so_keepalive")) entry.settings.keepalive = read_keepalive(*given);
       if (const Argument* only = options.find("ipv6only")) entry.settings.ipv6_only = only->flag();
+      if (const Argument* size = options.find("rcvbuf")) entry.settings.receive_buffer = socket_buffer_size(*size);
+      if (const Argument* size = options.find("sndbuf")) entry.settings.send_buffer = socket_buffer_size(*size);
+      if (const Argument* queue = options.find("fastopen"))
+        entry.settings.fast_open_queue = static_cast<int>(queue->integer(0, 1'000'000));
       if (options.has("ssl")) entry.hosts.secured_by = listen;
       entry.hosts.listens_for_http2 |= options.has("http2");
       entry.hosts.expects_proxy_header |= options.has("proxy_protocol");
@@ -90,7 +91,8 @@ void Addresses::add(const VirtualServer& server, const Directive& block, Loader&
 void Addresses::check_certificates() const {
   for (const auto& [endpoint, entry] : entries_) {
     if (!entry.hosts.secured_by || entry.hosts.default_server().tls.context) continue;
-    entry.hosts.secured_by->fail("the default server for " + entry.settings.shown + R"( needs an "ssl_certificate")");
+    entry.hosts.secured_by->fail("the default server for " + entry.settings.shown + R"( needs an "ssl_certificate")",
+                                 "ssl_certificate");
   }
 }
 

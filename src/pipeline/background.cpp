@@ -13,14 +13,14 @@ class BackgroundCopy final : public ClientStream {
     Arena& arena = exchange.arena;
     Request& request = exchange.request = original.request;
     for (std::string_view* text :
-         {&request.line, &request.method, &request.target, &request.host, &request.uri, &request.args})
+         {&request.line, &request.method, &request.target, &request.host, &request.port, &request.uri, &request.args})
       *text = arena.keep(*text);
     request.headers.clear();
     for (const Field& field : original.request.headers)
       request.headers.add(arena.keep(field.name), arena.keep(field.value));
     for (const Field& field : original.response.headers)
       exchange.response.headers.add(arena.keep(field.name), arena.keep(field.value));
-    if (const Value text = original.body.text(); text && !text->empty()) exchange.body.replace(std::string{*text});
+    exchange.body.copy_from(original.body);
     request.body_dropped = original.request.body_dropped;
     exchange.variables.copy_from(original.variables, arena);
     exchange.routing = original.routing;

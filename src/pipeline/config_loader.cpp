@@ -5,17 +5,17 @@
 #include <fmt/core.h>
 
 #include "sluice/base/files.hpp"
+#include "sluice/net/syslog.hpp"
 
 namespace sluice {
 namespace {
 
 constexpr std::uint64_t default_temp_files_max_size = std::uint64_t{8} << 30;
-constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_dropped",
-                                   "Log lines dropped because their file or pipe could not keep up."};
 
 std::string_view giver_of(Sources sources) {
   if (sources & source::reply) return "the request has been answered";
   if (sources & source::decision) return "rate limits and sales have decided";
+  if (sources & source::password) return R"("auth_basic" has run in a location)";
   if (sources & source::token) return R"("auth_jwt" has run in a location)";
   return sources & source::api_key ? R"("auth_key" has run in a location)" : R"("auth_request" has run in a location)";
 }
@@ -56,8 +56,18 @@ ConfigLoader::ConfigLoader(const ConfigSource& source, Configuration& configurat
   std::erase_if(process_.shared, [](const auto& entry) { return entry.second.expired(); });
 }
 
-void ConfigLoader::read() {
-  configuration_.tree = read_config(source_, grammar_);
+void ConfigLoader::content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
+                                     std::vector<std::string_view> in) {
+  content_names_.push_back(name);
+  directive({name, std::move(in), least_args, most_args});
+}
+
+bool ConfigLoader::has_content(const Directive& block) const {
+  return std::ranges::any_of(content_names_, [&block](std::string_view name) { return block.find(name); });
+}
+
+void ConfigLoader::read(SkippedDirectives& skipped) {
+  configuration_.tree = read_config(source_, grammar_, &skipped);
   Directive& root = *configuration_.tree.root;
   if (!root.find("http")) root.add_child("http", {});
   index(root);
@@ -140,7 +150,11 @@ bool ConfigLoader::is_reached_internally(const Directive& block) const {
 
 void ConfigLoader::require_values(const Template& text, Sources missing, const Directive& reader) const {
   for (const Template::Part& part : text.parts()) {
-    const Sources lacking = part.variable ? part.variable->empty_without & missing : 0;
+    Sources lacking = part.variable ? part.variable->empty_without & missing : 0;
+    // A server's own directives run again after an X-Accel-Redirect, when the upstream has answered.
+    if (lacking != 0 && part.variable->name.starts_with("upstream_http_x_accel_") && reader.enclosing("server") &&
+        !reader.enclosing("location"))
+      lacking = 0;
     if (lacking == 0 || is_reached_internally(reader)) continue;
     reader.fail(fmt::format(R"("{}" reads "${}" too early: it has no value until {})", reader.name, part.variable->name,
                             giver_of(lacking)));
@@ -180,10 +194,13 @@ Loader::VariableFinder ConfigLoader::variable_finder() const {
   return [&variables = configuration_.variables](std::string_view name) { return variables.copy_of(name); };
 }
 
-std::shared_ptr<LogFile> ConfigLoader::log_file(const Argument& path) {
-  if (path.text().empty() || path.text().starts_with("syslog:") || path.text().starts_with("memory:")) {
-    path.fail_expecting("a file, stdout or stderr");
+std::shared_ptr<LogOutput> ConfigLoader::log_output(const Argument& path) {
+  if (path.text().starts_with("syslog:")) {
+    return shared<Syslog>(
+        path.text(), [&] { return std::make_shared<Syslog>(path, prefix(), metrics().series(dropped_log_lines)); });
   }
+  if (path.text().empty() || path.text().starts_with("memory:"))
+    path.fail_expecting("a file, stdout, stderr or syslog:server=ADDRESS");
   // Opening /dev/stdout fails where it is a socket, as it is under systemd.
   std::filesystem::path target = this->path(path);
   if (path == "stdout" || path == "/dev/stdout") target = "stdout";

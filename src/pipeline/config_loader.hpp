@@ -13,14 +13,18 @@ class ConfigLoader final : public Registry, public Loader {
   ConfigLoader(const ConfigSource& source, Configuration& configuration, ProcessState& process);
 
   // Reads the files against the directives declared so far.
-  void read();
+  void read(SkippedDirectives& skipped);
 
   const VirtualServer& latest_server() const { return *configuration_.servers.back(); }
   bool needs_body(const Directive& directive) const { return need_body_.contains(&directive); }
   bool any_needs_body(const Directive& block, std::string_view name) const;
   std::vector<Feature*> features() const override;
 
+  bool has_content(const Directive& block) const;
+
   void directive(DirectiveRule rule) override { grammar_.add(std::move(rule)); }
+  void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
+                         std::vector<std::string_view> in) override;
   void variable(std::string_view name, Variable variable) override;
   void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> make) override;
 
@@ -42,7 +46,7 @@ class ConfigLoader final : public Registry, public Loader {
   Variable& define_computed_variable(const Argument& name, VariableReader compute) override;
   VariableFinder variable_finder() const override;
   Metrics& metrics() override { return process_.metrics; }
-  std::shared_ptr<LogFile> log_file(const Argument& path) override;
+  std::shared_ptr<LogOutput> log_output(const Argument& path) override;
   std::shared_ptr<const TempFolder> temp_folder(const Argument* path) override;
 
  private:
@@ -56,6 +60,7 @@ class ConfigLoader final : public Registry, public Loader {
   Configuration& configuration_;
   ProcessState& process_;
   Grammar grammar_;
+  std::vector<std::string_view> content_names_;
   std::map<std::string_view, std::vector<const Directive*>> by_name_;
   std::set<const Directive*> need_body_;
   std::set<std::pair<const Directive*, std::string_view>> lists_that_need_body_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "pipeline/core_settings.hpp"
+#include "pipeline/problem_list.hpp"
 #include "pipeline/route_compiler.hpp"
 #include "pipeline/variables.hpp"
 
@@ -71,10 +72,8 @@ void compile_servers(ConfigLoader& loader, Configuration& configuration) {
   configuration.addresses.check_certificates();
 }
 
-}  // namespace
-
-std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, std::span<const FeatureFactory> features,
-                                                  ProcessState& process) {
+std::shared_ptr<Configuration> load_once(const ConfigSource& source, std::span<const FeatureFactory> features,
+                                         ProcessState& process, SkippedDirectives& skipped) {
   auto configuration = std::make_shared<Configuration>();
   ConfigLoader loader{source, *configuration, process};
   declare_core_directives(loader);
@@ -83,12 +82,29 @@ std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, st
   declare_tls_variables(loader);
   for (const FeatureFactory make : features) configuration->features.emplace_back(make())->declare(loader);
 
-  loader.read();
+  loader.read(skipped);
   configuration->process = read_process_settings(*configuration->tree.root, source, loader);
   define_named_groups(loader);
   for (Feature* feature : loader.features()) feature->define(loader);
   for (Feature* feature : loader.features()) feature->configure(loader);
   compile_servers(loader, *configuration);
+  return configuration;
+}
+
+}  // namespace
+
+std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, std::span<const FeatureFactory> features,
+                                                  ProcessState& process) {
+  ProblemList problems;
+  std::shared_ptr<Configuration> configuration;
+  for (bool may_find_more = true; may_find_more && !configuration;) {
+    try {
+      configuration = load_once(source, features, process, problems.skipped);
+    } catch (const ConfigError& error) {
+      may_find_more = problems.add(error);
+    }
+  }
+  problems.throw_if_any();
   return configuration;
 }
 

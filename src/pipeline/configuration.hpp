@@ -53,7 +53,7 @@ struct ProcessState {
   StringMap<std::weak_ptr<void>> shared;
 };
 
-// Loading has no side effects. Throws ConfigError.
+// Loading has no side effects. Throws one ConfigError for all the problems that it finds.
 std::shared_ptr<Configuration> load_configuration(const ConfigSource& source, std::span<const FeatureFactory> features,
                                                   ProcessState& process);
 

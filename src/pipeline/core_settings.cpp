@@ -12,12 +12,14 @@ constexpr std::size_t many = DirectiveRule::many;
 
 void declare_directives_without_effect(Registry& registry) {
   for (const auto* name : {"load_module", "worker_rlimit_nofile", "worker_cpu_affinity", "master_process", "pcre_jit",
-                           "timer_resolution", "lock_file"}) {
+                           "timer_resolution", "lock_file", "thread_pool", "ssl_object_cache_inheritable"}) {
     registry.directive({name, {"main"}, 1, many, true});
   }
-  for (const auto* name : {"use", "multi_accept", "accept_mutex", "accept_mutex_delay"}) {
+  for (const auto* name :
+       {"use", "multi_accept", "accept_mutex", "accept_mutex_delay", "worker_aio_requests", "epoll_events"}) {
     registry.directive({name, {"events"}});
   }
+  registry.directive({"debug_connection", {"events"}, 1, 1, true});
   constexpr std::string_view at_any_level =
       "sendfile_max_chunk tcp_nopush tcp_nodelay aio directio output_buffers postpone_output server_tokens "
       "types_hash_max_size types_hash_bucket_size server_names_hash_max_size server_names_hash_bucket_size "
@@ -25,10 +27,11 @@ void declare_directives_without_effect(Registry& registry) {
       "client_header_buffer_size reset_timedout_connection open_file_cache open_file_cache_valid "
       "open_file_cache_min_uses open_file_cache_errors http2_recv_buffer_size http2_pool_size http2_streams_index_size "
       "http2_recv_timeout http2_idle_timeout http2_max_requests http2_max_field_size http2_max_header_size "
-      "http2_max_concurrent_pushes http2_push http2_push_preload";
+      "http2_max_concurrent_pushes http2_push http2_push_preload client_body_in_single_buffer msie_padding send_lowat "
+      "read_ahead directio_alignment aio_write connection_pool_size request_pool_size subrequest_output_buffer_size";
   for (std::string_view rest = at_any_level; !rest.empty();) {
     const std::string_view name = take_until(rest, ' ');
-    registry.directive({name, any_http_level, 1, many});
+    registry.directive({name, any_http_level, 1, many, name == "http2_push"});
   }
 }
 
@@ -44,6 +47,31 @@ std::shared_ptr<const MediaTypes> read_types(Directives blocks) {
   return types;
 }
 
+void read_connection_settings(const Directive& block, RouteSettings& settings) {
+  if (const Argument* time = block.value("client_body_timeout")) settings.body_timeout = time->duration();
+  if (const Argument* time = block.value("send_timeout")) settings.send_timeout = time->duration();
+  if (const Directive* keepalive = block.find("keepalive_timeout")) {
+    settings.keepalive_timeout = (*keepalive)[0].duration();
+    if (keepalive->args.size() > 1) settings.advertised_keepalive = (*keepalive)[1].duration();
+  }
+  if (const Argument* count = block.value("keepalive_requests"))
+    settings.keepalive_requests = count->integer(0, std::numeric_limits<std::int64_t>::max());
+  if (const Argument* time = block.value("keepalive_time")) settings.keepalive_time = time->duration();
+  if (const Directive* browsers = block.find("keepalive_disable")) {
+    settings.closes_for_msie6 = settings.closes_for_safari = false;
+    for (const Argument& name : browsers->args) {
+      const std::size_t browser = name.one_of({"none", "msie6", "safari"});
+      settings.closes_for_msie6 |= browser == 1;
+      settings.closes_for_safari |= browser == 2;
+    }
+  }
+  if (const Argument* when = block.value("lingering_close"))
+    settings.lingering.when = static_cast<Lingering::When>(when->one_of({"off", "on", "always"}));
+  if (const Argument* time = block.value("lingering_time")) settings.lingering.time = time->duration();
+  if (const Argument* time = block.value("lingering_timeout")) settings.lingering.timeout = time->duration();
+  if (const Argument* flag = block.value("chunked_transfer_encoding")) settings.uses_chunks = flag->flag();
+}
+
 std::size_t usable_cores() {
   cpu_set_t cores;
   return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -57,7 +85,7 @@ std::shared_ptr<const ErrorLog> read_error_log(Directives directives, Loader& lo
       least = static_cast<Level>(
           (*directive)[1].one_of({"debug", "info", "notice", "warn", "error", "crit", "alert", "emerg"}));
     }
-    log->add(loader.log_file((*directive)[0]), least);
+    log->add(loader.log_output((*directive)[0]), least);
   }
   return log;
 }
@@ -66,7 +94,7 @@ std::shared_ptr<const ErrorLog> default_error_log(const Directive& root, const C
   std::string path = source.error_log;
   if (path.empty()) path = loader.runs_as_daemon() ? "logs/error.log" : "stderr";
   auto log = std::make_shared<ErrorLog>();
-  log->add(loader.log_file(Argument{root, {}, path}), Level::notice);
+  log->add(loader.log_output(Argument{root, {}, path}), Level::notice);
   return log;
 }
 
@@ -88,15 +116,37 @@ void declare_core_directives(Registry& registry) {
   registry.directive({"listen", {"server"}, 1, many, true});
   registry.directive({"server_name", {"server"}, 1, many, true});
   registry.directive({"large_client_header_buffers", {"http", "server"}, 2, 2});
-  for (const auto* name : {"client_header_timeout", "underscores_in_headers", "merge_slashes", "http2",
-                           "http2_max_concurrent_streams", "http2_body_preread_size"}) {
+  for (const auto* name :
+       {"client_header_timeout", "underscores_in_headers", "merge_slashes", "http2", "http2_max_concurrent_streams",
+        "http2_body_preread_size", "ignore_invalid_headers", "max_headers"}) {
     registry.directive({name, {"http", "server"}});
   }
-  for (const auto* name :
-       {"client_max_body_size", "client_body_timeout", "send_timeout", "keepalive_requests", "default_type",
-        "absolute_redirect", "port_in_redirect", "client_body_buffer_size", "sendfile", "http2_chunk_size"}) {
+  for (const auto* name : {"client_max_body_size",
+                           "client_body_timeout",
+                           "send_timeout",
+                           "keepalive_requests",
+                           "default_type",
+                           "absolute_redirect",
+                           "port_in_redirect",
+                           "client_body_buffer_size",
+                           "http2_chunk_size",
+                           "keepalive_time",
+                           "lingering_close",
+                           "lingering_time",
+                           "lingering_timeout",
+                           "chunked_transfer_encoding",
+                           "max_ranges",
+                           "server_name_in_redirect",
+                           "log_subrequest",
+                           "satisfy",
+                           "client_body_in_file_only",
+                           "msie_refresh"}) {
     registry.setting(name);
   }
+  for (const auto* name : {"sendfile", "limit_rate", "limit_rate_after"})
+    registry.directive({name, any_http_level_or_if});
+  registry.directive({"keepalive_disable", any_http_level, 1, 2});
+  registry.directive({.name = "limit_except", .in = {"location"}, .most_args = many, .block = true});
   registry.directive({"keepalive_timeout", any_http_level, 1, 2});
   registry.directive({"client_body_temp_path", any_http_level, 1, 4});
   registry.directive({"temp_files_max_size", {"http"}});
@@ -148,14 +198,19 @@ RouteSettings read_route_settings(const Directive& block, RouteSettings inherite
   if (const Argument* size = block.value("client_max_body_size")) {
     settings.max_body_size = size->size() == 0 ? std::numeric_limits<std::uint64_t>::max() : size->size();
   }
-  if (const Argument* time = block.value("client_body_timeout")) settings.body_timeout = time->duration();
-  if (const Argument* time = block.value("send_timeout")) settings.send_timeout = time->duration();
-  if (const Directive* keepalive = block.find("keepalive_timeout")) {
-    settings.keepalive_timeout = (*keepalive)[0].duration();
-    if (keepalive->args.size() > 1) settings.advertised_keepalive = (*keepalive)[1].duration();
+  read_connection_settings(block, settings);
+  for (const auto& [name, size] :
+       {std::pair{"limit_rate", &settings.limit_rate}, std::pair{"limit_rate_after", &settings.limit_rate_after}}) {
+    const Argument* given = block.value(name);
+    if (given && size->emplace(loader.compile(*given)).constant()) given->size();
   }
-  if (const Argument* count = block.value("keepalive_requests")) {
-    settings.keepalive_requests = count->integer(0, std::numeric_limits<std::int64_t>::max());
+  if (const Argument* count = block.value("max_ranges")) settings.max_ranges = count->integer(0, 1'000'000);
+  if (const Argument* flag = block.value("server_name_in_redirect")) settings.server_name_in_redirect = flag->flag();
+  if (const Argument* flag = block.value("log_subrequest")) settings.logs_subrequests = flag->flag();
+  if (const Argument* rule = block.value("satisfy")) rule->one_of({"all", "any"});
+  for (const char* name : {"client_body_in_file_only", "msie_refresh"}) {
+    if (const Argument* flag = block.value(name); flag && *flag != "off")
+      flag->fail(fmt::format(R"("{} {}" is not supported by Sluice)", name, flag->shown()));
   }
   if (const Argument* type = block.value("default_type")) settings.default_type = type->text();
   if (const Argument* flag = block.value("absolute_redirect")) settings.absolute_redirect = flag->flag();
@@ -191,6 +246,10 @@ void read_server_settings(const Directive& block, VirtualServer& server) {
   }
   if (const Directive* flag = block.inherited("underscores_in_headers"))
     server.underscores_in_headers = (*flag)[0].flag();
+  if (const Argument* flag = block.inherited_value("ignore_invalid_headers"))
+    server.ignores_invalid_headers = flag->flag();
+  if (const Argument* most = block.inherited_value("max_headers"))
+    server.head_limits.fields = most->integer(1, 100'000);
   if (const Argument* flag = block.inherited_value("http2")) server.http2.is_on = flag->flag();
   if (const Argument* most = block.inherited_value("http2_max_concurrent_streams"))
     server.http2.max_streams = static_cast<std::uint32_t>(most->integer(1, 10'000));

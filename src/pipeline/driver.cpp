@@ -59,7 +59,7 @@ std::optional<Error> admit(Exchange& exchange, const VirtualHosts& hosts) {
   const VirtualServer& server = hosts.find(request.host, &exchange);
   exchange.routing.server = &server;
   exchange.routing.route = &server.route;
-  drop_ambiguous_fields(request.headers, server.underscores_in_headers);
+  if (server.ignores_invalid_headers) drop_ambiguous_fields(request.headers, server.underscores_in_headers);
   const auto path = normalise_path(request.uri, server.merge_slashes, exchange.arena);
   if (!path) return errors::bad_request.saying("the path is malformed or climbs above the root");
   request.uri = *path;
@@ -76,9 +76,10 @@ Task<> drive_request(Exchange& exchange) {
       if (verdict == Verdict::next && starts_at_server && !routing.server->route.arrival.empty())
         verdict = co_await run_server_rewrite(exchange);
       if (verdict == Verdict::next) verdict = choose_route(exchange);
-      const Route& route = *routing.route;
-      if (verdict == Verdict::next && route.needs_body) verdict = co_await load_body_early(exchange);
-      for (std::size_t cursor = 0; verdict == Verdict::next && cursor < route.handlers.size(); ++cursor) {
+      if (verdict == Verdict::next && routing.route->needs_body) verdict = co_await load_body_early(exchange);
+      // An `if` may switch to a branch of the route, which has the same handlers up to that point.
+      for (std::size_t cursor = 0; verdict == Verdict::next && cursor < routing.route->handlers.size(); ++cursor) {
+        const Route& route = *routing.route;
         if (exchange.parent && is_access_check(route, cursor)) continue;
         if (cursor == route.content_begin) {
           exchange.answered_by = route.content_name;
@@ -105,6 +106,7 @@ Task<> drive_request(Exchange& exchange) {
       const std::optional<Error> error = co_await stream.discard_body();
       if (error) verdict = exchange.fail(*error);
     }
+    if (exchange.response.is_default_page) exchange.negotiate_default_page();
     if (verdict == Verdict::respond) co_await exchange.reply.write(exchange.response.body, true);
   }
   if (ReplyBuffer* buffer = exchange.reply.buffer()) co_await buffer->drain();

@@ -52,7 +52,8 @@ Verdict Exchange::respond_data_text(std::string_view text, int status) {
 
 Verdict Exchange::redirect(int status, std::string_view location) {
   response.headers.set("Location", absolute_url(location));
-  respond(status, "");
+  // The type is nginx's, because configurations choose a redirect's other headers by it.
+  respond(status, "", "text/html");
   response.is_default_page = true;
   return Verdict::respond;
 }
@@ -78,6 +79,24 @@ Verdict Exchange::fail(const Error& cause) {
           json_type);
   response.is_default_page = true;
   return Verdict::respond;
+}
+
+void Exchange::negotiate_default_page() {
+  if (response.status < 400 || parent || !prefers_html(request.headers)) return;
+  const std::string_view phrase = reason_phrase(response.status);
+  std::string detail;
+  if (error && error->status == response.status && error->message != phrase)
+    append_html_escaped(detail, error->message);
+  constexpr std::string_view page = R"(<!DOCTYPE html>
+<html lang="en">
+<head><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{0} {1}</title></head>
+<body><h1>{0} {1}</h1><p>{2}</p></body>
+</html>
+)";
+  response.body = arena.keep(fmt::format(page, response.status, phrase, detail));
+  response.content_length = response.body.size();
+  response.headers.set("Content-Type", "text/html");
+  add_vary(response.headers, "Accept");
 }
 
 Verdict Exchange::refuse_method(std::string_view allowed) {
@@ -127,7 +146,7 @@ std::optional<BackendOutcome> Exchange::backend_outcome() const {
 }
 
 bool Exchange::has_error_page(int status) const {
-  return routing.route->error_pages && !routing.in_error_page && routing.route->error_pages->covers(status);
+  return routing.route->error_pages && routing.may_use_error_page && routing.route->error_pages->covers(status);
 }
 
 std::optional<std::string> Exchange::query(std::string_view name) const {
@@ -151,7 +170,9 @@ void Exchange::copy_state_to(Exchange& background) const {
 std::string_view Exchange::absolute_url(std::string_view location) {
   if (!location.starts_with('/') || !routing.route->settings.absolute_redirect) return location;
   const Endpoint& local = connection->local;
-  std::string host{request.host};
+  const std::string& own_name = routing.server->name;
+  const bool uses_own_name = routing.route->settings.server_name_in_redirect && !own_name.empty();
+  std::string host{uses_own_name ? own_name : request.host};
   if (host.empty()) {
     host = local.address.family == IpAddress::Family::v6 ? '[' + local.address.text() + ']' : local.address.text();
   }
@@ -159,6 +180,8 @@ std::string_view Exchange::absolute_url(std::string_view location) {
   if (routing.route->settings.port_in_redirect && !is_usual_port) host += fmt::format(":{}", local.port);
   return arena.join({connection->tls ? "https://" : "http://", host, location});
 }
+
+bool Exchange::logs(Level level) const { return routing.route->settings.error_log->wants(level); }
 
 void Exchange::log(Level level, std::string_view message) const {
   const ErrorLog& error_log = *routing.route->settings.error_log;

@@ -22,14 +22,14 @@ Task<bool> ReplyBuffer::write(Piece piece) {
 }
 
 Task<bool> ReplyBuffer::write_directly(Piece piece) {
-  Task<bool> writing = exchange_.stream().write(piece);
+  Task<bool> writing = client_.write(piece);
   if (writing.running() && waited_ < longest_total_wait) {
     const Instant started = Clock::now();
     co_await with_deadline(exchange_.worker->loop(), writing, started + (longest_total_wait - waited_));
     waited_ += Clock::now() - started;
   }
   if (!writing.running()) co_return writing.result();
-  exchange_.stream().copy_pending_output();
+  client_.copy_pending_output();
   sender_ = send_queue(std::move(writing));
   co_return true;
 }
@@ -57,18 +57,17 @@ void ReplyBuffer::start_sending() {
 }
 
 Task<> ReplyBuffer::send_queue(Task<bool> unfinished_write) {
-  ClientStream& client = exchange_.stream();
   bool is_delivered = true;
   if (unfinished_write) is_delivered = co_await unfinished_write;
   try {
     while (is_delivered) {
       if (file_ && file_bytes_sent_ < file_->size()) {
         const Task<bool> sending =
-            client.write_file(file_->range_from(std::exchange(file_bytes_sent_, file_->size())), false);
+            client_.write_file(file_->range_from(std::exchange(file_bytes_sent_, file_->size())), false);
         is_delivered = co_await sending;
       } else if (!memory_.empty() || end_is_queued_) {
         const std::string piece = std::exchange(memory_, {});
-        is_delivered = co_await client.write({.data = piece, .last = std::exchange(end_is_queued_, false)});
+        is_delivered = co_await client_.write({.data = piece, .last = std::exchange(end_is_queued_, false)});
       } else {
         co_return;
       }

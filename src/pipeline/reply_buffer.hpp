@@ -12,7 +12,8 @@ namespace sluice {
 // are full, or the disk fails, a write waits for the client again.
 class ReplyBuffer final : public ReplySink {
  public:
-  ReplyBuffer(Exchange& exchange, const ReplyBuffering& limits) : exchange_(exchange), limits_(limits) {}
+  ReplyBuffer(Exchange& exchange, ReplySink& client, const ReplyBuffering& limits)
+      : exchange_(exchange), client_(client), limits_(limits) {}
 
   Task<bool> write(Piece piece) override;
   // Ends when all that was written has been sent, or the client has gone.
@@ -25,6 +26,7 @@ class ReplyBuffer final : public ReplySink {
   Task<> send_queue(Task<bool> unfinished_write);
 
   Exchange& exchange_;
+  ReplySink& client_;
   const ReplyBuffering& limits_;
   // The queue is the unsent part of the file, followed by the memory.
   std::optional<TempFile> file_;

@@ -1,11 +1,19 @@
 #include "sluice/pipeline/reply_writer.hpp"
 
+#include <algorithm>
+
 #include "pipeline/reply_buffer.hpp"
 #include "pipeline/route.hpp"
+#include "pipeline/throttle.hpp"
+#include "sluice/config/directive.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
 namespace {
+
+std::uint64_t size_of(const std::optional<Template>& text, Exchange& exchange) {
+  return text ? parse_size(text->render(exchange)).value_or(0) : 0;
+}
 
 // Sends another body in place of the handler's.
 class Replacement final : public BodyFilter {
@@ -55,12 +63,30 @@ ReplySink& ReplyWriter::open_route_filters(std::size_t start) {
     opened->next_route_filter_ = i + 1;
     return *opened;
   }
-  if (!state_.buffering) return exchange_.stream();
-  state_.buffer = &exchange_.make<ReplyBuffer>(exchange_, *state_.buffering);
+  const bool may_be_throttled = state_.rate_limit || exchange_.routing.route->settings.limit_rate;
+  ReplySink& client = may_be_throttled ? open_throttle() : exchange_.stream();
+  if (!state_.buffering) return client;
+  state_.buffer = &exchange_.make<ReplyBuffer>(exchange_, client, *state_.buffering);
   return *state_.buffer;
 }
 
-bool ReplyWriter::may_be_transformed() const { return exchange_.routing.route->has_transform; }
+ReplySink& ReplyWriter::open_throttle() {
+  const std::uint64_t rate = rate_limit();
+  if (rate == 0 || exchange_.parent || exchange_.is_background || exchange_.request.is_head())
+    return exchange_.stream();
+  return exchange_.make<Throttle>(exchange_, rate,
+                                  size_of(exchange_.routing.route->settings.limit_rate_after, exchange_));
+}
+
+std::uint64_t ReplyWriter::rate_limit() const {
+  return state_.rate_limit ? *state_.rate_limit : size_of(exchange_.routing.route->settings.limit_rate, exchange_);
+}
+
+bool ReplyWriter::is_changed_by(FilterStage stage) const {
+  return std::ranges::any_of(exchange_.routing.route->body_changers, [&](const auto& changer) {
+    return changer.first == stage && changer.second->changes_body(exchange_);
+  });
+}
 
 void ReplyWriter::add_filter(FilterStage stage, BodyFilter& filter) {
   BodyFilter* before = nullptr;
@@ -88,6 +114,7 @@ BodyFilter* ReplyWriter::replace(int status) {
   state_.head_sent = false;
   exchange_.response.headers.clear();
   exchange_.fail(status);
+  exchange_.negotiate_default_page();
   state_.head_sent = true;
   return &exchange_.make<Replacement>(exchange_.response.body);
 }

@@ -118,6 +118,13 @@ void RequestBody::replace(std::string text) {
   keep(std::move(text));
 }
 
+void RequestBody::copy_from(const RequestBody& other) {
+  if (other.state_ == State::in_memory) keep(other.texts_.front());
+  if (other.state_ != State::in_file) return;
+  spilled_ = std::make_unique<Spilled>(Spilled{other.spilled_->file});
+  state_ = State::in_file;
+}
+
 void RequestBody::keep(std::string text) {
   texts_.push_front(std::move(text));
   spilled_.reset();

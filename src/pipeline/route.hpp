@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,10 +12,20 @@
 #include "sluice/net/temp_file.hpp"
 #include "sluice/pipeline/handler.hpp"
 #include "sluice/pipeline/reply_filter.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice {
 
 using MediaTypes = StringMap<std::string>;  // The key is the extension in lower case.
+
+// How a connection that is being closed reads and drops what its client still sends.
+struct Lingering {
+  enum class When { off, on, always };
+
+  When when = When::on;
+  Duration time{30'000};
+  Duration timeout{5000};
+};
 
 // The core's settings that a location can change. The defaults are nginx's, except for a larger body buffer and
 // sendfile.
@@ -29,11 +40,21 @@ struct RouteSettings {
   Duration keepalive_timeout{75'000};
   Duration advertised_keepalive{0};
   std::uint64_t keepalive_requests = 1000;
+  Duration keepalive_time{3'600'000};
+  bool closes_for_msie6 = true;
+  bool closes_for_safari = false;
+  Lingering lingering;
+  bool uses_chunks = true;
+  std::size_t max_ranges = std::numeric_limits<std::size_t>::max();
+  std::optional<Template> limit_rate;
+  std::optional<Template> limit_rate_after;
   std::string default_type = "text/plain";
   std::shared_ptr<const MediaTypes> types =
       std::make_shared<MediaTypes>(MediaTypes{{"html", "text/html"}, {"gif", "image/gif"}, {"jpg", "image/jpeg"}});
   bool absolute_redirect = true;
   bool port_in_redirect = true;
+  bool server_name_in_redirect = false;
+  bool logs_subrequests = false;
   bool internal = false;
   std::shared_ptr<const ErrorLog> error_log;
 };
@@ -54,7 +75,12 @@ struct Route {
   std::shared_ptr<const ErrorPages> error_pages;
   Filters filters;
   std::vector<std::shared_ptr<const LogHandler>> log;
-  bool has_transform = false;  // One of the filters is in the transform stage.
+  // These are the filters of the transform and encode stages.
+  std::vector<std::pair<FilterStage, const ReplyFilter*>> body_changers;
+  std::vector<std::shared_ptr<const Route>> branches;  // These are the routes of the location's `if` blocks.
+  // A request whose method is not listed takes the route of `limit_except`, if there is one.
+  std::shared_ptr<const Route> limited;
+  std::vector<std::string> unlimited_methods;
   bool arrival_needs_body = false;
   bool needs_body = false;
   bool redirects_to_trailing_slash = false;

@@ -3,9 +3,25 @@
 #include <fmt/core.h>
 
 #include "pipeline/core_settings.hpp"
+#include "pipeline/satisfy_any.hpp"
 
 namespace sluice {
 namespace {
+
+std::vector<std::string> read_methods(const Directive& limit_except) {
+  static const std::vector<std::string_view> known{"GET",       "HEAD", "POST",   "PUT",     "DELETE",
+                                                   "MKCOL",     "COPY", "MOVE",   "OPTIONS", "PROPFIND",
+                                                   "PROPPATCH", "LOCK", "UNLOCK", "PATCH"};
+  std::vector<std::string> methods;
+  for (const Argument& word : limit_except.args) {
+    const auto method =
+        std::ranges::find_if(known, [&word](std::string_view name) { return equals_ignoring_case(name, word.text()); });
+    if (method == known.end()) word.one_of(known);
+    methods.emplace_back(*method);
+    if (*method == "GET") methods.emplace_back("HEAD");
+  }
+  return methods;
+}
 
 class Builder final : public RouteBuilder {
  public:
@@ -14,6 +30,16 @@ class Builder final : public RouteBuilder {
 
   Loader& loader() override { return loader_; }
   const Directive& block() const override { return block_; }
+  const Directive& whole_block() const override { return is_branch() ? *block_.parent : block_; }
+  const Directive& content_block() const override {
+    return is_branch() && !loader_.has_content(block_) ? *block_.parent : block_;
+  }
+  const Route* branch(const Directive& block) override {
+    return is_branch() ? nullptr : branches_.emplace_back(&block, std::make_shared<Route>()).second.get();
+  }
+  std::shared_ptr<const TlsContext> server_tls() const override {
+    return block_.name == "http" ? nullptr : loader_.latest_server().tls.context;
+  }
   std::optional<std::string_view> location_path() const override { return location_path_; }
 
   void uses(const Directive& directive) override { used_.push_back(&directive); }
@@ -28,6 +54,13 @@ class Builder final : public RouteBuilder {
     on_access(std::move(handler), stage);
     guards_.emplace(stage, &source);
   }
+  void authorize(HandlerPtr handler, const Directive& source, AccessStage stage) override {
+    const Argument* rule = block_.inherited_value("satisfy");
+    if (!rule || *rule != "any") return guard(std::move(handler), source, stage);
+    alternatives_.push_back(std::move(handler));
+    guards_.emplace(stage, &source);
+  }
+
   void before_content(HandlerPtr handler) override { before_content_.push_back(std::move(handler)); }
   void set_content(HandlerPtr handler, const Directive& source) override {
     if (content_source_) {
@@ -54,7 +87,7 @@ class Builder final : public RouteBuilder {
     if (!block_.inherited("client_max_body_size")) route_.settings.max_body_size = most_bytes;
   }
   void answers_before(AccessStage stage, const Directive& source) override {
-    if (early_answer_ && stage > first_skipped_) return;
+    if (is_branch() || (early_answer_ && stage > first_skipped_)) return;
     early_answer_ = &source;
     first_skipped_ = stage;
   }
@@ -74,6 +107,8 @@ class Builder final : public RouteBuilder {
       route_.needs_body |= feature_needs_body_;
       route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;
     }
+    if (!alternatives_.empty())
+      on_access(std::make_shared<SatisfyAny>(std::move(alternatives_)), AccessStage::authentication);
     route_.access_begin = route_.handlers.size();
     for (const auto& [stage, handler] : access_) {
       if (stage == AccessStage::late_rewrite) route_.late_rewrite = route_.handlers.size();
@@ -85,13 +120,31 @@ class Builder final : public RouteBuilder {
       for (const auto& wrap : wraps_) content_ = wrap(content_);
       route_.handlers.push_back(content_);
     }
-    for (const auto& [stage, filter] : filters_) route_.filters.push_back(filter);
-    route_.has_transform = filters_.contains(FilterStage::transform);
+    for (const auto& [stage, filter] : filters_) {
+      route_.filters.push_back(filter);
+      if (stage >= FilterStage::transform) route_.body_changers.emplace_back(stage, filter.get());
+    }
     warn_of_skipped_guards();
-    return {std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
+    CompiledRoute compiled{std::move(route_), block_.name == "server" ? early_answer_ : outer.early_answer};
+    add_branches(compiled);
+    return compiled;
   }
 
  private:
+  bool is_branch() const { return block_.name == "if" || block_.name == "limit_except"; }
+
+  void add_branches(CompiledRoute& location) {
+    Route& whole = location.route;
+    for (const auto& [block, route] : branches_) {
+      *route = compile_route(loader_, *block, location_path_, location).route;
+      whole.needs_body |= route->needs_body;
+      whole.branches.push_back(route);
+    }
+    const Directive* limit = block_.find("limit_except");
+    if (!limit) return;
+    whole.unlimited_methods = read_methods(*limit);
+    whole.limited = std::make_shared<Route>(compile_route(loader_, *limit, location_path_, location).route);
+  }
   void warn_of_skipped_guards() {
     if (!early_answer_) return;
     for (const auto& [stage, skipped] : guards_) {
@@ -107,6 +160,8 @@ class Builder final : public RouteBuilder {
   std::optional<std::string_view> location_path_;
   Route route_;
   std::multimap<AccessStage, HandlerPtr> access_;
+  Route::Handlers alternatives_;
+  std::vector<std::pair<const Directive*, std::shared_ptr<Route>>> branches_;
   Route::Handlers before_content_;
   std::multimap<FilterStage, std::shared_ptr<const ReplyFilter>> filters_;
   HandlerPtr content_;
@@ -129,7 +184,7 @@ void RouteBuilder::require_named_location(const Argument& name) const {
     if ((*location)[0] == name.text()) return;
     if ((*location)[0].text().starts_with('@')) names.emplace_back((*location)[0].text());
   }
-  name.fail("unknown location \"" + name.shown() + '"' + suggestion(name.text(), names));
+  name.fail("unknown location \"" + name.shown() + '"' + suggestion(name.text(), names), name.text());
 }
 
 Sources checks_in(const Directive& block, const Loader& loader) {

@@ -5,6 +5,7 @@
 
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/client_tls.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice {
@@ -32,8 +33,7 @@ class Reader {
   Reader(const Directive& server, Loader& loader) : server_(server), loader_(loader) {}
 
   Directives all(std::string_view name) {
-    const Directive* first = server_.inherited(name);
-    const Directives directives = first ? first->parent->all(name) : Directives{};
+    const Directives directives = server_.inherited_all(name);
     for (const Directive* directive : directives) {
       for (const Argument& word : directive->args) note(directive->name + ' ' + word.text());
     }
@@ -43,6 +43,8 @@ class Reader {
     const Directives given = all(name);
     return given.empty() ? nullptr : &(*given[0])[0];
   }
+  bool has(std::string_view name) const { return server_.inherited(name) != nullptr; }
+
   bool flag(std::string_view name, bool otherwise) {
     const Argument* given = value(name);
     return given ? given->flag() : otherwise;
@@ -70,8 +72,9 @@ ServerTls::Verify read_client_check(Reader& reader, TlsServerSettings& settings)
   for (const auto& file : {settings.advertised_authorities, reader.file(reader.value("ssl_trusted_certificate"))}) {
     if (!file.empty()) settings.trusted.push_back(file);
   }
-  if (mode && settings.verify && verify != Verify::optional_no_ca && settings.trusted.empty()) {
-    mode->fail(R"("ssl_verify_client" needs "ssl_client_certificate")");
+  if (mode && settings.verify && verify != Verify::optional_no_ca && settings.trusted.empty() &&
+      reader.has("ssl_certificate")) {
+    mode->fail(R"("ssl_verify_client" needs "ssl_client_certificate")", "ssl_client_certificate");
   }
   settings.revoked = reader.file(reader.value("ssl_crl"));
   const Argument* depth = reader.value("ssl_verify_depth");
@@ -83,13 +86,14 @@ void read_certificates(Reader& reader, TlsServerSettings& settings) {
   const Directives chains = reader.all("ssl_certificate");
   const Directives keys = reader.all("ssl_certificate_key");
   for (std::size_t i = 0; i < chains.size(); ++i) {
-    if (i >= keys.size()) chains[i]->fail(R"(this "ssl_certificate" has no "ssl_certificate_key")");
+    if (i >= keys.size())
+      chains[i]->fail(R"(this "ssl_certificate" has no "ssl_certificate_key")", "ssl_certificate_key");
     settings.certificates.push_back({reader.file(&(*chains[i])[0]), reader.file(&(*keys[i])[0])});
   }
 }
 
-void read_algorithms(Reader& reader, TlsServerSettings& settings) {
-  for (const Directive* protocols : reader.all("ssl_protocols")) settings.read_protocols(*protocols);
+void read_algorithms(Reader& reader, TlsServerSettings& settings, const Loader& loader) {
+  settings.read_protocols(reader.all("ssl_protocols"));
   const Argument* ciphers = reader.value("ssl_ciphers");
   settings.ciphers = ciphers ? ciphers->text() : "HIGH:!aNULL:!MD5";
   settings.prefers_own_ciphers = reader.flag("ssl_prefer_server_ciphers", false);
@@ -97,7 +101,7 @@ void read_algorithms(Reader& reader, TlsServerSettings& settings) {
     settings.curves = curves->text();
   settings.dh_parameters = reader.file(reader.value("ssl_dhparam"));
   for (const Directive* command : reader.all("ssl_conf_command"))
-    settings.commands.emplace_back((*command)[0].text(), (*command)[1].text());
+    settings.commands.push_back(read_tls_command(*command, loader));
 }
 
 std::size_t cache_size(const Argument& cache) {
@@ -129,35 +133,24 @@ bool lacks_only_an_authority(long result) {
          result == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE;
 }
 
-// For a certificate that names no responder, nginx staples nothing either.
-void refuse_stapling(const Directive& server, const TlsContext& context) {
-  const Argument* wanted = server.inherited_value("ssl_stapling");
-  X509* certificate = SSL_CTX_get0_certificate(context.native());
-  if (!wanted || !wanted->flag() || !certificate) return;
-  STACK_OF(OPENSSL_STRING)* responders = X509_get1_ocsp(certificate);
-  const bool names_one = responders != nullptr;
-  X509_email_free(responders);
-  if (names_one)
-    wanted->fail(R"("ssl_stapling on" is not supported by Sluice for a certificate that names an OCSP responder)");
-}
-
 }  // namespace
 
 void declare_tls_directives(Registry& registry) {
   const std::vector<std::string_view> levels{"http", "server"};
   for (const auto* name : {"ssl_certificate", "ssl_certificate_key"}) registry.directive({name, levels, 1, 1, true});
-  registry.directive({"ssl_protocols", levels, 1, 6});
+  registry.directive({"ssl_protocols", levels, 1, 6, true});
   registry.directive({"ssl_session_cache", levels, 1, 2});
   registry.directive({"ssl_conf_command", levels, 2, 2, true});
   for (const auto* name :
        {"ssl_ciphers", "ssl_prefer_server_ciphers", "ssl_ecdh_curve", "ssl_dhparam", "ssl_session_timeout",
         "ssl_session_tickets", "ssl_session_ticket_key", "ssl_verify_client", "ssl_verify_depth",
-        "ssl_client_certificate", "ssl_trusted_certificate", "ssl_crl", "ssl_reject_handshake"}) {
+        "ssl_client_certificate", "ssl_trusted_certificate", "ssl_crl", "ssl_reject_handshake", "ssl_password_file"}) {
     registry.directive({name, levels});
   }
   // These directives are accepted and have no effect.
-  for (const auto* name : {"ssl_buffer_size", "ssl_early_data", "ssl_stapling", "ssl_stapling_verify"}) {
-    registry.directive({name, levels});
+  for (const auto* name :
+       {"ssl_buffer_size", "ssl_early_data", "ssl_certificate_cache", "ssl_certificate_compression"}) {
+    registry.directive({name, levels, 1, 3});
   }
 }
 
@@ -167,11 +160,15 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
   ServerTls tls{.verify = read_client_check(reader, settings)};
   if (settings.verify) tls.client_check = reader.digest();
   read_certificates(reader, settings);
-  read_algorithms(reader, settings);
+  if (const Argument* file = reader.value("ssl_password_file"))
+    settings.read_passwords(loader.read_file(*file, largest_file));
+  read_algorithms(reader, settings, loader);
   // A renewed certificate ends the old sessions, so that clients see it.
   reader.note("session");
   settings.session_context = reader.digest();
   read_resumption(reader, settings, loader);
+  // Staples belong to the context, so servers that staple differently must not share one.
+  for (const char* name : {"ssl_stapling", "ssl_stapling_file", "ssl_stapling_responder"}) reader.all(name);
   tls.rejects_handshake = reader.flag("ssl_reject_handshake", false);
   if (settings.certificates.empty() && !tls.rejects_handshake) return tls;
   try {
@@ -182,7 +179,7 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
     const Directive* certificate = server.inherited("ssl_certificate");
     (certificate ? *certificate : server).fail(error.what());
   }
-  refuse_stapling(server, *tls.context);
+
   return tls;
 }
 

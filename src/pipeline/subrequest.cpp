@@ -48,6 +48,12 @@ class Subrequest final : public ClientStream {
     return exchange.is_captured ? ClientStream::write_file(std::move(range), last) : write({.last = last});
   }
 
+  Task<> run() {
+    co_await drive_request(exchange);
+    exchange.bytes.is_reply_complete = is_complete;
+    if (exchange.routing.route->settings.logs_subrequests) run_log_phase(exchange);
+  }
+
   std::string body;
   bool is_complete = false;
   Exchange exchange{*this};
@@ -59,8 +65,22 @@ Task<Exchange*> run_subrequest(Exchange& parent, std::string_view uri) {
   Subrequest& subrequest = *parent.make<std::unique_ptr<Subrequest>>(std::make_unique<Subrequest>());
   if (!subrequest.init(parent, uri)) co_return nullptr;
   subrequest.exchange.variables.share_with(parent.variables, parent.arena);
-  co_await drive_request(subrequest.exchange);
+  co_await subrequest.run();
   co_return subrequest.is_complete ? &subrequest.exchange : nullptr;
+}
+
+Task<> run_mirror(Exchange& parent, std::string_view path, bool with_body) {
+  Subrequest subrequest;
+  if (!subrequest.init(parent, path)) co_return;
+  Request& request = subrequest.exchange.request;
+  request.method = parent.request.method;
+  request.args = parent.request.args;
+  if (with_body && parent.request.has_body()) {
+    request.content_length = parent.body.size();
+    subrequest.exchange.body.copy_from(parent.body);
+  }
+  subrequest.exchange.variables.share_with(parent.variables, parent.arena);
+  co_await subrequest.run();
 }
 
 Task<std::optional<CapturedReply>> capture_subrequest(Exchange& parent, std::string_view uri,
@@ -71,7 +91,7 @@ Task<std::optional<CapturedReply>> capture_subrequest(Exchange& parent, std::str
   inner.is_captured = true;
   prepare(inner);
   const bool may_write = !inner.request.is_get_or_head();
-  co_await drive_request(inner);
+  co_await subrequest.run();
   const bool was_sent = inner.backend.was_reached || inner.backend.earlier_outcome;
   if (inner.backend.subrequest_wrote || (may_write && was_sent))
     parent.backend.was_reached = parent.backend.subrequest_wrote = true;

@@ -44,6 +44,50 @@ void print_fingerprint(BIO* out, X509* certificate) {
   BIO_puts(out, to_hex(bytes(digest, size)).c_str());
 }
 
+void print_legacy_name(BIO* out, const X509_NAME* name) {
+  char* text = X509_NAME_oneline(name, nullptr, 0);
+  if (text) BIO_puts(out, text);
+  OPENSSL_free(text);
+}
+
+void print_days_left(BIO* out, X509* certificate) {
+  int days = 0;
+  int seconds = 0;
+  ASN1_TIME_diff(&days, &seconds, nullptr, X509_get0_notAfter(certificate));
+  BIO_puts(out, std::to_string(std::max(days, 0)).c_str());
+}
+
+// Every line after the first starts with a tab.
+Variable folded(Variable lines) {
+  return {[read = std::move(lines.read)](Exchange& exchange) -> Value {
+    std::string text;
+    for (std::string_view rest = read(exchange).value_or(""); !rest.empty();)
+      text.append(text.empty() ? "" : "\n\t").append(take_until(rest, '\n'));
+    return text.empty() ? Value{} : exchange.arena.keep(text);
+  }};
+}
+
+Value offered_ciphers(SSL* ssl, Arena& arena) {
+  const STACK_OF(SSL_CIPHER)* ciphers = SSL_get_client_ciphers(ssl);
+  std::string names;
+  for (int i = 0; i < sk_SSL_CIPHER_num(ciphers); ++i)
+    names.append(i == 0 ? "" : ":").append(SSL_CIPHER_get_name(sk_SSL_CIPHER_value(ciphers, i)));
+  return arena.keep(names);
+}
+
+std::string group_name(int id) {
+  if ((id & TLSEXT_nid_unknown) != 0) return fmt::format("0x{:04x}", id & 0xffff);
+  return id == NID_undef ? "" : OBJ_nid2sn(id);
+}
+
+Value offered_groups(SSL* ssl, Arena& arena) {
+  std::vector<int> ids(SSL_get1_groups(ssl, nullptr));
+  SSL_get1_groups(ssl, ids.data());
+  std::string names;
+  for (const int id : ids) names.append(names.empty() ? "" : ":").append(group_name(id));
+  return arena.keep(names);
+}
+
 Value client_verify(Exchange& exchange) {
   if (!exchange.connection->tls) return std::nullopt;
   if (!client_certificate(exchange)) return "NONE";
@@ -68,6 +112,24 @@ void declare_tls_variables(Registry& registry) {
                       return name ? Value{name} : std::nullopt;
                     }));
 
+  registry.variable("ssl_ciphers", of_session(offered_ciphers));
+  registry.variable("ssl_curves", of_session(offered_groups));
+  registry.variable("ssl_curve", of_session([](SSL* ssl, Arena& arena) -> Value {
+                      return arena.keep(group_name(static_cast<int>(SSL_get_negotiated_group(ssl))));
+                    }));
+  registry.variable("ssl_alpn_protocol", of_session([](SSL* ssl, Arena&) -> Value {
+                      const unsigned char* name = nullptr;
+                      unsigned size = 0;
+                      SSL_get0_alpn_selected(ssl, &name, &size);
+                      return size == 0 ? "" : bytes(name, size);
+                    }));
+  // Early data is never accepted, so no request can be a replay.
+  registry.variable("ssl_early_data", {[](Exchange&) { return ""; }});
+  registry.variable("ssl_client_s_dn_legacy",
+                    of_certificate([](BIO* out, X509* x) { print_legacy_name(out, X509_get_subject_name(x)); }));
+  registry.variable("ssl_client_i_dn_legacy",
+                    of_certificate([](BIO* out, X509* x) { print_legacy_name(out, X509_get_issuer_name(x)); }));
+  registry.variable("ssl_client_v_remain", of_certificate(print_days_left));
   registry.variable("ssl_client_verify", {client_verify});
   registry.variable("ssl_client_fingerprint", of_certificate(print_fingerprint));
   registry.variable("ssl_client_s_dn", of_certificate([](BIO* out, X509* x) {
@@ -83,6 +145,7 @@ void declare_tls_variables(Registry& registry) {
   registry.variable("ssl_client_v_end",
                     of_certificate([](BIO* out, X509* x) { ASN1_TIME_print(out, X509_get0_notAfter(x)); }));
   const auto print_pem = [](BIO* out, X509* x) { PEM_write_bio_X509(out, x); };
+  registry.variable("ssl_client_cert", folded(of_certificate(print_pem)));
   registry.variable("ssl_client_raw_cert", of_certificate(print_pem));
   registry.variable("ssl_client_escaped_cert", of_certificate(print_pem, unsafe_in::argument.with("/=")));
 }

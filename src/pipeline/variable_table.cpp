@@ -43,7 +43,7 @@ std::optional<Variable> VariableTable::copy_of(std::string_view name) const {
   const std::string lowered = lower_case(name);
   if (const auto place = variables_.find(lowered); place != variables_.end()) return place->second;
   for (const auto& [prefix, family] : families_) {
-    if (lowered.size() <= prefix.size() || !lowered.starts_with(prefix)) continue;
+    if (!lowered.starts_with(prefix)) continue;
     Variable member = family(name.substr(prefix.size()));
     member.name = prefix + std::string{name.substr(prefix.size())};
     return member;
@@ -165,7 +165,7 @@ void VariableTable::compile_variables(std::string_view text, const Argument& sou
       for (const auto& entry : variables_) known.push_back(entry.first);
       std::string hint = suggestion(name, known);
       if (!hint.empty()) hint.insert(hint.find('"') + 1, "$");
-      source.fail(fmt::format("unknown variable \"${}\"{}", name, hint));
+      source.fail(fmt::format("unknown variable \"${}\"{}", name, hint), name);
     }
   }
   add_literal(parts, text);

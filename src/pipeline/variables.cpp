@@ -9,7 +9,6 @@
 
 #include "pipeline/exact_values.hpp"
 #include "pipeline/virtual_hosts.hpp"
-#include "sluice/base/crypto.hpp"
 #include "sluice/pipeline/exchange.hpp"
 #include "sluice/pipeline/field_variables.hpp"
 
@@ -23,11 +22,8 @@ Value number(Exchange& exchange, std::uint64_t value) {
 Value port(Exchange& exchange, std::uint16_t value) { return value == 0 ? "" : number(exchange, value); }
 
 Value basic_user(Exchange& exchange) {
-  std::string_view value = exchange.request.headers.find("Authorization").value_or("");
-  if (!starts_with_ignoring_case(value, "Basic ")) return std::nullopt;
-  const std::string_view credentials = exchange.arena.keep(from_base64(trim(value.substr(6))).value_or(""));
-  const std::size_t colon = credentials.find(':');
-  return colon == std::string_view::npos ? std::nullopt : unless_empty(credentials.substr(0, colon));
+  const std::optional<BasicCredentials> given = basic_credentials(exchange.request.headers, exchange.arena);
+  return given ? Value{given->name} : std::nullopt;
 }
 
 Value cookie(const Headers& headers, std::string_view name) {
@@ -53,12 +49,6 @@ const LocalTime& local_time() {
     cached.iso8601.insert(cached.iso8601.size() - 2, ":");
   }
   return cached;
-}
-
-std::string host_name() {
-  char name[256] = {};
-  ::gethostname(name, sizeof name - 1);
-  return lower_case(name);
 }
 
 void declare_request(Registry& registry) {
@@ -89,7 +79,9 @@ void declare_request(Registry& registry) {
     const std::optional<std::uint64_t> stored = x.request.chunked ? x.body.size() : std::nullopt;
     return stored ? number(x, *stored) : x.request.headers.find("Content-Length");
   });
-  add("content_type", [](Exchange& x) { return x.request.headers.find("Content-Type"); });
+  add("content_type", [](Exchange& x) { return joined_field(x.request.headers, "content_type", x.arena); });
+  add("request_port", [](Exchange& x) { return x.request.port.empty() ? "" : x.request.port; });
+  add("is_request_port", [](Exchange& x) { return x.request.port.empty() ? "" : ":"; });
   add("request_length", [](Exchange& x) { return number(x, x.bytes.received); });
   add("request_id", [](Exchange& x) { return x.id(); });
   add("remote_user", basic_user);
@@ -132,6 +124,8 @@ void declare_connection(Registry& registry) {
   add("https", [](Exchange& x) { return x.connection->tls ? "on" : ""; });
   add("connection", [](Exchange& x) { return number(x, x.connection->number); });
   add("connection_requests", [](Exchange& x) { return number(x, x.connection->requests); });
+  add("connection_time", [](Exchange& x) { return seconds_text(Clock::now() - x.connection->opened, x.arena); });
+  add("pipe", [](Exchange& x) { return x.connection->is_pipelined ? "p" : "."; });
   add("pid", [](Exchange& x) { return number(x, ::getpid()); });
   add("hostname", [name = host_name()](Exchange&) -> Value { return name; });
   // This is the release of nginx whose behaviour Sluice follows.
@@ -149,6 +143,13 @@ void declare_reply_and_time(Registry& registry) {
   add_of_reply("status", [](Exchange& x) { return x.response.status == 0 ? "000" : number(x, x.response.status); });
   add_of_reply("reply_reason",
                [](Exchange& x) { return x.error ? Value{x.error->label} : unless_empty(x.answered_by); });
+  add_of_reply("request_completion", [](Exchange& x) { return x.bytes.is_reply_complete ? "OK" : ""; });
+  registry.variable("limit_rate", {.read = [](Exchange& x) { return number(x, x.reply.rate_limit()); },
+                                   .write =
+                                       [](Exchange& x, std::string_view value) {
+                                         if (const std::optional<std::uint64_t> rate = parse_size(value))
+                                           x.reply.set_rate_limit(*rate);
+                                       }});
   add_of_reply("bytes_sent", [](Exchange& x) { return number(x, x.bytes.sent); });
   add_of_reply("body_bytes_sent", [](Exchange& x) { return number(x, x.bytes.body_sent); });
   registry.variable_family("sent_http_", [](std::string_view name) {
@@ -168,6 +169,11 @@ void declare_reply_and_time(Registry& registry) {
   });
   add("request_time", [](Exchange& x) { return seconds_text(Clock::now() - x.started, x.arena); });
   add("msec", [](Exchange& x) { return seconds_text(std::chrono::system_clock::now().time_since_epoch(), x.arena); });
+  add("date_gmt",
+      [](Exchange& x) { return x.arena.keep(fmt::format("{:%A, %d-%b-%Y %T} GMT", fmt::gmtime(std::time(nullptr)))); });
+  add("date_local", [](Exchange& x) {
+    return x.arena.keep(fmt::format("{:%A, %d-%b-%Y %T %Z}", fmt::localtime(std::time(nullptr))));
+  });
   add("time_local", [](Exchange& x) { return x.arena.keep(local_time().common_log); });
   add("time_iso8601", [](Exchange& x) { return x.arena.keep(local_time().iso8601); });
 }

@@ -27,6 +27,7 @@ struct VirtualServer {
   Duration header_timeout{60'000};
   HeadLimits head_limits;
   bool underscores_in_headers = false;
+  bool ignores_invalid_headers = true;
   bool merge_slashes = true;
 };
 

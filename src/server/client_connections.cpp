@@ -8,8 +8,7 @@ namespace sluice {
 namespace {
 
 constexpr std::size_t most_spare_streams = 256;
-constexpr Duration linger_pause{5000};
-constexpr Duration longest_linger{30'000};
+
 // A request may already be on its way to an idle connection, and closing at once would fail it.
 constexpr Duration grace_when_draining{1000};
 
@@ -27,7 +26,9 @@ class ClientConnections::Connection final : public ClientConnection {
     info = {remote, listener.address.is_wildcard() ? stream.local_endpoint() : listener, remote.address.text(),
             ++connections_so_far};
     owner_.metrics_.connections->add();
+    info.opened = Clock::now();
     owner_.metrics_.active_connections->add();
+    owner_.metrics_.writing_connections->add();
   }
 
   ~Connection() override {
@@ -35,6 +36,7 @@ class ClientConnections::Connection final : public ClientConnection {
     http2_.reset();
     if (http1_) owner_.take_back(std::move(http1_));
     owner_.metrics_.active_connections->add(-1);
+    if (list_ == &owner_.busy_) owner_.metrics_.writing_connections->add(-1);
   }
 
   void start(List::iterator place, Generation& first) {
@@ -80,11 +82,15 @@ class ClientConnections::Connection final : public ClientConnection {
   }
 
   void enter(List& list) {
-    if (list_ != &owner_.closed_) list.splice(list.end(), *std::exchange(list_, &list), place_);
+    if (list_ == &owner_.closed_) return;
+    if ((list_ == &owner_.busy_) != (&list == &owner_.busy_))
+      owner_.metrics_.writing_connections->add(list_ == &owner_.busy_ ? -1 : 1);
+    list.splice(list.end(), *std::exchange(list_, &list), place_);
   }
 
   Task<> run() {
-    Http1Stream::Outcome outcome{Ending::keep_alive, hosts->default_server().header_timeout};
+    Http1Stream::Outcome outcome{Ending::keep_alive, hosts->default_server().header_timeout,
+                                 hosts->default_server().route.settings.lingering};
     try {
       if (secured_ || hosts->expects_proxy_header) outcome.ending = co_await open(outcome.keepalive_timeout);
       while (outcome.ending == Ending::keep_alive && list_ != &owner_.closed_) {
@@ -103,8 +109,11 @@ class ClientConnections::Connection final : public ClientConnection {
         if (!http1_->input().empty()) outcome = co_await http1_->serve(*this);
         if (http1_->input().empty() || outcome.ending != Ending::keep_alive) owner_.take_back(std::move(http1_));
       }
-      if (outcome.ending == Ending::linger) {
-        co_await linger();
+      using When = Lingering::When;
+      const When when = outcome.lingering.when;
+      if (outcome.ending == Ending::linger ? when != When::off
+                                           : outcome.ending == Ending::close && when == When::always) {
+        co_await linger(outcome.lingering);
       } else if (info.tls && outcome.ending != Ending::abort) {
         stream.shutdown_output();
       }
@@ -187,14 +196,14 @@ class ClientConnections::Connection final : public ClientConnection {
     };
   }
 
-  Task<> linger() {
+  Task<> linger(Lingering lingering) {
     enter(owner_.idle_);
     stream.shutdown_output();
-    const Instant deadline = Clock::now() + longest_linger;
+    const Instant deadline = Clock::now() + lingering.time;
     Buffer unwanted;
     Io result = Io::ok;
     while (result == Io::ok && Clock::now() < deadline) {
-      result = co_await stream.read(unwanted, 16 * 1024, closing ? grace_when_draining : linger_pause);
+      result = co_await stream.read(unwanted, 16 * 1024, closing ? grace_when_draining : lingering.timeout);
       unwanted.consume(unwanted.text().size());
     }
   }

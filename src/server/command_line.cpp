@@ -88,7 +88,7 @@ int test_configuration(const Flags& flags, std::span<const FeatureFactory> featu
     }
     return 0;
   } catch (const ConfigError& error) {
-    fmt::print(stderr, "sluice: [emerg] {}\nsluice: configuration file {} test failed\n", error.what(), file);
+    fmt::print(stderr, "{}sluice: configuration file {} test failed\n", emergency_lines(error), file);
     return 1;
   }
 }
@@ -118,7 +118,7 @@ int run_command_line(int argc, char** argv, std::span<const FeatureFactory> feat
   } catch (const CLI::ParseError& error) {
     fmt::print(stderr, "sluice: {}\n{}", error.what(), usage);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "sluice: [emerg] {}\n", error.what());
+    fmt::print(stderr, "{}", emergency_lines(error));
   }
   return 1;
 }

@@ -56,4 +56,11 @@ ControlReply send_control_command(const std::filesystem::path& pid_file, std::st
   return {ok, std::string{text}};
 }
 
+std::string emergency_lines(const std::exception& error) {
+  std::string lines;
+  for (std::string_view rest = error.what(); !rest.empty();)
+    lines += fmt::format("sluice: [emerg] {}\n", take_until(rest, '\n'));
+  return lines;
+}
+
 }  // namespace sluice

@@ -39,4 +39,7 @@ class ControlServer {
 // Throws std::system_error if no daemon answers.
 ControlReply send_control_command(const std::filesystem::path& pid_file, std::string_view command);
 
+// The error as the command line prints it, with a prefix on each of its lines.
+std::string emergency_lines(const std::exception& error);
+
 }  // namespace sluice

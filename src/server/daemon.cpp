@@ -10,6 +10,7 @@
 #include "server/process.hpp"
 #include "server/service_manager.hpp"
 #include "server/worker_pool.hpp"
+#include "sluice/base/text.hpp"
 
 namespace sluice {
 namespace {
@@ -24,8 +25,9 @@ class Daemon {
         features_(features),
         process_(process),
         metrics_(process.metrics),
-        pid_file_(first->process.pid_file),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
+        listeners_(first_listeners(*first)),
+        pid_file_(first->process.pid_file),
         control_(loop_, first->process.pid_file, [this](std::string_view command) { return execute(command); }),
         workers_(loop_, metrics_),
         service_(loop_, [this] { return workers_.is_responsive(); }) {
@@ -46,18 +48,27 @@ class Daemon {
   void run() { loop_.run(); }
 
  private:
-  Listeners listeners_for(const Configuration& configuration) const {
+  // A script that waits for the pid file can then connect at once. If the file exists already, its lock comes first,
+  // because that gives the clearer error for a second start.
+  static Listeners first_listeners(const Configuration& configuration) {
+    std::error_code reported_by_pid_file;
+    return std::filesystem::exists(configuration.process.pid_file, reported_by_pid_file)
+               ? Listeners{}
+               : listeners_for(configuration, {});
+  }
+
+  static Listeners listeners_for(const Configuration& configuration, const Listeners& open) {
     Listeners listeners;
     for (const ListenSettings& settings : configuration.addresses.sockets()) {
-      const auto kept = std::ranges::find(listeners_, settings.endpoint, &Listener::endpoint);
-      listeners.push_back(kept != listeners_.end() ? *kept : std::make_shared<Listener>(settings));
+      const auto kept = std::ranges::find(open, settings.endpoint, &Listener::endpoint);
+      listeners.push_back(kept != open.end() ? *kept : std::make_shared<Listener>(settings));
     }
     return listeners;
   }
 
   // Whatever can fail comes first, so that a failure leaves the old configuration serving.
   void activate(std::shared_ptr<Configuration> next) {
-    Listeners listeners = listeners_for(*next);
+    Listeners listeners = listeners_for(*next, listeners_);
     std::vector<std::filesystem::path> log_paths;
     for (const auto& file : next->log_files) {
       file->open();
@@ -104,8 +115,9 @@ class Daemon {
       activate(std::move(next));
     } catch (const std::exception& error) {
       metrics_.failed_reloads->add();
-      log(Level::emerg, "the configuration was not reloaded: {}", error.what());
-      return {false, fmt::format("sluice: [emerg] {}\n", error.what())};
+      for (std::string_view problems = error.what(); !problems.empty();)
+        log(Level::emerg, "the configuration was not reloaded: {}", take_until(problems, '\n'));
+      return {false, emergency_lines(error)};
     }
     metrics_.good_reloads->add();
     log(Level::notice, "the configuration was reloaded");
@@ -186,12 +198,12 @@ class Daemon {
   std::span<const FeatureFactory> features_;
   ProcessState& process_;
   ServerMetrics metrics_;
-  PidFile pid_file_;
   Loop loop_;
   Signals signals_;
+  Listeners listeners_;
+  PidFile pid_file_;
   ControlServer control_;
   std::shared_ptr<const Configuration> current_;
-  Listeners listeners_;
   WorkerPool workers_;
   ServiceManager service_;
   std::optional<Successor> successor_;

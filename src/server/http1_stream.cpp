@@ -2,6 +2,7 @@
 
 #include "http/writer.hpp"
 #include "server/request_log.hpp"
+#include "sluice/http/user_agent.hpp"
 
 namespace sluice {
 namespace {
@@ -11,7 +12,23 @@ constexpr std::size_t body_room = 64 * 1024;
 constexpr std::size_t most_kept_bytes = 16 * 1024;
 // A smaller file is cheaper to read and send with its head in one write.
 constexpr std::uint64_t smallest_sendfile = 16 * 1024;
-constexpr Duration longest_discard{30'000};
+bool mishandles_keep_alive(const Request& request, const RouteSettings& settings) {
+  const bool checks_msie6 = settings.closes_for_msie6 && request.method == "POST";
+  if (!checks_msie6 && !settings.closes_for_safari) return false;
+  const std::string_view agent = request.headers.find("User-Agent").value_or("");
+  return (checks_msie6 && is_msie6(agent)) || (settings.closes_for_safari && is_safari_on_mac(agent));
+}
+
+// Adds one to a gauge for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(Counter& gauge) : gauge_(gauge) { gauge_.add(); }
+  Counted(const Counted&) = delete;
+  ~Counted() { gauge_.add(-1); }
+
+ private:
+  Counter& gauge_;
+};
 
 }  // namespace
 
@@ -39,7 +56,8 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
   co_await drive_request(exchange_);
   log_once();
 
-  Outcome outcome{Ending::keep_alive, exchange_.routing.route->settings.keepalive_timeout};
+  const RouteSettings& settings = exchange_.routing.route->settings;
+  Outcome outcome{Ending::keep_alive, settings.keepalive_timeout, settings.lingering};
   if (progress_.reply_complete && progress_.keeps_alive && !parser_.body_complete()) co_await discard_body();
   if (!progress_.reply_complete) {
     outcome.ending = Ending::abort;
@@ -48,6 +66,7 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
     outcome.ending = sent_everything && input_.empty() ? Ending::close : Ending::linger;
   }
   if (input_.text() == "\r\n") input_.consume(2);  // Some clients send an extra CRLF after a body.
+  connection.info.is_pipelined = !input_.empty();
   finish();
   co_return outcome;
 }
@@ -62,6 +81,7 @@ Parsed Http1Stream::parse_head() {
 
 // The result is neither complete nor an error if the client sent only blank lines.
 Task<Parsed> Http1Stream::read_rest_of_head() {
+  const Counted reading{*metrics_.reading_connections};
   const Instant deadline = exchange_.started + exchange_.routing.server->header_timeout;
   Parsed head;
   while (!head.complete && !head.error) {
@@ -122,7 +142,7 @@ Task<BodyPiece> Http1Stream::read_body() {
 }
 
 Task<std::optional<Error>> Http1Stream::discard_body() {
-  const Instant deadline = Clock::now() + longest_discard;
+  const Instant deadline = Clock::now() + exchange_.routing.route->settings.lingering.time;
   BodyPiece piece;
   while (!piece.last && Clock::now() < deadline) piece = co_await read_body();
   co_return piece.error;
@@ -137,7 +157,9 @@ bool Http1Stream::can_keep_alive() const {
   if (exchange_.response.status == 101 || (exchange_.error && exchange_.error->status == 421)) return false;
   return request.keep_alive && !progress_.must_close && !connection_->closing &&
          (parser_.body_complete() || can_skip_body) && settings.keepalive_timeout.count() > 0 &&
-         connection_->info.requests < settings.keepalive_requests;
+         connection_->info.requests < settings.keepalive_requests &&
+         exchange_.started - connection_->info.opened < settings.keepalive_time &&
+         !mishandles_keep_alive(request, settings);
 }
 
 // `whole_size` is given if the first piece is also the last.
@@ -146,10 +168,10 @@ void Http1Stream::append_head(std::optional<std::uint64_t> whole_size) {
   progress_.sends_body = status_allows_body(response.status) && !exchange_.request.is_head();
   if (response.status == 204 || response.status == 101) response.content_length.reset();
   if (progress_.sends_body && whole_size) response.content_length = whole_size;
-  if (response.expects_trailers && progress_.sends_body && exchange_.request.version >= 11)
-    response.content_length.reset();
+  const bool may_chunk = exchange_.request.version >= 11 && exchange_.routing.route->settings.uses_chunks;
+  if (response.expects_trailers && progress_.sends_body && may_chunk) response.content_length.reset();
   const bool length_unknown = progress_.sends_body && !response.content_length;
-  const bool chunked = length_unknown && exchange_.request.version >= 11;
+  const bool chunked = length_unknown && may_chunk;
   progress_.keeps_alive = can_keep_alive() && (chunked || !length_unknown);
   progress_.framer = BodyFramer{chunked};
   const auto advertised =
@@ -242,6 +264,7 @@ void Http1Stream::watch_for_disconnect() {
 }
 
 void Http1Stream::log_once() {
+  exchange_.bytes.is_reply_complete = progress_.reply_complete;
   if (std::exchange(progress_.is_request, false)) log_request(exchange_, metrics_);
 }
 

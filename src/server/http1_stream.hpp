@@ -4,10 +4,10 @@
 #include <string>
 
 #include "server/client_connection.hpp"
-#include "server/server_metrics.hpp"
 #include "sluice/http/codec.hpp"
 #include "sluice/net/stream.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/server_metrics.hpp"
 
 namespace sluice {
 
@@ -24,6 +24,7 @@ class Http1Stream final : public ClientStream {
   struct Outcome {
     Ending ending = Ending::close;
     Duration keepalive_timeout{0};
+    Lingering lingering;
   };
 
   explicit Http1Stream(const ServerMetrics& metrics) : metrics_(metrics) {}

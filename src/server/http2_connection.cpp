@@ -147,7 +147,9 @@ void Http2Connection::note_change(Http2Stream& stream) {
 
 void Http2Connection::note_reply(const RouteSettings& settings) {
   idle_timeout_ = settings.keepalive_timeout;
-  if (client_.info.requests >= settings.keepalive_requests || idle_timeout_.count() == 0) go_away();
+  if (client_.info.requests >= settings.keepalive_requests || idle_timeout_.count() == 0 ||
+      Clock::now() - client_.info.opened >= settings.keepalive_time)
+    go_away();
 }
 
 bool Http2Connection::try_large_window(std::int32_t stream_id) {

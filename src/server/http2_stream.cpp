@@ -9,7 +9,7 @@ namespace sluice {
 namespace {
 
 constexpr std::size_t largest_trailers = 16 * 1024;
-constexpr std::size_t frame_header_size = 9;
+
 // A client that is about to finish its request is given this long, so that it sees no reset.
 constexpr Duration longest_unread_body{1000};
 constexpr Error no_http2{421, "misdirected_request", "this server does not speak HTTP/2"};
@@ -116,6 +116,7 @@ Task<> Http2Stream::refuse_rest_of_body() {
 void Http2Stream::end_request() {
   if (std::exchange(progress_.state, State::logged) == State::running) {
     connection_->note_reply(exchange_.routing.route->settings);
+    exchange_.bytes.is_reply_complete = progress_.reply_complete;
     log_request(exchange_, metrics_);
   }
   exchange_.reset();
@@ -164,7 +165,7 @@ void Http2Stream::submit_head(const Piece& first) {
   progress_.sends_body = may_have_body && !(first.last && first.data.empty() && response.trailers.size() == 0);
 
   add_status(response.status, arena);
-  if (!response.headers.find("Server")) fields.add("server", "sluice");
+  if (!response.omits_server && !response.headers.find("Server")) fields.add("server", "sluice");
   if (!response.headers.find("Date")) fields.add("date", current_http_date());
   add_all(response.headers, arena);
   if (response.content_length)
@@ -191,7 +192,7 @@ Task<bool> Http2Stream::write(Piece piece) {
     submit_head(piece);
     session().schedule_flush();
     // The head's size after compression is not known until it is sent, so this is an estimate.
-    exchange_.bytes.sent += frame_header_size + fields.size();
+    exchange_.bytes.sent += Http2FrameHeader::size + fields.size();
   }
   if (progress_.sends_body) {
     if (piece.last) set_trailers(exchange_.response.trailers);

@@ -2,8 +2,8 @@
 
 #include "http/http2_request_head.hpp"
 #include "server/client_connection.hpp"
-#include "server/server_metrics.hpp"
 #include "sluice/net/http2_channel.hpp"
+#include "sluice/pipeline/server_metrics.hpp"
 
 namespace sluice {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "pipeline/driver.hpp"
-#include "server/server_metrics.hpp"
+#include "sluice/pipeline/server_metrics.hpp"
 
 namespace sluice {
 

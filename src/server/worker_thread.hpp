@@ -8,7 +8,7 @@
 
 #include "net/listener.hpp"
 #include "pipeline/configuration.hpp"
-#include "server/server_metrics.hpp"
+#include "sluice/pipeline/server_metrics.hpp"
 
 namespace sluice {
 

@@ -17,6 +17,12 @@ bool wants_early_hints(const Settings& settings, Exchange& exchange) {
          });
 }
 
+// When a body that is read at `rate` bytes a second has got this far. The first second's share needs no wait.
+Instant time_to_pass_on(const Record::Try& current, std::uint64_t rate) {
+  const std::chrono::duration<double> due{static_cast<double>(current.body_bytes) / static_cast<double>(rate) - 1};
+  return current.head_received + std::chrono::ceil<Duration>(due);
+}
+
 bool is_buffered(const Settings& settings, std::span<const Field> fields) {
   const auto says = [fields](std::string_view value) {
     return std::ranges::any_of(fields, [value](const Field& field) {
@@ -30,11 +36,37 @@ bool is_buffered(const Settings& settings, std::span<const Field> fields) {
 }  // namespace
 
 Attempt::Attempt(const Forwarding& request, const Prepared& prepared, std::size_t server)
-    : request_(request), prepared_(prepared), server_(server) {
+    : request_(request), prepared_(prepared), server_(server), try_index_(prepared.record.tries.size() - 1) {
   request_.pool.group().servers[server_].begin_request();
 }
 
-Attempt::~Attempt() { request_.pool.group().servers[server_].end_request(); }
+Attempt::~Attempt() {
+  record_traffic();
+  request_.pool.group().servers[server_].end_request();
+}
+
+void Attempt::record_traffic() {
+  if (!call_) return;
+  const Call::Traffic traffic = call_->traffic();
+  Record::Try& own = prepared_.record.tries[try_index_];
+  own.bytes_sent = traffic.sent;
+  own.bytes_received = traffic.received;
+}
+
+// Each of a name's addresses that was dialled counts as a try.
+void Attempt::record_addresses(const Dialed& dialed) {
+  const GroupSettings::Server& server = request_.pool.group().settings.servers[server_];
+  if (server.secret) return;
+  Record& record = prepared_.record;
+  Arena& arena = request_.exchange.arena;
+  for (const Endpoint& failed : dialed.failed_before) {
+    record.latest().address = arena.keep(failed.text());
+    record.latest().status = Failure{}.error().status;
+    record.begin_next_try(Clock::now());
+    ++try_index_;
+  }
+  record.latest().address = arena.keep(dialed.has_endpoint ? dialed.endpoint.text() : server.address.host);
+}
 
 std::string_view Attempt::address() const {
   if (http2_call_) return http2_call_->peer().shown_address;
@@ -63,7 +95,10 @@ Task<MaybeFailure> Attempt::connect() { return request_.protocol.codec() ? conne
 
 Task<MaybeFailure> Attempt::dial(Stream& stream, Peer& peer) {
   const Settings& settings = request_.settings;
-  Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout);
+  prepared_.record.latest().address = request_.exchange.arena.keep(address());
+  const LocalAddress* from = prepared_.local_address ? &*prepared_.local_address : nullptr;
+  Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout, from);
+  record_addresses(dialed);
   if (!dialed.stream && dialed.is_local_failure) co_return Failure{Failure::Kind::out_of_resources, dialed.failure};
   if (!dialed.stream)
     co_return Failure{dialed.timed_out ? Failure::Kind::timeout : Failure::Kind::error,
@@ -116,7 +151,8 @@ Task<MaybeFailure> Attempt::open_shared() {
   const GroupSettings& group = request_.pool.group().settings;
   const auto connection =
       Http2Connection::open(loop, std::move(stream), std::move(peer),
-                            {group.requests_per_connection, group.most_idle == 0 ? Duration{0} : group.idle_timeout});
+                            {group.requests_per_connection, group.most_idle == 0 ? Duration{0} : group.idle_timeout,
+                             Clock::now() + group.longest_use});
   const Task<bool> settings = connection->wait_for_settings();
   const bool is_in_time = co_await with_deadline(loop, settings, deadline);
   if (!is_in_time) co_return Failure{Failure::Kind::timeout, "cannot start HTTP/2: timed out"};
@@ -134,7 +170,7 @@ Task<MaybeFailure> Attempt::start_call() {
   } else {
     connection_->output.clear();
     head_keeps_alive_ = request_.protocol.append_head(connection_->output, exchange, prepared_.framing);
-    connection_->codec->begin_request(prepared_.framing, exchange.request.is_head());
+    connection_->codec->begin_request(prepared_.framing, prepared_.framing.method == "HEAD");
     call_ = &serial_call_.emplace(*connection_, request_.settings.limits, prepared_.first_piece, &exchange.body);
   }
   return call_->receive_head(exchange.arena);
@@ -145,7 +181,7 @@ void Attempt::start_http2_call() {
   Arena& arena = exchange.arena;
   const Http2Head head = request_.protocol.http2_head(exchange);
   Http2Fields fields;
-  fields.add(":method", exchange.request.method);
+  fields.add(":method", prepared_.framing.method);
   fields.add(":scheme", request_.destination.secure ? "https" : "http");
   fields.add_checked(":authority", head.authority, arena);
   fields.add(":path", head.path);
@@ -212,6 +248,10 @@ void Attempt::adopt_head() {
     }
   }
   response.hidden_fields = {hidden, hidden_count};
+  if (settings.forces_ranges && response.status == 200 && response.content_length) {
+    response.allows_ranges = true;
+    response.headers.set("Accept-Ranges", "bytes");
+  }
   response.expects_trailers = settings.passes_trailers && !response.content_length;
 }
 
@@ -235,14 +275,18 @@ Task<MaybeFailure> Attempt::relay_reply() {
     co_return std::nullopt;
   }
   if (!body.complete && is_buffered(settings, record.fields)) exchange.reply.enable_buffering(settings.buffering);
+  const std::uint64_t read_rate =
+      settings.read_rate && exchange.reply.buffers() ? parse_size(settings.read_rate->render(exchange)).value_or(0) : 0;
   while (!body.error) {
-    record.body_bytes += body.data.size();
+    record.latest().body_bytes += body.data.size();
+    if (read_rate > 0) co_await sleep_until(exchange.worker->loop(), time_to_pass_on(record.latest(), read_rate));
     if (!body.trailers.empty()) read_trailers(body.trailers, exchange.arena, record.trailers);
     if (!body.trailers.empty() && settings.passes_trailers) exchange.response.trailers = record.trailers;
     if (body.complete) exchange.response.may_be_cut_short = call_->may_be_cut_short();
     check_diagnostics();
     const Piece piece{body.data, !call_->has_input(), body.complete};
     const bool is_delivered = co_await exchange.reply.write(piece);
+    if (!is_delivered && exchange.reply.has_ended_early()) co_return std::nullopt;
     if ((client_has_gone_ = !is_delivered)) co_return Failure{Failure::Kind::error};
     if (body.complete) break;
     if (!call_->try_receive_more()) {
@@ -255,9 +299,10 @@ Task<MaybeFailure> Attempt::relay_reply() {
   }
   if (body.error) co_return Failure::invalid(body.error->message);
   if (head_keeps_alive_ && serial_call_->is_reusable()) {
+    record_traffic();
     call_ = nullptr;
     serial_call_.reset();
-    request_.pool.keep(std::move(connection_));
+    request_.pool.keep(std::move(connection_), record.latest().head_received);
   }
   co_return std::nullopt;
 }

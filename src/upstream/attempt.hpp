@@ -14,6 +14,7 @@ struct Prepared {
   RequestFraming framing;
   std::string_view tls_name;
   std::string_view tls_identity;
+  std::optional<LocalAddress> local_address;
 };
 
 // One try at a client's request on one server: it gets a connection, makes the call, and relays the reply.
@@ -46,12 +47,15 @@ class Attempt {
   Task<std::optional<Failure>> connect_shared();
   Task<std::optional<Failure>> open_shared();
   void start_http2_call();
+  void record_addresses(const Dialed& dialed);
+  void record_traffic();
   void adopt_head();
   Task<> switch_protocols();
 
   const Forwarding& request_;
   const Prepared& prepared_;
   std::size_t server_;
+  std::size_t try_index_;
   bool head_keeps_alive_ = false;
   bool client_has_gone_ = false;
   std::unique_ptr<Connection> connection_;

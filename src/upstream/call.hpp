@@ -46,6 +46,11 @@ class Call {
   virtual bool is_sending() const = 0;
   // Whether the body ended with a TLS connection that closed without close_notify.
   virtual bool may_be_cut_short() const { return false; }
+  struct Traffic {
+    std::uint64_t sent = 0;
+    std::uint64_t received = 0;
+  };
+  virtual Traffic traffic() const = 0;
   // Why the request's body could not be read, if that is what ended the call.
   const std::optional<Error>& body_error() const { return body_error_; }
 

@@ -37,12 +37,16 @@ GroupSettings::Server read_server(const Directive& directive, Loader& loader) {
 
 Method read_method(const Directive& block) {
   const Directive* chosen = nullptr;
-  for (const auto* name : {"least_conn", "ip_hash", "hash"}) {
+  for (const auto* name : {"least_conn", "ip_hash", "hash", "random"}) {
     const Directive* directive = block.find(name);
     if (directive && chosen) directive->fail(fmt::format(R"("{}" cannot stand beside "{}")", name, chosen->name));
     if (directive) chosen = directive;
   }
   if (!chosen) return Method::round_robin;
+  if (chosen->name == "random") {
+    for (std::size_t i = 0; i < chosen->args.size(); ++i) (*chosen)[i].one_of({i == 0 ? "two" : "least_conn"});
+    return chosen->args.empty() ? Method::random : Method::random_two;
+  }
   if (chosen->name != "hash") return chosen->name == "ip_hash" ? Method::ip_hash : Method::least_conn;
   if (chosen->args.size() == 1) return Method::hash;
   (*chosen)[1].one_of({"consistent"});
@@ -70,11 +74,17 @@ GroupSettings read_block(const Directive& block, Loader& loader) {
     total_weight += added.backup ? 0 : added.weight;
   }
   if (total_weight == 0)
-    block.fail("upstream \"" + settings.name + "\" has no servers" + (settings.servers.empty() ? "" : " but backups"));
+    block.fail("upstream \"" + settings.name + "\" has no servers" + (settings.servers.empty() ? "" : " but backups"),
+               "server");
   if (settings.servers.size() > most_servers) block.fail("an upstream may have at most 1,024 servers");
   if (settings.method == Method::consistent_hash && total_weight > 100'000)
     block.fail("the weights of a consistent hash may add up to at most 100,000");
-  if (const Directive* most = block.find("keepalive")) settings.most_idle = (*most)[0].integer(0, 1'000'000);
+  if (const Directive* most = block.find("keepalive")) {
+    settings.most_idle = (*most)[0].integer(0, 1'000'000);
+    // Connections are always matched by their settings, which is what "local" is for.
+    if (most->args.size() > 1) (*most)[1].one_of({"local"});
+  }
+  if (const Argument* time = block.value("keepalive_time")) settings.longest_use = time->duration();
   if (const Directive* most = block.find("keepalive_requests")) {
     settings.requests_per_connection = (*most)[0].integer(0, std::numeric_limits<std::int64_t>::max());
   }
@@ -87,10 +97,11 @@ GroupSettings read_block(const Directive& block, Loader& loader) {
 void UpstreamCatalog::declare(Registry& registry) {
   registry.directive({.name = "upstream", .in = {"http"}, .repeats = true, .block = true});
   registry.directive({"server", {"upstream"}, 1, DirectiveRule::many, true});
-  for (const auto* name : {"keepalive", "keepalive_requests", "keepalive_timeout"})
+  for (const auto* name : {"keepalive_time", "keepalive_requests", "keepalive_timeout"})
     registry.directive({name, {"upstream"}});
   for (const auto* name : {"least_conn", "ip_hash"}) registry.directive({name, {"upstream"}, 0, 0});
-  registry.directive({"hash", {"upstream"}, 1, 2});
+  for (const auto* name : {"hash", "keepalive"}) registry.directive({name, {"upstream"}, 1, 2});
+  registry.directive({"random", {"upstream"}, 0, 2});
   registry.directive({"health_check", {"upstream", "location"}, 0, DirectiveRule::many, true});
   // `zone` has no effect, because workers always share an upstream's state.
   registry.directive({"zone", {"upstream"}, 1, 2});
@@ -114,7 +125,8 @@ ConfiguredGroup UpstreamCatalog::for_authority(const Argument& authority, std::u
   if (authority.text().find_first_of(".:") == std::string::npos && authority != "localhost") {
     const std::string hint = suggestion(authority.text(), blocks_.names());
     authority.fail(fmt::format("unknown upstream \"{}\"{}", authority.shown(),
-                               hint.empty() ? "; if it is a host, give its port" : hint));
+                               hint.empty() ? "; if it is a host, give its port" : hint),
+                   authority.text());
   }
   return add({authority.shown(), {read_address(authority, default_port, loader)}}, loader);
 }

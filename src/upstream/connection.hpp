@@ -12,7 +12,7 @@ namespace sluice::upstream {
 struct Peer {
   std::size_t server = 0;
   Endpoint endpoint;
-  std::string tls_identity;  // This identifies the TLS settings and the server's name. It is empty without TLS.
+  std::string tls_identity;  // This identifies the TLS settings, the server's name and any local address.
   std::string shown_address;
 };
 
@@ -28,6 +28,7 @@ struct Connection {
   std::string output;
   Response head;  // This is the head of the latest reply.
   std::uint64_t requests = 0;
+  const Instant opened = Clock::now();
 
   Peer peer;
 };

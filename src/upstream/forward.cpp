@@ -14,11 +14,10 @@ constexpr Error no_live_servers{502, "no_live_upstreams", "every server of the u
 constexpr Error order_in_doubt{502, "order_in_doubt", "the order may have been placed, so it is not sent again",
                                Fault::upstream};
 
-bool may_be_repeated(const Exchange& exchange, const Settings& settings) {
+bool may_be_repeated(const Exchange& exchange, std::string_view method, const Settings& settings) {
   constexpr std::string_view idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
   if (exchange.backend.is_order) return false;
-  return settings.next.repeats_any_method ||
-         std::ranges::find(idempotent, exchange.request.method) != std::end(idempotent);
+  return settings.next.repeats_any_method || std::ranges::find(idempotent, method) != std::end(idempotent);
 }
 
 // A named error page passes on the whole request.
@@ -63,12 +62,11 @@ class Tries {
         exchange_(request.exchange),
         group_(request.pool.group()),
         prepared_{exchange_.state<Record>()} {
-    prepared_.record.begin(request.destination.host_header(), request.destination.secure);
     if (request.settings.passes_body && !exchange_.request.body_dropped)
       prepared_.framing = {exchange_.request.content_length, exchange_.request.chunked};
   }
   ~Tries() {
-    if (server_) prepared_.record.finished = Clock::now();
+    if (has_begun_) prepared_.record.latest().finished = Clock::now();
   }
 
   Prepared& prepared() { return prepared_; }
@@ -82,6 +80,22 @@ class Tries {
            (prepared_.first_piece.last || exchange_.body.rewind());
   }
 
+  // Applies the directives that replace parts of the request. Returns false if their variables make nothing usable.
+  bool apply_overrides() {
+    const Settings& settings = request_.settings;
+    if (settings.body) {
+      prepared_.first_piece = {settings.body->render(exchange_), true};
+      prepared_.framing = {prepared_.first_piece.data.size()};
+    }
+    const std::string_view method = settings.method ? settings.method->render(exchange_) : "";
+    prepared_.framing.method = method.empty() ? exchange_.request.method : method;
+    const std::string_view local = settings.local_address ? settings.local_address->render(exchange_) : "";
+    if (const std::optional<Endpoint> from = local.empty() ? std::nullopt : parse_endpoint(local))
+      prepared_.local_address = {*from, settings.is_transparent};
+    prepared_.tls_identity = local;
+    return (method.empty() || is_field_name(method)) && (local.empty() || prepared_.local_address);
+  }
+
   // Chooses the first server.
   void begin(const Template& hash_key) {
     prepared_.framing.upgrade = request_.protocol.wanted_upgrade(exchange_);
@@ -89,26 +103,30 @@ class Tries {
       const UpstreamTls& tls = *request_.settings.tls;
       const std::string_view name = tls.name ? tls.name->render(exchange_) : request_.destination.host_header();
       prepared_.tls_name = exchange_.arena.keep(name_without_port(name));
-      prepared_.tls_identity = exchange_.arena.join({tls.identity, prepared_.tls_name});
+      prepared_.tls_identity = exchange_.arena.join({prepared_.tls_identity, tls.identity, prepared_.tls_name});
     }
-    repeatable_ =
-        (prepared_.first_piece.last || exchange_.body.size()) && may_be_repeated(exchange_, request_.settings);
+    repeatable_ = (prepared_.first_piece.last || exchange_.body.size()) &&
+                  may_be_repeated(exchange_, prepared_.framing.method, request_.settings);
     key_ = balancing_key(exchange_, group_.settings, hash_key);
-    attempt_started_ = prepared_.record.started = Clock::now();
+    attempt_started_ = started_ = Clock::now();
+    prepared_.record.begin_upstream(started_);
+    has_begun_ = true;
     server_ = request_.pool.selector().choose(key_, {});
   }
 
-  void note_connection(bool is_reused, bool is_connected) {
+  void note_connection(const Attempt& attempt, bool is_reused, bool is_connected) {
+    if (is_connected) prepared_.record.latest().address = exchange_.arena.keep(attempt.address());
     group_.requests->add();
     was_reached_before_ = exchange_.backend.was_reached;
     exchange_.backend.was_reached |= is_connected;
-    prepared_.record.connected = is_reused ? attempt_started_ : is_connected ? Clock::now() : Instant{};
+    prepared_.record.latest().connected = is_reused ? attempt_started_ : is_connected ? Clock::now() : Instant{};
   }
 
   // Handles an attempt that got no reply. The result is absent if another attempt is to be made.
   std::optional<Verdict> after_failure(const Attempt& attempt, const Failure& failure, bool was_sent, bool was_stale) {
     end_attempt();
-    prepared_.record.add_attempt(attempt.address(), failure.error().status, exchange_.arena);
+    prepared_.record.latest().status = failure.error().status;
+    exchange_.backend.sent_invalid_head = failure.kind == Failure::Kind::invalid_head;
     note_failure(attempt, failure.cause, !was_stale && failure.kind != Failure::Kind::out_of_resources);
     if (wants_next(failure) && (!was_sent || repeatable_) && choose_next()) return std::nullopt;
     return exchange_.fail(failure.error());
@@ -116,11 +134,17 @@ class Tries {
 
   // Handles an attempt that got a head. Returns Verdict::next to relay the reply, or nothing to make another attempt.
   std::optional<Verdict> after_head(const Attempt& attempt) {
-    prepared_.record.head_received = end_attempt();
+    prepared_.record.latest().head_received = end_attempt();
     if (moves_to_next_server(attempt)) return std::nullopt;
     const Response& head = attempt.head();
     if (request_.settings.intercepts_errors && exchange_.has_error_page(head.status)) return intercept(head);
-    const std::optional<std::string_view> elsewhere = head.headers.find("X-Accel-Redirect");
+    std::optional<std::string_view> elsewhere;
+    for (const Field& field : head.headers) {
+      if (!starts_with_ignoring_case(field.name, "X-Accel-")) continue;
+      if (!elsewhere && equals_ignoring_case(field.name, "X-Accel-Redirect")) elsewhere = field.value;
+      if (request_.settings.obeys_accel_limit_rate && equals_ignoring_case(field.name, "X-Accel-Limit-Rate"))
+        exchange_.reply.set_rate_limit(parse_size(field.value).value_or(0));
+    }
     return elsewhere && request_.settings.obeys_accel_redirect ? redirect_internally(*elsewhere, head) : Verdict::next;
   }
 
@@ -132,7 +156,8 @@ class Tries {
   }
 
   Verdict fail_for_want_of_servers() {
-    prepared_.record.add_attempt(group_.settings.name, no_live_servers.status, exchange_.arena);
+    prepared_.record.latest().address = exchange_.arena.keep(group_.settings.name);
+    prepared_.record.latest().status = no_live_servers.status;
     exchange_.log(Level::error, fmt::format("upstream \"{}\" has no live servers", group_.settings.name));
     return exchange_.fail(no_live_servers);
   }
@@ -155,16 +180,18 @@ class Tries {
     const NextUpstream& next = request_.settings.next;
     tried_.push_back(*server_);
     if (tried_.size() == next.most_tries) return false;
-    if (next.time_limit.count() > 0 && Clock::now() - prepared_.record.started >= next.time_limit) return false;
+    if (next.time_limit.count() > 0 && Clock::now() - started_ >= next.time_limit) return false;
     const std::optional<std::size_t> chosen = request_.pool.selector().choose(key_, tried_);
-    if (chosen) server_ = chosen;
-    return chosen.has_value();
+    if (!chosen) return false;
+    server_ = chosen;
+    prepared_.record.begin_next_try(attempt_started_);
+    return true;
   }
 
   // Whether the reply's status sends the request on to another server. The last server's reply is always the answer.
   bool moves_to_next_server(const Attempt& attempt) {
     const int status = attempt.head().status;
-    prepared_.record.add_attempt(attempt.address(), status, exchange_.arena);
+    prepared_.record.latest().status = status;
     const std::size_t answered = *server_;
     const bool passes =
         repeatable_ && std::ranges::count(request_.settings.next.on_statuses, status) > 0 && choose_next();
@@ -179,7 +206,8 @@ class Tries {
 
   // The backend has checked the request, and leaves it to an internal location to answer.
   Verdict redirect_internally(std::string_view target, const Response& reply) {
-    static const FieldNames kept{"Content-Type", "Content-Disposition", "Set-Cookie", "Cache-Control", "Expires"};
+    static const FieldNames kept{"Content-Type", "Content-Disposition", "Set-Cookie", "Cache-Control",
+                                 "Expires",      "Accept-Ranges"};
     const std::string path = percent_decoded(take_until(target, '?'));
     const bool is_named = path.starts_with('@');
     if (is_named ? !exchange_.body.rewind()
@@ -198,12 +226,12 @@ class Tries {
   }
 
   Verdict intercept(const Response& reply) {
-    const std::optional<std::string_view> challenge = reply.headers.find("WWW-Authenticate");
-    if (reply.status == 401 && challenge) exchange_.response.headers.set("WWW-Authenticate", *challenge);
-    // The cache obeys Retry-After, though the client gets the error page's headers.
-    if (const std::optional<std::string_view> delay = reply.headers.find("Retry-After"))
-      exchange_.response.hidden_fields = {&exchange_.make<Field>(Field{"Retry-After", exchange_.arena.keep(*delay)}),
-                                          1};
+    for (const Field& field : reply.headers) {
+      if (reply.status == 401 && equals_ignoring_case(field.name, "WWW-Authenticate"))
+        exchange_.response.headers.add(field.name, field.value);
+    }
+    // The cache obeys fields such as Retry-After and Cache-Control, though the client gets the error page's.
+    exchange_.response.hidden_fields = prepared_.record.fields;
     return exchange_.fail(reply.status);
   }
 
@@ -227,6 +255,8 @@ class Tries {
   bool repeatable_ = false;
   bool was_reached_before_ = false;
   int refusals_ = 0;
+  bool has_begun_ = false;
+  Instant started_;
   Instant attempt_started_;
   std::optional<std::size_t> server_;
   std::vector<std::size_t> tried_;
@@ -238,9 +268,13 @@ Task<Verdict> forward(Forwarding request, const Template& hash_key) {
   Exchange& exchange = request.exchange;
   if (would_repeat_order(exchange)) co_return exchange.fail(order_in_doubt);
   Tries tries{request};
-  if (request.settings.passes_body && exchange.request.has_body()) {
+  if (request.settings.passes_body && exchange.request.has_body() && !request.settings.body) {
     const std::optional<Error> error = co_await prepare_body(request, tries.prepared());
     if (error) co_return exchange.fail(*error);
+  }
+  if (!tries.apply_overrides()) {
+    exchange.log(Level::error, "variables have made a method or a local address that is not valid");
+    co_return exchange.fail(errors::internal);
   }
   if (!request.settings.ignores_client_abort) exchange.cancel_if_client_leaves();
   tries.begin(hash_key);
@@ -252,7 +286,7 @@ Task<Verdict> forward(Forwarding request, const Template& hash_key) {
     std::optional<Failure> failure;
     if (!is_reused) failure = co_await attempt.connect();
     const bool is_sent = !failure;
-    tries.note_connection(is_reused, is_sent);
+    tries.note_connection(attempt, is_reused, is_sent);
     if (is_sent) failure = co_await attempt.start_call();
     if (!failure && attempt.head().status < 200) failure = co_await attempt.pass_interim_replies();
     if (std::optional<Failure> reported = is_sent ? attempt.check_diagnostics() : std::nullopt)

@@ -17,8 +17,8 @@ constexpr Metric upstream_times{"sluice_upstream_duration_seconds", "",
 }  // namespace
 
 std::string GroupSettings::identity() const {
-  std::string text = fmt::format("{} {} {} {} {}", name, most_idle, requests_per_connection, idle_timeout.count(),
-                                 static_cast<int>(method));
+  std::string text = fmt::format("{} {} {} {} {} {}", name, longest_use.count(), most_idle, requests_per_connection,
+                                 idle_timeout.count(), static_cast<int>(method));
   for (const Server& server : servers) {
     text += fmt::format(" {} {} {} {} {} {} {} {}", server.address.text(), server.shown, server.weight,
                         server.max_fails, server.fail_timeout.count(), server.max_conns, server.backup, server.down);

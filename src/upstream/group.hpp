@@ -13,7 +13,7 @@
 namespace sluice::upstream {
 
 struct GroupSettings {
-  enum class Method { round_robin, least_conn, hash, consistent_hash, ip_hash };
+  enum class Method { round_robin, random, random_two, least_conn, hash, consistent_hash, ip_hash };
 
   struct Server {
     HostPort address;
@@ -38,6 +38,7 @@ struct GroupSettings {
   std::size_t most_idle = 256;
   std::uint64_t requests_per_connection = 1000;
   Duration idle_timeout{60'000};
+  Duration longest_use{3'600'000};
   Method method = Method::round_robin;
 };
 

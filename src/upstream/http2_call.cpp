@@ -57,7 +57,7 @@ void Http2Call::on_field(std::string_view name, std::string_view value) {
 }
 
 void Http2Call::on_fields_end() {
-  field_bytes_ = 0;
+  bytes_received_ += std::exchange(field_bytes_, 0);
   if (heads_.size() > most_interim_replies) fault_ = "too many interim replies";
   if (!fault_.empty()) return reset_stream(NGHTTP2_CANCEL);
   if (has_final_head_) return;
@@ -98,6 +98,7 @@ Task<std::optional<Failure>> Http2Call::receive_head(Arena& /*arena*/) {
 
 Parsed Http2Call::take_body() {
   if (!fault_.empty()) return {.error = errors::bad_request.saying(fault_)};
+  bytes_received_ += input_size();
   return {.complete = input_has_ended(),
           .data = take_input(),
           .trailers = input_has_ended() ? trailers_ : std::string_view{}};

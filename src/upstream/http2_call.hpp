@@ -27,6 +27,7 @@ class Http2Call final : public Call, private Http2Channel {
   bool try_receive_more() override { return has_input(); }
   Task<std::optional<Failure>> receive_more() override;
   bool is_sending() const override { return is_sending_; }
+  Traffic traffic() const override { return {bytes_sent(), bytes_received_}; }
 
  private:
   void on_field(std::string_view name, std::string_view value) override;
@@ -43,6 +44,7 @@ class Http2Call final : public Call, private Http2Channel {
   std::size_t heads_taken_ = 0;
   bool has_final_head_ = false;
   std::size_t field_bytes_ = 0;
+  std::uint64_t bytes_received_ = 0;
   std::string trailers_;
   std::string_view fault_;
   bool is_sending_ = false;

@@ -54,7 +54,7 @@ bool Http2Connection::has_room() const {
 void Http2Connection::add_request() {
   ++active_;
   idle_deadline_ = Instant::max();
-  if (++requests_ >= lifetime_.most_requests) retire();
+  if (++requests_ >= lifetime_.most_requests || last_received_ >= lifetime_.retires_at) retire();
 }
 
 void Http2Connection::remove_request() {

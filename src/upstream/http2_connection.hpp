@@ -18,6 +18,7 @@ class Http2Connection final : private OwnedSocket, public Http2Session {
   struct Lifetime {
     std::uint64_t most_requests;
     Duration idle_timeout;
+    Instant retires_at;
   };
 
   // The connection is freed on a later turn of the loop than its last owner, which may be a task that it has resumed.

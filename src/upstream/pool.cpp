@@ -31,9 +31,10 @@ std::shared_ptr<Http2Connection> Pool::find_shared(std::size_t server, std::stri
                      [&](const Peer& peer) { return dialers_[server].resolves_to(peer.endpoint); });
 }
 
-void Pool::keep(std::unique_ptr<Connection> connection) {
+void Pool::keep(std::unique_ptr<Connection> connection, Instant now) {
   const GroupSettings& settings = group_->settings;
-  if (connection->requests >= settings.requests_per_connection) return;
+  if (connection->requests >= settings.requests_per_connection || now - connection->opened >= settings.longest_use)
+    return;
   connection->input.reset(most_kept_bytes);
   if (connection->output.capacity() > most_kept_bytes) std::string{}.swap(connection->output);
   // Any input on an idle connection is either the server closing it or data that answers no request.

@@ -23,9 +23,11 @@ class Pool {
 
   // Returns null if the server has no matching idle connection.
   std::unique_ptr<Connection> take_idle(std::size_t server, CodecFactory codec, std::string_view tls_identity);
-  Task<Dialed> dial(std::size_t server, Duration timeout) { return dialers_[server].dial(timeout); }
+  Task<Dialed> dial(std::size_t server, Duration timeout, const LocalAddress* from) {
+    return dialers_[server].dial(timeout, from);
+  }
   // Keeps a connection for reuse. Its request and its reply must both be complete.
-  void keep(std::unique_ptr<Connection> connection);
+  void keep(std::unique_ptr<Connection> connection, Instant now);
 
   // Returns null if no HTTP/2 connection to the server has room for another request.
   std::shared_ptr<Http2Connection> find_shared(std::size_t server, std::string_view tls_identity);

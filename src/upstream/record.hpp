@@ -1,33 +1,40 @@
 #pragma once
 
 #include <span>
-#include <string_view>
 
-#include "sluice/pipeline/exchange.hpp"
+#include <boost/container/small_vector.hpp>
+
+#include "sluice/base/arena.hpp"
+#include "sluice/base/clock.hpp"
+#include "sluice/http/message.hpp"
 #include "sluice/pipeline/feature.hpp"
 
 namespace sluice::upstream {
 
-// What the $proxy_ and $upstream_ variables tell of one request. The addresses and statuses of retries are listed
-// with commas, as in nginx. The times count from the start of the first attempt.
+// What the $upstream_ variables tell of one request. As in nginx, they list its tries with commas, and put a colon
+// where an internal redirect led to another upstream.
 struct Record {
-  // Attempts made before an internal redirect stay listed, ahead of a colon.
-  void begin(std::string_view new_host, bool is_secure);
-  void add_attempt(std::string_view address, int status, Arena& arena);
+  struct Try {
+    std::string_view address;
+    int status = 0;
+    bool starts_upstream = false;
+    Instant started;
+    Instant connected;
+    Instant head_received;
+    Instant finished;
+    std::uint64_t body_bytes = 0;
+    std::uint64_t bytes_sent = 0;
+    std::uint64_t bytes_received = 0;
+  };
+
+  void begin_upstream(Instant now);
+  void begin_next_try(Instant now);
+  Try& latest() { return tries.back(); }
   void keep_fields(const Headers& headers, Arena& arena);
 
-  std::string_view host;
-  bool secure = false;
-  std::string_view separator;
-  std::string_view addresses;
-  std::string_view statuses;
+  boost::container::small_vector<Try, 1> tries;
   std::span<const Field> fields;
   Headers trailers;
-  std::uint64_t body_bytes = 0;
-  Instant started;
-  Instant connected;
-  Instant head_received;
-  Instant finished;
 };
 
 void declare_variables(Registry& registry);

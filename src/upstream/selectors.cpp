@@ -1,6 +1,7 @@
 #include "upstream/selectors.hpp"
 
 #include <algorithm>
+#include <random>
 
 #include <boost/endian/arithmetic.hpp>
 
@@ -29,6 +30,10 @@ class RoundRobin : public PeerSelector {
     return group_.servers[server].usable() && std::ranges::count(tried, server) == 0;
   }
 
+  double load_of(std::size_t server) const {
+    return static_cast<double>(group_.servers[server].active()) / group_.settings.servers[server].weight;
+  }
+
   const Group& group_;
 
  private:
@@ -37,18 +42,16 @@ class RoundRobin : public PeerSelector {
   std::optional<std::size_t> in_turn(bool backups, Tried tried) {
     const auto& servers = group_.settings.servers;
     const auto is_candidate = [&](std::size_t i) { return servers[i].backup == backups && may_use(i, tried); };
-    const auto load = [&](std::size_t i) {
-      return static_cast<double>(group_.servers[i].active()) / servers[i].weight;
-    };
+
     const bool by_load = group_.settings.method == Method::least_conn;
     std::optional<std::size_t> chosen;
     for (std::size_t i = 0; by_load && i < servers.size(); ++i) {
-      if (is_candidate(i) && (!chosen || load(i) < load(*chosen))) chosen = i;
+      if (is_candidate(i) && (!chosen || load_of(i) < load_of(*chosen))) chosen = i;
     }
-    const double least_load = chosen ? load(*chosen) : 0;
+    const double least_load = chosen ? load_of(*chosen) : 0;
     std::int64_t total = 0;
     for (std::size_t i = 0; i < servers.size(); ++i) {
-      if (!is_candidate(i) || (by_load && load(i) > least_load)) continue;
+      if (!is_candidate(i) || (by_load && load_of(i) > least_load)) continue;
       credit_[i] += servers[i].weight;
       if (total == 0 || credit_[i] > credit_[*chosen]) chosen = i;
       total += servers[i].weight;
@@ -58,6 +61,35 @@ class RoundRobin : public PeerSelector {
   }
 
   std::vector<std::int64_t> credit_;
+};
+
+// The selector for `random`, and for `random two`, which takes the less busy of two draws.
+class Random final : public RoundRobin {
+ public:
+  using RoundRobin::RoundRobin;
+
+  std::optional<std::size_t> choose(std::string_view key, Tried tried) override {
+    const std::optional<std::size_t> first = draw(tried, std::nullopt);
+    if (!first) return RoundRobin::choose(key, tried);
+    const std::optional<std::size_t> second =
+        group_.settings.method == Method::random_two ? draw(tried, first) : std::nullopt;
+    return second && load_of(*second) < load_of(*first) ? second : first;
+  }
+
+ private:
+  std::optional<std::size_t> draw(Tried tried, std::optional<std::size_t> except) {
+    std::optional<std::size_t> chosen;
+    int total = 0;
+    for (std::size_t i = 0; i < group_.servers.size(); ++i) {
+      const GroupSettings::Server& server = group_.settings.servers[i];
+      if (server.backup || i == except || !may_use(i, tried)) continue;
+      total += server.weight;
+      if (std::uniform_int_distribution{1, total}(random_) <= server.weight) chosen = i;
+    }
+    return chosen;
+  }
+
+  std::minstd_rand random_{std::random_device{}()};
 };
 
 // The selector for `hash` and `ip_hash`.
@@ -108,6 +140,7 @@ class Hash final : public RoundRobin {
 std::unique_ptr<PeerSelector> make_selector(const Group& group) {
   const Method method = group.settings.method;
   if (method == Method::round_robin || method == Method::least_conn) return std::make_unique<RoundRobin>(group);
+  if (method == Method::random || method == Method::random_two) return std::make_unique<Random>(group);
   return std::make_unique<Hash>(group);
 }
 

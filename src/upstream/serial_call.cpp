@@ -15,6 +15,7 @@ SerialCall::SerialCall(Connection& connection, const CallLimits& limits, const B
   ++connection.requests;
   std::string_view body = connection.codec->encode_body(connection.output, first.data, first.last);
   std::string_view head = connection.output;
+  traffic_.sent = head.size() + body.size();
   // Most requests fit in the socket's buffer, and then need no task.
   const Io written = connection.stream.try_write(head, body);
   if (written == Io::would_block || (written == Io::ok && !first.last)) {
@@ -34,6 +35,7 @@ Task<> SerialCall::send(std::string_view first, std::string_view second, bool la
       last = piece.last;
       connection_.output.clear();
       second = connection_.codec->encode_body(connection_.output, piece.data, last);
+      traffic_.sent += connection_.output.size() + second.size();
       send_result_ = co_await stream.write(connection_.output, second, limits_.send_timeout);
     }
   } catch (const FileError&) {
@@ -54,6 +56,7 @@ Task<MaybeFailure> SerialCall::receive_head(Arena& arena) {
       const Parsed parsed = connection_.codec->decode_head(input.text(), limits_.largest_head, arena, head);
       if (parsed.error) co_return Failure::invalid(parsed.error->message);
       input.consume(parsed.consumed);
+      traffic_.received += parsed.consumed;
       if (parsed.complete) break;
     }
     Io result = Io::would_block;
@@ -77,6 +80,7 @@ Task<MaybeFailure> SerialCall::receive_head(Arena& arena) {
 Parsed SerialCall::take_body() {
   Parsed parsed = connection_.codec->decode_body(connection_.input.bytes());
   connection_.input.consume(parsed.consumed);
+  traffic_.received += parsed.consumed;
   parsed.complete |= is_closed_;
   return parsed;
 }

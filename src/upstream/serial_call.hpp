@@ -25,6 +25,8 @@ class SerialCall final : public Call {
     return is_closed_ && (connection_.codec->close_may_hide_failure() || connection_.stream.closed_without_notice());
   }
 
+  Traffic traffic() const override { return traffic_; }
+
   // Whether the connection can take another request. Call it after the whole reply has been read.
   bool is_reusable() const;
 
@@ -37,6 +39,7 @@ class SerialCall final : public Call {
   const CallLimits& limits_;
   Io send_result_ = Io::ok;
   Io read_result_ = Io::would_block;  // try_receive_more() leaves the end of the input here for receive_more().
+  Traffic traffic_;
   int interim_replies_ = 0;
   bool has_received_ = false;
   bool has_final_head_ = false;

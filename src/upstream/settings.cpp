@@ -17,12 +17,13 @@ std::shared_ptr<FieldNames> read_names(Directives directives) {
 
 NextUpstream read_next_upstream(RouteBuilder& route, std::string_view prefix) {
   NextUpstream next;
-  if (const Directive* cases = route.inherited(directive_name(prefix, "next_upstream"))) {
-    const auto has = [cases](std::string_view name) {
-      return std::ranges::any_of(cases->args, [name](const Argument& word) { return word == name; });
+  if (const std::vector<Argument> cases = route.block().inherited_words(directive_name(prefix, "next_upstream"));
+      !cases.empty()) {
+    const auto has = [&cases](std::string_view name) {
+      return std::ranges::any_of(cases, [name](const Argument& word) { return word == name; });
     };
     next = {has("error"), has("timeout"), has("invalid_header")};
-    for (const Argument& word : cases->args) {
+    for (const Argument& word : cases) {
       word.one_of({"error", "timeout", "invalid_header", "non_idempotent", "off", "http_500", "http_502", "http_503",
                    "http_504", "http_403", "http_404", "http_429"});
       if (word.text().starts_with("http_")) next.on_statuses.push_back(static_cast<int>(word.slice(5).integer(0, 999)));
@@ -34,6 +35,13 @@ NextUpstream read_next_upstream(RouteBuilder& route, std::string_view prefix) {
     next.most_tries = (*tries)[0].integer(0, 1'000'000);
   next.time_limit = route.duration(directive_name(prefix, "next_upstream_timeout"), next.time_limit);
   return next;
+}
+
+void read_local_address(const Directive* bind, Loader& loader, Settings& settings) {
+  if (!bind || (*bind)[0] == "off") return;
+  if (settings.local_address.emplace(loader.compile((*bind)[0])).constant() && !parse_endpoint((*bind)[0].text()))
+    (*bind)[0].fail_expecting("an IP address, or off");
+  settings.is_transparent = bind->args.size() > 1 && (*bind)[1].one_of({"transparent"}) == 0;
 }
 
 std::uint64_t buffer_size(const Argument& size) {
@@ -86,21 +94,25 @@ void SettingsReader::declare(Registry& registry) const {
                            "next_upstream_timeout", "buffer_size", "socket_keepalive"})
     registry.setting(directive_name(prefix_, rest));
   for (const char* rest : {"ignore_headers", "next_upstream"})
-    registry.directive({directive_name(prefix_, rest), any_http_level, 1, DirectiveRule::many});
+    registry.directive({directive_name(prefix_, rest), any_http_level, 1, DirectiveRule::many, true});
+  registry.directive({directive_name(prefix_, "bind"), any_http_level, 1, 2});
   for (const char* rest : {"hide_header", "pass_header"})
     registry.directive({.name = directive_name(prefix_, rest), .in = any_http_level, .repeats = true});
   if (family_ == Family::grpc) return;
-  for (const char* rest : {"pass_request_body", "pass_request_headers", "ignore_client_abort", "buffering",
-                           "request_buffering", "busy_buffers_size", "max_temp_file_size", "temp_file_write_size"})
+  for (const char* rest :
+       {"pass_request_body", "pass_request_headers", "ignore_client_abort", "buffering", "request_buffering",
+        "busy_buffers_size", "max_temp_file_size", "temp_file_write_size", "limit_rate", "force_ranges", "send_lowat"})
     registry.setting(directive_name(prefix_, rest));
   registry.directive({directive_name(prefix_, "buffers"), any_http_level, 2, 2});
   registry.directive({directive_name(prefix_, "temp_path"), any_http_level, 1, 4});
 }
 
 bool SettingsReader::is_worth_reading(const RouteBuilder& route) const {
-  const auto& by_name = route.block().children_by_name;
-  const auto first = by_name.lower_bound(prefix_);
-  return first != by_name.end() && first->first.starts_with(prefix_);
+  const auto has_one = [this](const Directive& block) {
+    const auto first = block.children_by_name.lower_bound(prefix_);
+    return first != block.children_by_name.end() && first->first.starts_with(prefix_);
+  };
+  return has_one(route.block()) || has_one(route.content_block());
 }
 
 Settings SettingsReader::read(RouteBuilder& route) {
@@ -114,12 +126,16 @@ Settings SettingsReader::read(RouteBuilder& route) {
   settings.passes_headers = route.flag(name("pass_request_headers"), true);
   settings.ignores_client_abort = route.flag(name("ignore_client_abort"), false);
   settings.intercepts_errors = route.flag(name("intercept_errors"), false);
-  if (const Directive* ignored = route.inherited(name("ignore_headers"))) {
-    FieldNames names;
-    for (const Argument& word : ignored->args) names.push_back(word.text());
-    settings.obeys_accel_redirect = !lists(names, "X-Accel-Redirect");
-    settings.obeys_accel_buffering = !lists(names, "X-Accel-Buffering");
-  }
+  FieldNames ignored;
+  for (const Argument& word : route.block().inherited_words(name("ignore_headers"))) ignored.push_back(word.text());
+  settings.obeys_accel_redirect = !lists(ignored, "X-Accel-Redirect");
+  settings.obeys_accel_buffering = !lists(ignored, "X-Accel-Buffering");
+  settings.obeys_accel_limit_rate = !lists(ignored, "X-Accel-Limit-Rate");
+  settings.forces_ranges = route.flag(name("force_ranges"), false);
+  if (const Directive* rate = route.inherited(name("limit_rate"));
+      rate && settings.read_rate.emplace(route.loader().compile((*rate)[0])).constant())
+    (*rate)[0].size();
+  read_local_address(route.inherited(name("bind")), route.loader(), settings);
   read_buffering(route, prefix_, settings);
   // Either side of a gRPC call may wait for the other's next message, and its result is in the trailers.
   if (family_ == Family::grpc) {

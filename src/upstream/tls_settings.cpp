@@ -14,9 +14,10 @@ void UpstreamTls::declare(Registry& registry, std::string_view prefix) {
   // "ssl_session_reuse" has no visible effect.
   for (const char* rest :
        {"ssl_verify", "ssl_verify_depth", "ssl_ciphers", "ssl_server_name", "ssl_trusted_certificate", "ssl_crl",
-        "ssl_certificate", "ssl_certificate_key", "ssl_name", "ssl_session_reuse"})
+        "ssl_certificate", "ssl_certificate_key", "ssl_name", "ssl_session_reuse", "ssl_password_file"})
     registry.setting(directive_name(prefix, rest));
-  registry.directive({directive_name(prefix, "ssl_protocols"), any_http_level, 1, 6});
+  registry.directive({directive_name(prefix, "ssl_protocols"), any_http_level, 1, 6, true});
+  registry.directive({directive_name(prefix, "ssl_conf_command"), any_http_level, 2, 2, true});
 }
 
 UpstreamTls UpstreamTls::read(const Directive& block, std::string_view prefix, Loader& loader) {

@@ -60,4 +60,10 @@ struct HostPort {
   std::string path;
 };
 
+// Parses an IP address, with or without a port.
+std::optional<Endpoint> parse_endpoint(std::string_view text);
+
+// This machine's name, in lower case.
+std::string host_name();
+
 }  // namespace sluice

@@ -3,24 +3,37 @@
 #include <atomic>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include "sluice/base/clock.hpp"
+#include "sluice/base/metrics.hpp"
 
 namespace sluice {
 
-class Counter;
+enum class Level { debug, info, notice, warn, error, crit, alert, emerg };
 
-// A file or standard stream with a writer thread of its own. Any thread may write, and none ever waits: when the
-// reader or the disk falls too far behind, lines are dropped and counted.
-class LogFile {
+inline constexpr Metric dropped_log_lines{"sluice_log_lines_dropped_total", "log_lines_dropped",
+                                          "Log lines dropped because their file or pipe could not keep up."};
+
+// Where a log's lines go. Any thread may write, and none ever waits.
+class LogOutput {
+ public:
+  virtual ~LogOutput() = default;
+  // Takes whole lines, each with its line end. Only an error log's lines have a level.
+  virtual void write(std::string_view lines, std::optional<Level> level) = 0;
+};
+
+// A file or standard stream with a writer thread of its own. When the reader or the disk falls too far behind, lines
+// are dropped and counted.
+class LogFile final : public LogOutput {
  public:
   // "stdout" and "stderr" name the standard streams. `shown` is the name to use in messages.
   LogFile(std::filesystem::path path, std::string shown, std::shared_ptr<Counter> dropped_lines);
-  ~LogFile();
+  ~LogFile() override;
 
   // Opening and reopening throw std::system_error. Opening a file that is already open does nothing.
   void open();
@@ -28,26 +41,23 @@ class LogFile {
 
   const std::filesystem::path& path() const;
 
-  // Takes whole lines, each with its line end.
-  void write(std::string_view lines);
+  void write(std::string_view lines, std::optional<Level> level) override;
 
  private:
   struct Impl;
   std::unique_ptr<Impl> impl_;
 };
 
-enum class Level { debug, info, notice, warn, error, crit, alert, emerg };
-
 class ErrorLog {
  public:
-  void add(std::shared_ptr<LogFile> file, Level least) { outputs_.push_back({std::move(file), least}); }
+  void add(std::shared_ptr<LogOutput> file, Level least) { outputs_.push_back({std::move(file), least}); }
   bool wants(Level level) const;
   // Control characters are escaped, so the message may hold users' text.
   void write(Level level, std::string_view message) const;
 
  private:
   struct Output {
-    std::shared_ptr<LogFile> file;
+    std::shared_ptr<LogOutput> file;
     Level least;
   };
   std::vector<Output> outputs_;

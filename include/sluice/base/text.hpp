@@ -83,6 +83,8 @@ void append_hex_escaped(std::string& out, std::string_view text, const ByteSet& 
 // Appends the text escaped for a JSON string, without the quotes. Invalid UTF-8 becomes U+FFFD.
 void append_json_escaped(std::string& out, std::string_view text);
 
+// Appends the text escaped for HTML or XML, in an element or in a quoted attribute.
+void append_html_escaped(std::string& out, std::string_view text);
 // The byte that a leading "%HH" stands for.
 std::optional<char> percent_escape_at(std::string_view text);
 // Decodes percent escapes. A malformed escape is left as it is.

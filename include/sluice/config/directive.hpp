@@ -15,20 +15,27 @@
 
 namespace sluice {
 
-class ConfigError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 struct Position {
   std::string text() const;
-  [[noreturn]] void fail(std::string_view message) const;
+  // `missing` names what the directive refers to and the configuration lacks, if that is the problem.
+  [[noreturn]] void fail(std::string_view message, std::string_view missing = {}) const;
 
   std::shared_ptr<const std::string> file;
   int line = 0;
+  std::optional<std::size_t> directive_offset;  // The directive starts at this byte of the file.
 };
 
-// The text `; did you mean "NAME"?`, or empty text if no name is similar.
+// The text has one line for each problem.
+class ConfigError : public std::runtime_error {
+ public:
+  explicit ConfigError(const std::string& text, Position where = {}, std::string_view missing_name = {})
+      : runtime_error(text), position(std::move(where)), missing(missing_name) {}
+
+  Position position;
+  std::string missing;
+};
+
+// The text `; did you mean "NAME"?`, or empty text unless `given` is a slip of the keyboard for exactly one name.
 std::string suggestion(std::string_view given, const std::vector<std::string_view>& names);
 
 struct Directive;
@@ -60,7 +67,7 @@ class Argument {
   std::size_t one_of(const std::vector<std::string_view>& names) const;
   const std::string& field_name() const;
 
-  [[noreturn]] void fail(std::string_view message) const;
+  [[noreturn]] void fail(std::string_view message, std::string_view missing = {}) const;
   [[noreturn]] void fail_expecting(std::string_view expected) const;
 
  private:
@@ -81,6 +88,10 @@ struct Directive {
   Directives all(std::string_view child_name) const;
   // Searches this block, and then the nearest enclosing block that has the directive, as nginx inherits.
   const Directive* inherited(std::string_view child_name) const;
+  // Every directive of this name in the block that inherited() finds.
+  Directives inherited_all(std::string_view child_name) const;
+  // The arguments of all those directives, for a directive whose repeats add up.
+  std::vector<Argument> inherited_words(std::string_view child_name) const;
   // The first argument of what find() and inherited() give, or null.
   const Argument* value(std::string_view child_name) const;
   const Argument* inherited_value(std::string_view child_name) const;
@@ -91,7 +102,9 @@ struct Directive {
   }
 
   Directive& add_child(std::string child_name, Position child_position);
-  [[noreturn]] void fail(std::string_view message) const { position.fail(message); }
+  [[noreturn]] void fail(std::string_view message, std::string_view missing = {}) const {
+    position.fail(message, missing);
+  }
 
   std::string name;
   std::vector<Argument> args;
@@ -132,7 +145,7 @@ class Named {
   }
   const T& at(const Argument& name) const {
     if (const T* item = find(name.text())) return *item;
-    name.fail("unknown " + kind_ + " \"" + name.shown() + '"' + suggestion(name.text(), names()));
+    name.fail("unknown " + kind_ + " \"" + name.shown() + '"' + suggestion(name.text(), names()), name.text());
   }
   std::vector<std::string_view> names() const {
     std::vector<std::string_view> names;
@@ -163,5 +176,10 @@ struct DirectiveRule {
 };
 
 inline const std::vector<std::string_view> any_http_level{"http", "server", "location"};
+inline const std::vector<std::string_view> any_http_level_or_if{"http", "server", "location", "if"};
+inline const std::vector<std::string_view> any_http_level_or_limit_except{"http", "server", "location", "limit_except"};
+
+// Parses a size such as 512, 8k, 1m or 2g.
+std::optional<std::uint64_t> parse_size(std::string_view text);
 
 }  // namespace sluice

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sluice/base/arena.hpp"
 #include "sluice/base/text.hpp"
 
 namespace sluice {
@@ -74,7 +75,7 @@ struct Request {
   // Clears the request for reuse, and keeps its storage.
   void reset() {
     headers.clear();
-    line = method = target = host = uri = args = {};
+    line = method = target = host = port = uri = args = {};
     version = 11;
     content_length.reset();
     chunked = expects_continue = keep_alive = body_dropped = rewritten = rewritten_in_place = false;
@@ -95,12 +96,14 @@ struct Request {
   bool body_dropped = false;        // The body was dropped on the way to an error page.
   bool rewritten = false;           // `uri` or `args` no longer corresponds to `target`.
   bool rewritten_in_place = false;  // `uri` was rewritten and may no longer match its location.
+  std::string_view port;            // This is the port that came with the host, if any.
 };
 
 // A body that the cache holds. A filter that is given exactly this text can find its earlier work by the digest.
 struct CachedBody {
   std::string_view digest;
   std::string_view text;
+  std::span<const Field> origin_fields;  // The origin sent these with the body, hidden or not.
 };
 
 // The gateway frames every reply itself, so `headers` never holds Content-Length, Transfer-Encoding or Connection
@@ -115,7 +118,7 @@ struct Response {
     cached_body = nullptr;
     hidden_fields = {};
     content_length.reset();
-    expects_trailers = may_be_cut_short = is_default_page = false;
+    expects_trailers = may_be_cut_short = is_default_page = allows_ranges = omits_server = false;
   }
 
   int status = 0;
@@ -131,6 +134,8 @@ struct Response {
   bool may_be_cut_short = false;
   // The reply is an error or redirect with no text of its own, so `error_page` applies.
   bool is_default_page = false;
+  bool allows_ranges = false;  // The gateway may cut the ranges that the client asks for out of this reply.
+  bool omits_server = false;   // The gateway adds no Server field.
 };
 
 std::string_view reason_phrase(int status);
@@ -142,5 +147,16 @@ bool is_field_name(std::string_view name);
 std::optional<std::string_view> find_argument(std::string_view query, std::string_view name);
 // The token that follows "Bearer" in Authorization, or empty text if there is none.
 std::string_view bearer_token(const Headers& headers);
+
+struct BasicCredentials {
+  std::string_view name;
+  std::string_view password;
+};
+// The decoded credentials that follow "Basic" in Authorization.
+std::optional<BasicCredentials> basic_credentials(const Headers& headers, Arena& arena);
+// The media type in Content-Type, without its parameters.
+std::string_view media_type(const Headers& headers);
+// Whether the request's Accept ranks HTML above JSON.
+bool prefers_html(const Headers& request);
 
 }  // namespace sluice

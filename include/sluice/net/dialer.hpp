@@ -15,6 +15,8 @@ struct Dialed {
   bool timed_out = false;
   bool is_local_failure = false;  // This process could not open a socket, so the server is not at fault.
   std::string failure;
+  std::vector<Endpoint> failed_before;  // These addresses were tried before `endpoint`.
+  bool has_endpoint = false;            // This is false if the name has no address.
 };
 
 // Opens connections to one server. A name's addresses are cached for their time to live and used in rotation. If an
@@ -26,7 +28,7 @@ class Dialer {
   ~Dialer();
 
   // The timeout covers the lookup and every address.
-  Task<Dialed> dial(Duration timeout);
+  Task<Dialed> dial(Duration timeout, const LocalAddress* from = nullptr);
   // Whether the server's name still resolves to this address, as far as is known. This starts a new lookup if one is
   // due.
   bool resolves_to(const Endpoint& endpoint);

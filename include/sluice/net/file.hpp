@@ -48,4 +48,10 @@ class FileReader {
   unsigned pieces_ = 0;
 };
 
+// Opens a path without waiting for the disk. It fails with EAGAIN unless the kernel has the whole path in memory.
+Descriptor open_cached(int folder, const char* path, std::uint64_t flags, bool follows_links);
+
+// Reads only what is in the page cache. The result is not positive if nothing is there.
+ssize_t read_cached(int descriptor, std::span<char> space, std::uint64_t offset);
+
 }  // namespace sluice

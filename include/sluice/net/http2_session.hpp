@@ -16,6 +16,8 @@
 namespace sluice {
 
 struct Http2FrameHeader {
+  static constexpr std::size_t size = 9;
+
   std::uint32_t length = 0;
   std::uint8_t type = 0;
   std::uint8_t flags = 0;
@@ -77,6 +79,8 @@ class Http2Session {
 
   void receive(std::string_view input);
   std::size_t scan_frame(std::string_view input);
+  void pass_to_library(std::string_view input);
+  void pass_first_frame_header();
   Task<> write_rest(std::string unsent);
   void flush();
   void resume_waiters();
@@ -89,10 +93,12 @@ class Http2Session {
   List<Http2Channel> channels_;
   List<Http2Channel::Waiter> woken_;
 
-  std::array<unsigned char, 9> frame_header_{};
+  std::array<unsigned char, Http2FrameHeader::size> frame_header_{};
   std::size_t frame_header_size_ = 0;
   std::size_t left_in_frame_ = 0;
 
+  bool awaits_client_settings_;
+  bool drops_settings_ack_ = false;
   bool has_ended_ = false;
   bool has_socket_failed_ = false;
   Instant send_started_;

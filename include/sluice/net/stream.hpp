@@ -18,6 +18,12 @@ namespace sluice {
 class TlsContext;
 struct FileRange;
 
+// The address that a connection to a server starts from.
+struct LocalAddress {
+  Endpoint endpoint;
+  bool is_transparent = false;  // The address need not be one of this machine's.
+};
+
 enum class Io { ok, would_block, closed, timed_out, failed };
 
 // A connected socket. It waits for readiness and then reads, so a waiting stream holds no buffer and can be
@@ -59,7 +65,7 @@ class Stream {
 
   explicit operator bool() const { return impl_ != nullptr; }
 
-  Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout);
+  Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout, const LocalAddress* from = nullptr);
   // Performs a TLS handshake as the client of the named server. All later reads and writes are encrypted.
   Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
                      bool sends_name = true, bool asks_for_http2 = false);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,6 +13,7 @@
 
 struct ssl_ctx_st;
 struct ssl_st;
+struct x509_st;
 
 namespace sluice {
 
@@ -21,8 +24,10 @@ struct TlsCertificate {
 
 // An empty path or text leaves OpenSSL's default.
 struct TlsSettings {
-  // Reads `ssl_protocols` or a directive of the same form. Throws ConfigError.
-  void read_protocols(const Directive& directive);
+  // Reads `ssl_protocols` or directives of the same form, whose repeats add up. Throws ConfigError.
+  void read_protocols(Directives directives);
+  // Takes the text of an `ssl_password_file`, which has one pass phrase on each line.
+  void read_passwords(std::string_view lines);
 
   std::vector<TlsCertificate> certificates;
   bool verify = true;                          // The peer's chain is verified, and so is a server's name.
@@ -32,18 +37,32 @@ struct TlsSettings {
   bool allows_1_2 = true;
   bool allows_1_3 = true;
   std::string ciphers;
+  std::vector<std::string> passwords;                         // These are tried in turn on an encrypted key.
+  std::vector<std::pair<std::string, std::string>> commands;  // These are passed to SSL_CONF_cmd.
 };
 
 struct TlsServerSettings : TlsSettings {
   std::filesystem::path advertised_authorities;
   std::filesystem::path dh_parameters;
   std::string curves;
-  std::vector<std::pair<std::string, std::string>> commands;  // These are passed to SSL_CONF_cmd.
   bool prefers_own_ciphers = false;
   std::size_t cached_sessions = 0;
   std::chrono::seconds session_lifetime{300};
   std::string ticket_keys;      // The keys are 80 bytes. Empty text turns tickets off.
   std::string session_context;  // A session resumes only where these 32 bytes are the same.
+};
+
+// OCSP responses by certificate. Any thread may use them.
+class Staples {
+ public:
+  // Empty text removes the certificate's response.
+  void set(const x509_st& certificate, std::string response, Instant expiry);
+  // Returns empty text unless the certificate has a response that is still valid.
+  std::string find(const x509_st& certificate) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, std::pair<std::string, Instant>> responses_;  // The key is the certificate's fingerprint.
 };
 
 // An OpenSSL context. It is immutable, is shared by all threads, and is cheap to copy.
@@ -56,8 +75,12 @@ class TlsContext {
 
   ssl_ctx_st* native() const { return context_.get(); }
 
+  // The OCSP responses that a server sends with its certificates. Unlike the rest, they change while it serves.
+  Staples& staples() const { return *staples_; }
+
  private:
   std::shared_ptr<ssl_ctx_st> context_;
+  Staples* staples_ = nullptr;  // The OpenSSL context owns them, because a connection may outlive this object.
 };
 
 }  // namespace sluice

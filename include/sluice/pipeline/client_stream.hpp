@@ -37,8 +37,6 @@ class ClientStream : public ReplySink {
 
   // Sends a 1xx reply ahead of the final one, if the client can take it.
   virtual Task<bool> write_interim(const Response& /*head*/) { co_return true; }
-  // Copies whatever a waiting write() has yet to send, so that its piece need not stay valid.
-  virtual void copy_pending_output() {}
 
   // While this is on, a client that closes its connection cancels the request's task.
   virtual void cancel_if_client_leaves(bool /*cancels*/) {}

@@ -16,4 +16,7 @@ struct ClientTlsSettings : TlsSettings {
   std::string digest;
 };
 
+// Reads an `ssl_conf_command` or a directive of the same form.
+std::pair<std::string, std::string> read_tls_command(const Directive& command, const Loader& loader);
+
 }  // namespace sluice

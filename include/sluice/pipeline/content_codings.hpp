@@ -22,8 +22,6 @@ class ContentCodings {
   virtual ~ContentCodings() = default;
   // Lists the possible precompressed copies, with the most preferred first.
   virtual std::vector<Precompressed> precompressed(Exchange& exchange) const = 0;
-  // Whether the reply whose head is in Exchange::response is going to be compressed.
-  virtual bool would_compress(Exchange& exchange) const = 0;
 };
 
 // The feature with this base compresses replies.

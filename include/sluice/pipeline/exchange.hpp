@@ -42,6 +42,8 @@ class Exchange {
   Verdict fail(const Error& cause);
   // Fails with the status's standard phrase.
   Verdict fail(int status);
+  // Gives an error's default page as HTML if the client prefers that to JSON. Call it just before the page is sent.
+  void negotiate_default_page();
   // Fails with 405, and names the methods that are allowed.
   Verdict refuse_method(std::string_view allowed);
 
@@ -92,7 +94,7 @@ class Exchange {
 
   ClientStream& stream() const { return stream_; }
   const Exchange& outermost() const { return parent ? parent->outermost() : *this; }
-  // The location that the request is in, or else its server.
+  // The location or the branch of one that the request is in, or else its server.
   const Directive& block() const;
   // The result is absent if no backend has been reached.
   std::optional<BackendOutcome> backend_outcome() const;
@@ -104,6 +106,7 @@ class Exchange {
   std::string_view id() const;
   // Writes to the location's error log, with the client, the request line and the request's id.
   void log(Level level, std::string_view message) const;
+  bool logs(Level level) const;
 
   // Clears the exchange for the next request, and keeps its storage.
   void reset();

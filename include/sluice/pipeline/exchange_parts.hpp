@@ -10,6 +10,7 @@
 
 #include "sluice/base/address.hpp"
 #include "sluice/base/arena.hpp"
+#include "sluice/base/clock.hpp"
 #include "sluice/http/message.hpp"
 #include "sluice/pipeline/template.hpp"
 
@@ -34,6 +35,8 @@ struct ConnectionInfo {
   bool plain_http_on_tls_port = false;
   // Names the rules by which the handshake checked the client's certificate, and is empty if it checked none.
   std::string client_check;
+  Instant opened;
+  bool is_pipelined = false;  // The latest request arrived before the one ahead of it had been answered.
 };
 
 // The client that sent the request. The real-address directives may replace the connection's address.
@@ -41,7 +44,8 @@ struct Client {
   IpAddress address;
   std::uint16_t port = 0;
   std::string_view text;
-  Sources checked_by = 0;  // These kinds of authentication and script have let the request pass.
+  Sources checked_by = 0;        // These kinds of authentication and script have let the request pass.
+  bool check_abstained = false;  // The latest access check neither granted nor refused, which matters to `satisfy any`.
 };
 
 // Where the request is, and how it got there.
@@ -53,6 +57,7 @@ struct Routing {
   int internal_redirects = 0;
   bool restarts = false;  // The next reroute starts at the server's rewrite phase.
   bool in_error_page = false;
+  bool may_use_error_page = true;
   bool may_enter_internal_locations = false;
 };
 
@@ -65,10 +70,11 @@ struct BackendOutcome {
 // What has become of the request beyond the gateway: at an upstream, a database or a script. Sales and the cache decide
 // from it whether a write may have happened.
 struct BackendState {
-  bool was_reached = false;       // The backend may have acted on the request. An error page resets this.
-  bool made_reply = false;        // Exchange::response is an upstream's own.
-  bool subrequest_wrote = false;  // A subrequest that was not a GET or HEAD has reached a backend.
-  bool is_order = false;          // The request is never sent twice, and never answered from a cache.
+  bool was_reached = false;        // The backend may have acted on the request. An error page resets this.
+  bool made_reply = false;         // Exchange::response is an upstream's own.
+  bool subrequest_wrote = false;   // A subrequest that was not a GET or HEAD has reached a backend.
+  bool is_order = false;           // The request is never sent twice, and never answered from a cache.
+  bool sent_invalid_head = false;  // The last server that was tried answered, but not in its protocol.
   // The outcome before an error page or an X-Accel-Redirect took over.
   std::optional<BackendOutcome> earlier_outcome;
 };
@@ -77,6 +83,7 @@ struct ByteCounts {
   std::uint64_t received = 0;
   std::uint64_t sent = 0;
   std::uint64_t body_sent = 0;
+  bool is_reply_complete = false;
 };
 
 // The values that a request has given to variables.

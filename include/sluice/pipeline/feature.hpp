@@ -18,10 +18,12 @@ class Registry {
   virtual ~Registry() = default;
 
   virtual void directive(DirectiveRule rule) = 0;
-  // Declares a directive that may appear once, in a location.
+  // Declares a directive that makes a location's reply.
   void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args) {
-    directive({name, {"location"}, least_args, most_args});
+    content_directive(name, least_args, most_args, {"location"});
   }
+  virtual void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
+                                 std::vector<std::string_view> in) = 0;
   // Declares a directive with one argument that may appear once in each of http, server and location.
   void setting(std::string_view name) { directive({name, any_http_level}); }
 
@@ -41,8 +43,8 @@ class Feature {
   virtual void define(Loader& /*loader*/) {}
   // Reads what is declared once, such as zones.
   virtual void configure(Loader& /*loader*/) {}
-  // Adds handlers to one route. It is called for the http block, and then for each server and location, outermost
-  // first.
+  // Adds handlers to one route. It is called for the http block, and then for each server, location and branch,
+  // outermost first.
   virtual void compile(RouteBuilder& /*route*/) {}
   // Runs before the configuration serves, but not under -t. An exception rejects the configuration.
   virtual void start() {}

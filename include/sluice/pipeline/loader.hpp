@@ -16,7 +16,7 @@
 namespace sluice {
 
 class Feature;
-class LogFile;
+class LogOutput;
 class Metrics;
 struct TempFolder;
 
@@ -74,8 +74,8 @@ class Loader {
   virtual VariableFinder variable_finder() const = 0;
 
   virtual Metrics& metrics() = 0;
-  // Returns the log for a path, "stdout" or "stderr". The log is opened when the configuration starts.
-  virtual std::shared_ptr<LogFile> log_file(const Argument& path) = 0;
+  // Returns the log for a path, "stdout", "stderr" or "syslog:…". A file is opened when the configuration starts.
+  virtual std::shared_ptr<LogOutput> log_output(const Argument& path) = 0;
 
   // The folder is made when the configuration starts. A null path stands for the system's own.
   virtual std::shared_ptr<const TempFolder> temp_folder(const Argument* path) = 0;

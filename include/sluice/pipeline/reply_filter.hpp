@@ -24,12 +24,16 @@ class ReplySink {
   virtual Task<bool> write(Piece piece) = 0;
   // The default reads the file and passes it to write(). Throws FileError.
   virtual Task<bool> write_file(FileRange range, bool last);
+  // Copies whatever a waiting write() has yet to send, so that its piece need not stay valid. Only the sinks after the
+  // reply buffer are asked to.
+  virtual void copy_pending_output() {}
 };
 
 // The order in which filters see a reply.
 enum class FilterStage {
   capture,    // The cache keeps the reply as the content made it.
   commit,     // A sale or an invalidation is settled before the client can learn the outcome.
+  range,      // The parts that the client has asked for are cut out.
   headers,    // Header fields are added, changed and removed.
   transform,  // The body's text is changed.
   encode,     // The body is compressed.
@@ -57,6 +61,8 @@ class ReplyFilter {
   // Called once for each reply, before the head is sent, and may change Exchange::response. A filter that changes the
   // body's size must reset its content_length. Returns null to leave the body alone.
   virtual BodyFilter* open(Exchange& exchange) const = 0;
+  // Whether a filter of the transform or encode stage would change the body whose head is in Exchange::response.
+  virtual bool changes_body(Exchange& /*exchange*/) const { return true; }
 };
 
 // A filter that changes only the head.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sluice/net/temp_file.hpp"
 #include "sluice/pipeline/reply_filter.hpp"
 
@@ -29,8 +31,14 @@ class ReplyWriter {
   // Whether the head has got past this request's own filters, and reached those of the route.
   bool head_is_filtered() const { return state_.head_is_filtered; }
 
-  // Whether a filter of the route may change the body's text, so that a range of the original would be wrong.
-  bool may_be_transformed() const;
+  // Whether a filter of this stage would change the body, so that a range of the original would be wrong.
+  bool is_changed_by(FilterStage stage) const;
+  // A filter that has given the client all that it asked for says so here, and then refuses further writes.
+  void note_early_end() { state_.has_ended_early = true; }
+  bool has_ended_early() const { return state_.has_ended_early; }
+  // The bytes a second at which the client gets the reply, where 0 is no limit. Setting it overrides `limit_rate`.
+  std::uint64_t rate_limit() const;
+  void set_rate_limit(std::uint64_t rate) { state_.rate_limit = rate; }
 
   // Adds a filter for this request alone, ahead of the route's own. Within a stage, the newest runs first.
   void add_filter(FilterStage stage, BodyFilter& filter);
@@ -41,6 +49,8 @@ class ReplyWriter {
   BodyFilter* replace(int status);
   // From here on a write does not wait for a slow client, within these limits. Call it before the first write.
   void enable_buffering(const ReplyBuffering& limits) { state_.buffering = &limits; }
+  bool buffers() const { return state_.buffering != nullptr; }
+  void disable_buffering() { state_.buffering = nullptr; }
   // Returns null unless the reply is being buffered.
   ReplyBuffer* buffer() const { return state_.buffer; }
 
@@ -54,6 +64,8 @@ class ReplyWriter {
     BodyFilter* own_filters = nullptr;
     const ReplyBuffering* buffering = nullptr;
     ReplyBuffer* buffer = nullptr;
+    std::optional<std::uint64_t> rate_limit;
+    bool has_ended_early = false;
     bool head_sent = false;
     bool head_passed_first_filter = false;
     bool head_is_filtered = false;
@@ -65,6 +77,7 @@ class ReplyWriter {
     return *state_.first;
   }
   ReplySink& open_route_filters(std::size_t start);
+  ReplySink& open_throttle();
 
   Exchange& exchange_;
   State state_;

@@ -33,6 +33,8 @@ class RequestBody {
   // Whether storing the body failed or was cancelled, so that no reader can get the whole body.
   bool is_lost() const { return state_ == State::lost; }
   void replace(std::string text);
+  // Makes this the same as another request's body, if that is stored.
+  void copy_from(const RequestBody& other);
 
   void reset() {
     if (state_ != State::unread) clear();

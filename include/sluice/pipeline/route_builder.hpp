@@ -15,8 +15,12 @@
 
 namespace sluice {
 
+class TlsContext;
+struct Route;
+
 // The parts of the access phase, in their order.
 enum class AccessStage {
+  preaccess,  // The real address is found, and nginx's own limits apply.
   anonymous,
   authentication,
   late_rewrite,  // This part of the rewrite phase reads an identity. Subrequests run it too.
@@ -48,8 +52,17 @@ class RouteBuilder {
   virtual ~RouteBuilder() = default;
 
   virtual Loader& loader() = 0;
-  // The http, server or location block.
+  // The http, server or location block, or a branch of a location: an `if` with settings, or a `limit_except`.
   virtual const Directive& block() const = 0;
+  // For a branch this is its location, and otherwise block().
+  virtual const Directive& whole_block() const = 0;
+  // The block whose directives make the reply. A branch that has no such directive uses its location's.
+  virtual const Directive& content_block() const = 0;
+  // The route of an `if` in this location, which the rewrite phase may assign to Routing::route. It is null in a
+  // `limit_except`, which keeps its own settings.
+  virtual const Route* branch(const Directive& block) = 0;
+  // The TLS context of this block's server, or null.
+  virtual std::shared_ptr<const TlsContext> server_tls() const = 0;
   // The path of an exact or prefix location, or nothing for any other block. The view lasts as long as the
   // configuration.
   virtual std::optional<std::string_view> location_path() const = 0;
@@ -59,7 +72,7 @@ class RouteBuilder {
   // Fails unless the server has a location of this name, such as "@fallback".
   void require_named_location(const Argument& name) const;
 
-  const Directive* own(std::string_view name) { return used(block().find(name)); }
+  const Directive* own(std::string_view name) { return used(content_block().find(name)); }
   const Directive* inherited(std::string_view name) { return used(block().inherited(name)); }
   bool flag(std::string_view name, bool otherwise);
   Duration duration(std::string_view name, Duration otherwise);
@@ -76,6 +89,8 @@ class RouteBuilder {
   virtual void on_access(HandlerPtr handler, AccessStage stage = AccessStage::identified) = 0;
   // Adds an access handler. Loading warns if another directive would answer before the handler runs.
   virtual void guard(HandlerPtr handler, const Directive& source, AccessStage stage = AccessStage::identified) = 0;
+  // Adds a guard that says who may enter. Under `satisfy any`, passing one such guard is enough.
+  virtual void authorize(HandlerPtr handler, const Directive& source, AccessStage stage) = 0;
   // Adds a handler that runs after the access phase. Subrequests run it too.
   virtual void before_content(HandlerPtr handler) = 0;
   // Sets the content handler. A location has at most one.

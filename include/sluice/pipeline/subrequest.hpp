@@ -7,12 +7,17 @@
 
 #include "sluice/pipeline/exchange.hpp"
 
-// Requests that the gateway makes of its own locations. They skip the access phase, and are not logged.
+// Requests that the gateway makes of its own locations. They skip the access phase, and are logged only under
+// `log_subrequest on`.
 namespace sluice {
 
 // Runs a GET without a body, with the parent's header fields and variables, and drops the reply's body. The result
 // lasts as long as the parent. It is null if the reply broke off or subrequests nest too deeply.
 Task<Exchange*> run_subrequest(Exchange& parent, std::string_view uri);
+
+// Sends a copy of the request to another path, with the same method and query, and drops the reply. A body goes with
+// it if it is stored.
+Task<> run_mirror(Exchange& parent, std::string_view path, bool with_body);
 
 struct CapturedReply {
   int status = 0;

@@ -22,7 +22,8 @@ namespace source {
 inline constexpr Sources token = 1 << 0;
 inline constexpr Sources api_key = 1 << 1;
 inline constexpr Sources auth_request = 1 << 2;
-inline constexpr Sources authentication = token | api_key | auth_request;
+inline constexpr Sources password = 1 << 9;
+inline constexpr Sources authentication = token | api_key | auth_request | password;
 inline constexpr Sources script = 1 << 3;    // Lua that runs before the content sets the value.
 inline constexpr Sources decision = 1 << 4;  // A rate limit or a sale decides the value.
 inline constexpr Sources reply = 1 << 5;

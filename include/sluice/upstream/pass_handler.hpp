@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/partial_reply.hpp"
 #include "sluice/upstream/upstreams.hpp"
 
 // The content handler of `proxy_pass` and of every directive like it. `P` is a Protocol that has these:
@@ -62,12 +63,15 @@ void set_pass(const Directive& directive, typename P::Settings settings, RouteBu
   const Argument& written = directive[0];
   Template text = loader.compile(written);
   std::optional<typename P::Address> address = P::Address::of(written.text());
-  if (!address && (text.constant() || !text.parts()[0].variable)) written.fail_expecting(P::Address::expected);
+  // A variable may supply the whole address, or the end of its scheme, as in "http:/$uri".
+  if (!address && (text.constant() || (!text.parts()[0].variable && !P::Address::of(text.parts()[0].literal + "/a"))))
+    written.fail_expecting(P::Address::expected);
   const bool may_be_secure = !address || address->secure || (!text.constant() && text.parts()[0].variable);
   if (may_be_secure && !tls_prefix.empty()) {
     settings.tls = UpstreamTls::read(route.block(), tls_prefix, loader);
     route.inherited(directive_name(tls_prefix, "ssl_name"));
   }
+  if (settings.forces_ranges) route.add_filter(FilterStage::range, make_range_filter());
   route.redirect_to_trailing_slash();
   if (!text.constant()) {
     auto target = upstreams(loader).variable_target(directive, route);

@@ -13,11 +13,12 @@ class Exchange;
 
 namespace sluice::upstream {
 
-// How a request's body will be sent.
+// How a request and its body will be sent.
 struct RequestFraming {
   std::optional<std::uint64_t> content_length;
   bool chunked = false;
   std::string_view upgrade;  // This names the protocol that the server is asked to switch to, if any.
+  std::string_view method;
 };
 
 // One protocol's bytes on one connection. It does no I/O, and handles one request at a time.

@@ -54,6 +54,13 @@ struct Settings {
   bool buffers_reply = true;
   bool obeys_accel_redirect = true;
   bool obeys_accel_buffering = true;
+  bool obeys_accel_limit_rate = true;
+  bool forces_ranges = false;
+  std::optional<Template> method;  // This and the body replace the client's own.
+  std::optional<Template> body;
+  std::optional<Template> read_rate;
+  std::optional<Template> local_address;
+  bool is_transparent = false;
   ReplyBuffering buffering;
   NextUpstream next;
   std::optional<UpstreamTls> tls;  // These settings are present if the destination may use TLS.

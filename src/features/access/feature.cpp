@@ -23,10 +23,11 @@ class AddressRules final : public Handler {
   Step run(Exchange& exchange) const override {
     for (const Rule& rule : rules_) {
       if (rule.network && !rule.network->contains(exchange.client.address)) continue;
-      if (rule.allows) break;
+      if (rule.allows) return Verdict::next;
       exchange.log(Level::info, "access forbidden by rule");
       return exchange.fail(denied);
     }
+    exchange.client.check_abstained = true;
     return Verdict::next;
   }
 
@@ -44,12 +45,16 @@ class Access final : public Feature {
  public:
   void declare(Registry& registry) override {
     for (const auto* name : {"allow", "deny"})
-      registry.directive({.name = name, .in = any_http_level, .repeats = true});
+      registry.directive({.name = name, .in = any_http_level_or_limit_except, .repeats = true});
   }
 
   void compile(RouteBuilder& route) override {
     const auto rules = rules_.of(route, [](Directives listed) { return std::make_shared<AddressRules>(listed); });
-    if (rules && rules->first_deny) route.guard(rules, *rules->first_deny, AccessStage::anonymous);
+    if (!rules) return;
+    if (rules->first_deny) return route.authorize(rules, *rules->first_deny, AccessStage::anonymous);
+    // Rules that only allow matter only if they can take the place of another check.
+    if (const Directive* satisfy = route.inherited("satisfy"); satisfy && (*satisfy)[0] == "any")
+      route.authorize(rules, *satisfy, AccessStage::anonymous);
   }
 
  private:

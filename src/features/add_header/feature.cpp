@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "features/add_header/expires.hpp"
 #include "sluice/base/text.hpp"
-#include "sluice/http/date.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::add_header {
@@ -12,59 +12,6 @@ namespace {
 bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(names, [name](std::string_view known) { return equals_ignoring_case(name, known); });
 }
-
-bool is_success(int status) {
-  constexpr int successes[] = {200, 201, 204, 206, 301, 302, 303, 304, 307, 308};
-  return std::ranges::count(successes, status) > 0;
-}
-
-struct Expiry {
-  // Throws ConfigError.
-  static std::optional<Expiry> of(const Argument& time) {
-    if (time == "off" || time == "") return std::nullopt;
-    if (time == "epoch") return Expiry{1, -1};
-    if (time == "max") return Expiry{2'145'916'555, 315'360'000};
-    const bool is_past = time.text().starts_with('-');
-    const Argument span = time.slice(is_past || time.text().starts_with('+') ? 1 : 0);
-    return Expiry{std::nullopt, std::chrono::floor<std::chrono::seconds>(span.duration()).count() * (is_past ? -1 : 1)};
-  }
-
-  std::optional<std::time_t> fixed_date;
-  std::int64_t seconds;
-};
-
-class Expires final : public HeaderFilter {
- public:
-  Expires(const Directive& directive, Loader& loader) : directive_(directive), time_(loader.compile(directive[0])) {
-    if (directive.args.size() > 1) directive.fail(R"("expires modified" is not supported; give a time from now)");
-    if (time_.constant()) constant_ = Expiry::of(directive[0]);
-  }
-
-  void filter_head(Exchange& exchange) const override {
-    if (!is_success(exchange.response.status)) return;
-    const std::optional<Expiry> expiry = time_.constant() ? constant_ : from_variables(exchange);
-    if (!expiry) return;
-    Headers& headers = exchange.response.headers;
-    headers.set("Expires",
-                exchange.arena.keep(http_date(expiry->fixed_date.value_or(std::time(nullptr) + expiry->seconds))));
-    headers.set("Cache-Control",
-                expiry->seconds < 0 ? "no-cache" : exchange.arena.keep("max-age=" + std::to_string(expiry->seconds)));
-  }
-
- private:
-  std::optional<Expiry> from_variables(Exchange& exchange) const {
-    try {
-      return Expiry::of(Argument{directive_, directive_.position, std::string{time_.render(exchange)}});
-    } catch (const ConfigError&) {
-      exchange.log(Level::warn, R"(the variables of "expires" do not make a time)");
-      return std::nullopt;
-    }
-  }
-
-  const Directive& directive_;
-  Template time_;
-  std::optional<Expiry> constant_;
-};
 
 // A block's `add_header` or `add_trailer` directives.
 class AddedFields {
@@ -91,6 +38,9 @@ class AddedFields {
       const std::string_view value = header.value.render(exchange);
       if (header.replaces) fields.remove(header.name);
       if (!value.empty()) fields.add(header.name, value);
+      if (exchange.response.cached_body && equals_ignoring_case(header.name, "Cache-Control") &&
+          value.find("max-age") != std::string_view::npos)
+        restart_age(exchange.response);
     }
   }
 
@@ -146,25 +96,42 @@ class AddedTrailers final : public ReplyFilter {
 class AddHeader final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.directive({"add_header", any_http_level, 2, 3, true});
-    registry.directive({"add_trailer", any_http_level, 2, 3, true});
-    registry.directive({"expires", any_http_level, 1, 2});
+    for (const auto* name : {"add_header", "add_trailer"}) registry.directive({name, any_http_level_or_if, 2, 3, true});
+    for (const auto* name : {"add_header_inherit", "add_trailer_inherit"})
+      registry.directive({name, any_http_level_or_if});
+    registry.directive({"expires", any_http_level_or_if, 1, 2});
   }
 
   void compile(RouteBuilder& route) override {
     const Directive* expires = route.inherited("expires");
     if (expires && (*expires)[0] != "off")
-      route.add_filter(FilterStage::headers, std::make_shared<Expires>(*expires, route.loader()));
-    const auto make = [&route](Directives listed) { return std::make_shared<AddedHeaders>(listed, route.loader()); };
-    if (const auto filter = headers_.of(route, make)) route.add_filter(FilterStage::headers, filter);
-    const auto trailers = trailers_.of(
-        route, [&route](Directives listed) { return std::make_shared<AddedTrailers>(listed, route.loader()); });
-    if (trailers) route.add_filter(FilterStage::headers, trailers);
+      route.add_filter(FilterStage::headers, make_expires_filter(*expires, route.loader()));
+    add_filters(route, route.block(), "add_header", headers_);
+    add_filters(route, route.block(), "add_trailer", trailers_);
   }
 
  private:
-  InheritedList<AddedHeaders> headers_{"add_header"};
-  InheritedList<AddedTrailers> trailers_{"add_trailer"};
+  template <class Filter>
+  using ByBlock = std::map<const Directive*, std::shared_ptr<const Filter>>;
+
+  // A block's own directives replace those around it, unless its rule of inheritance says otherwise.
+  template <class Filter>
+  static void add_filters(RouteBuilder& route, const Directive& block, const std::string& name, ByBlock<Filter>& made) {
+    enum Rule { on, off, merge };
+    const Argument* given = block.inherited_value(name + "_inherit");
+    const Rule rule = given ? static_cast<Rule>(given->one_of({"on", "off", "merge"})) : on;
+    const Directives own = block.all(name);
+    if (!own.empty()) {
+      std::shared_ptr<const Filter>& filter = made[&block];
+      if (!filter) filter = std::make_shared<Filter>(own, route.loader());
+      route.add_filter(FilterStage::headers, filter);
+      route.uses_all(block, name);
+    }
+    if (block.parent && (rule == merge || (rule == on && own.empty()))) add_filters(route, *block.parent, name, made);
+  }
+
+  ByBlock<AddedHeaders> headers_;
+  ByBlock<AddedTrailers> trailers_;
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ class Admin final : public Feature, public AdminRoutes, public AdminAccess {
     const Directive* directive = route.own("admin");
     if (!directive) return;
     const std::optional<std::string_view> location = route.location_path();
-    if (!location || route.block()[0].text().starts_with('=')) {
+    if (!location || route.whole_block()[0].text().starts_with('=')) {
       directive->fail(R"("admin" needs a prefix location, such as "location /admin/")");
     }
     route.redirect_to_trailing_slash();

@@ -67,7 +67,7 @@ std::shared_ptr<Handler> read_guard(const Directive& directive, Loader& loader) 
 }  // namespace
 
 void ApiKeyDirectives::declare(Registry& registry) {
-  registry.directive({"auth_key", any_http_level, 1, 2});
+  registry.directive({"auth_key", any_http_level_or_limit_except, 1, 2});
   const auto name = [](Exchange& exchange) -> Value {
     const ApiKeyOwner* owner = exchange.outermost().find<ApiKeyOwner>();
     return owner ? Value{owner->name} : std::nullopt;
@@ -89,7 +89,7 @@ void ApiKeyDirectives::record_sources(Loader& loader) {
 
 void ApiKeyDirectives::compile(RouteBuilder& route) {
   const auto guard = guards_.of(route, [&](Directives listed) { return read_guard(*listed[0], route.loader()); });
-  if (guard) route.guard(guard, *route.inherited("auth_key"), AccessStage::authentication);
+  if (guard) route.authorize(guard, *route.inherited("auth_key"), AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

@@ -48,7 +48,7 @@ class SubrequestGuard final : public Handler {
 }  // namespace
 
 void AuthRequestDirectives::declare(Registry& registry) {
-  registry.setting("auth_request");
+  registry.directive({"auth_request", any_http_level_or_limit_except});
   registry.directive({"auth_request_set", any_http_level, 2, 2, true});
 }
 
@@ -78,8 +78,8 @@ void AuthRequestDirectives::compile(RouteBuilder& route) {
   const Directive* directive = route.inherited("auth_request");
   if (!directive || (*directive)[0] == "off") return;
   if (!(*directive)[0].text().starts_with('/')) (*directive)[0].fail_expecting(R"(a URI that starts with "/", or off)");
-  route.guard(std::make_shared<SubrequestGuard>((*directive)[0].text(), std::move(assignments)), *directive,
-              AccessStage::authentication);
+  route.authorize(std::make_shared<SubrequestGuard>((*directive)[0].text(), std::move(assignments)), *directive,
+                  AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

@@ -2,16 +2,20 @@
 
 #include "features/auth/api_key.hpp"
 #include "features/auth/auth_request.hpp"
+#include "features/auth/basic_auth.hpp"
 #include "features/auth/jwt.hpp"
+#include "features/auth/refusal_delay.hpp"
 
 namespace sluice::features::auth {
 namespace {
 
-// A request must pass every kind of authentication that its location configures.
+// A request must pass every kind of authentication that its location configures, unless it says `satisfy any`.
 class Auth final : public Feature, public Authenticator {
  public:
   void declare(Registry& registry) override {
+    BasicAuthDirectives::declare(registry);
     ApiKeyDirectives::declare(registry);
+    registry.setting("auth_delay");
     JwtDirectives::declare(registry);
     AuthRequestDirectives::declare(registry);
   }
@@ -29,14 +33,17 @@ class Auth final : public Feature, public Authenticator {
       const Argument* value = block.inherited_value(name);
       return value && *value != "off" ? kind : 0;
     };
-    return if_on("auth_key", source::api_key) | if_on("auth_jwt", source::token) |
-           if_on("auth_request", source::auth_request);
+    return if_on("auth_basic", source::password) | if_on("auth_key", source::api_key) |
+           if_on("auth_jwt", source::token) | if_on("auth_request", source::auth_request);
   }
 
   void compile(RouteBuilder& route) override {
+    BasicAuthDirectives::compile(route);
     api_key_.compile(route);
     jwt_.compile(route);
     auth_request_.compile(route);
+    if (const Duration delay = route.duration("auth_delay", {}); delay > Duration{0})
+      route.add_filter(FilterStage::commit, make_refusal_delay(delay));
   }
 
  private:

@@ -155,7 +155,7 @@ ClaimRequirements read_requirements(RouteBuilder& route) {
 }  // namespace
 
 void JwtDirectives::declare(Registry& registry) {
-  registry.directive({"auth_jwt", any_http_level, 1, 2});
+  registry.directive({"auth_jwt", any_http_level_or_limit_except, 1, 2});
   registry.setting("auth_jwt_key_file");
   registry.directive({"auth_jwt_key_url", any_http_level, 1, 4});
   registry.directive({"auth_jwt_issuer", any_http_level, 1, DirectiveRule::many});
@@ -188,7 +188,9 @@ void JwtDirectives::compile(RouteBuilder& route) {
   const Directive* directive = route.inherited("auth_jwt");
   if (!directive || (*directive)[0] == "off") return;
   if (route.block().name == "http") return;
-  if (!keys) directive->fail(R"("auth_jwt" needs "auth_jwt_key_file" or "auth_jwt_key_url" in its block or above)");
+  if (!keys)
+    directive->fail(R"("auth_jwt" needs "auth_jwt_key_file" or "auth_jwt_key_url" in its block or above)",
+                    "auth_jwt_key_file");
 
   Settings settings{.challenge = "Bearer realm=\"", .keys = *keys, .expected = expected};
   append_json_escaped(settings.challenge, (*directive)[0].text());
@@ -199,7 +201,7 @@ void JwtDirectives::compile(RouteBuilder& route) {
   }
   settings.cache = loader.per_worker<VerifiedTokens>(
       "", [](Worker& /*worker*/) { return std::make_shared<VerifiedTokens>(cache_bytes_per_worker); });
-  route.guard(std::make_shared<JwtGuard>(std::move(settings)), *directive, AccessStage::authentication);
+  route.authorize(std::make_shared<JwtGuard>(std::move(settings)), *directive, AccessStage::authentication);
 }
 
 }  // namespace sluice::features::auth

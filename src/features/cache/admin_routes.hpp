@@ -1,14 +1,15 @@
 #pragma once
 
-#include "features/cache/content_handler.hpp"
 #include "features/cache/invalidation_handler.hpp"
+#include "features/cache/serving.hpp"
+#include "sluice/base/metrics.hpp"
 #include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::cache {
 
-using Counts = std::array<std::shared_ptr<Counter>, status_names.size()>;
+using Counts = std::array<std::shared_ptr<Counter>, basic_statuses>;
 
 // The arguments must outlive the routes. They may still be filled in while the configuration loads.
-std::vector<AdminRoute> cache_routes(const Stores& stores, const Counts& counts);
+std::vector<AdminRoute> cache_routes(const StoreSet& stores, const Counts& counts);
 
 }  // namespace sluice::features::cache

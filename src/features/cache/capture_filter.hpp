@@ -1,5 +1,8 @@
 #pragma once
 
+#include <vector>
+
+#include "features/cache/fill_lock.hpp"
 #include "features/cache/settings.hpp"
 #include "features/cache/store.hpp"
 #include "sluice/pipeline/exchange.hpp"
@@ -17,8 +20,9 @@ class CaptureFilter final : public BodyFilter {
     awaiting_head,
     collecting,
     complete,
-    passing,    // The reply cannot be stored, and goes on to the client.
-    abandoned,  // The reply cannot be stored, and nobody wants the rest of it.
+    passing,     // The reply cannot be stored, and goes on to the client.
+    superseded,  // The reply is a failure, and the expired entry is to be served instead.
+    abandoned,   // The reply cannot be stored, and nobody wants the rest of it.
   };
 
   CaptureFilter(Exchange& exchange, const Settings& settings, const LookupRequest& lookup, const LookupResult& result);
@@ -32,7 +36,11 @@ class CaptureFilter final : public BodyFilter {
   State state() const { return state_; }
   // The result is absent if the reply may not be stored.
   const std::optional<Cacheability>& cacheability() const { return cacheability_; }
-  std::shared_ptr<const Entry> make_entry();
+  bool is_revalidation() const { return is_revalidation_; }
+  CachedReply make_reply();
+
+  // Whether the expired entry may be served in place of the failure in Exchange::error or Exchange::response.
+  bool expired_entry_may_stand_in() const;
   // Whether the client has been sent the start of the reply.
   bool is_forwarding() const { return is_forwarding_; }
   // Sends the client the collected bytes that it has not yet been sent. If `last` is set, this ends the reply.
@@ -42,13 +50,16 @@ class CaptureFilter final : public BodyFilter {
 
  private:
   void check_cacheability();
-  bool client_wants_body() const;
+  std::uint64_t collected_bytes() const { return spooled_bytes_ + body_.size(); }
+  Task<bool> spool_body();
+  bool has_waiting_client() const;
   void on_timer();
   void start_forwarding();
   Task<> forward_collected();
+  Task<bool> forward_next(bool last);
   Task<bool> forward_remainder(bool last);
   Task<bool> pass_on(Piece piece);
-  void stop_collecting_for_memory();
+  void stop_collecting_for_room();
   void stop_collecting();
   void restore_request();
 
@@ -56,6 +67,7 @@ class CaptureFilter final : public BodyFilter {
   const Settings& settings_;
   const LookupRequest& lookup_;
   const LookupResult& result_;
+  BodySpool* spool_;
   std::string_view method_;
   Headers client_headers_;
   Headers earlier_headers_;
@@ -66,12 +78,14 @@ class CaptureFilter final : public BodyFilter {
   std::optional<Cacheability> cacheability_;
   bool is_revalidation_ = false;
   Response reply_;
-  std::string body_;
+  std::vector<Field> hidden_fields_;
+  std::uint64_t spooled_bytes_ = 0;
+  std::string body_;  // This is what has arrived after the spooled bytes.
 
   Instant collect_until_;
   bool is_forwarding_ = false;
   bool client_has_gone_ = false;
-  std::size_t forwarded_bytes_ = 0;
+  std::uint64_t forwarded_bytes_ = 0;
   Timer timer_;
   Task<> forwarder_;
   Task<bool> early_end_;  // This task ends the reply while the content handler is still running.

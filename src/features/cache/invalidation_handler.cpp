@@ -1,7 +1,11 @@
 #include "features/cache/invalidation_handler.hpp"
 
+#include <iterator>
+
+#include "features/cache/key_names.hpp"
 #include "features/cache/redis_keys.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -11,14 +15,14 @@ class InvalidationFilter final : public BodyFilter {
   explicit InvalidationFilter(Exchange& exchange) : exchange_(exchange) {}
   // Keys remain only if the request ended without a reply. The backend may still have carried out the write.
   ~InvalidationFilter() override {
-    for (const auto& [purger, key] : keys_) {
-      purger->queue_retry(key);
-      purger->purge_again_later(key);
+    for (const auto& [store, key] : keys_) {
+      store->purge_in_background(key);
+      store->purge_again_later(key);
     }
   }
 
-  void add(Purger& purger, std::string name) {
-    std::pair<Purger*, std::string> key{&purger, std::move(name)};
+  void add(Store& store, std::string name) {
+    std::pair<Store*, std::string> key{&store, std::move(name)};
     if (std::ranges::count(keys_, key) == 0) keys_.push_back(std::move(key));
   }
 
@@ -35,12 +39,12 @@ class InvalidationFilter final : public BodyFilter {
 
  private:
   Task<> purge() {
-    std::vector<Task<Purger::Count>> purges;
-    for (auto& [purger, key] : std::exchange(keys_, {})) {
-      if (may_still_be_running()) purger->purge_again_later(key);
-      if (may_have_changed()) purges.push_back(purger->purge(std::move(key)));
+    std::vector<Task<Store::Count>> purges;
+    for (auto& [store, key] : std::exchange(keys_, {})) {
+      if (may_still_be_running()) store->purge_again_later(key);
+      if (may_have_changed()) purges.push_back(store->purge(std::move(key)));
     }
-    for (const Task<Purger::Count>& one : purges) co_await one;
+    for (const Task<Store::Count>& one : purges) co_await one;
   }
 
   // A backend that failed may already have made the change, and an error page hides the backend's status.
@@ -57,50 +61,73 @@ class InvalidationFilter final : public BodyFilter {
   }
 
   Exchange& exchange_;
-  std::vector<std::pair<Purger*, std::string>> keys_;  // These keys have not been purged yet.
+  std::vector<std::pair<Store*, std::string>> keys_;  // These keys have not been purged yet.
 };
 
 class InvalidationHandler final : public Handler {
  public:
-  InvalidationHandler(std::vector<Template> keys, bool skips_reads, const StoreSet& store_set)
-      : keys_(std::move(keys)), skips_reads_(skips_reads), store_set_(store_set) {}
+  InvalidationHandler(std::vector<InvalidatedKey> keys, std::vector<std::string_view> reading_methods,
+                      const StoreSet& store_set)
+      : keys_(std::move(keys)), reading_methods_(std::move(reading_methods)), store_set_(store_set) {}
 
   Step run(Exchange& exchange) const override {
-    const bool is_read = skips_reads_ && exchange.request.is_get_or_head();
-    if (is_read || exchange.request.method == "OPTIONS") return Verdict::next;
+    if (std::ranges::count(reading_methods_, exchange.request.method) > 0) return Verdict::next;
     exchange.ignore_client_abort = true;
     std::optional<InvalidationFilter>& filter = exchange.state<std::optional<InvalidationFilter>>();
     if (!filter) exchange.reply.add_filter(FilterStage::commit, filter.emplace(exchange));
-    for (const Template& key : keys_) {
-      for (const std::string& name : names_of(key, exchange)) {
-        for (const auto& [identity, store] : store_set_.stores) filter->add(exchange.local(store).purger(), name);
+    for (const InvalidatedKey& key : keys_) {
+      for (const std::string& name : names_as_read(key, exchange)) {
+        if (key.is_in_redis) {
+          for (const auto& [identity, store] : store_set_.in_redis) filter->add(exchange.local(store), name);
+        }
+        if (key.is_on_disk) {
+          for (const PerWorker<Store> store : store_set_.on_disk) filter->add(exchange.local(store), name);
+        }
       }
     }
     return Verdict::next;
   }
 
  private:
+  // A key may hold $request_method, and the entries to purge are those of GET and HEAD.
+  std::vector<std::string> names_as_read(const InvalidatedKey& key, Exchange& exchange) const {
+    std::vector<std::string> names;
+    try {
+      for (const std::string_view method : {"GET", "HEAD"}) {
+        std::string text;
+        for (const Template::Part& part : key.text.parts()) {
+          const bool is_method = part.variable && part.variable->name == "request_method";
+          text += is_method ? method : Template{{part}}.render(exchange);
+        }
+        std::ranges::move(names_of(text, key.text.sources()), std::back_inserter(names));
+      }
+    } catch (const BadInput&) {
+      // `proxy_cache` stores nothing under an ambiguous key, and refuses no request for it.
+      if (key.is_in_redis) throw;
+    }
+    return names;
+  }
   // The names under which the key may be stored. The same text may be secret in one location's key and plain in
   // another's.
-  std::vector<std::string> names_of(const Template& key, Exchange& exchange) const {
-    const std::string_view text = key.render(exchange);
+  std::vector<std::string> names_of(std::string_view text, Sources sources) const {
     if (text.empty() || text.size() > longest_key) return {};
-    const bool is_secret = (key.sources() & source::credential) != 0;
+    const bool is_secret = (sources & source::credential) != 0;
     if (needs_digest(text) || (is_secret && !store_set_.has_plain_keys)) return {digest_name(text)};
     if (is_secret || store_set_.has_secret_keys) return {digest_name(text), std::string{text}};
     return {std::string{text}};
   }
 
-  std::vector<Template> keys_;
-  bool skips_reads_;
+  std::vector<InvalidatedKey> keys_;
+  std::vector<std::string_view> reading_methods_;
   const StoreSet& store_set_;
 };
 
 }  // namespace
 
-RouteBuilder::HandlerPtr make_invalidation_handler(std::vector<Template> keys, bool skips_reads,
+RouteBuilder::HandlerPtr make_invalidation_handler(std::vector<InvalidatedKey> keys,
+                                                   std::vector<std::string_view> reading_methods,
                                                    const StoreSet& store_set) {
-  return std::make_shared<InvalidationHandler>(std::move(keys), skips_reads, store_set);
+  return std::make_shared<InvalidationHandler>(std::move(keys), std::move(reading_methods), store_set);
 }
 
 }  // namespace sluice::features::cache

@@ -11,7 +11,7 @@
 --   start        The key's text up to its first secret. Only a key that is named by a digest has this field.
 local eviction = ...
 local call, KEY = redis.call, KEYS[1]
-local command, slot, owner, scope, max_bytes, start, detail = unpack(ARGV)
+local command, slot, owner, scope, max_bytes, start, detail, intent = unpack(ARGV)
 local LEASE, MOST_FIELDS, LARGE_ENTRY_BYTES = 3000, 256, 65536
 local FIRST_PAUSE, LONGEST_PAUSE, LONGEST_RETRY_AFTER = 1000, 30000, 300000
 local variant = slot:sub(2)
@@ -56,6 +56,9 @@ local function lookup()
   end
 
   if exists and now < tonumber(fresh_until) then return with_entry("fresh") end
+  if intent == "reads" then
+    return { "pass" }
+  end
   local is_locked = holder and now < tonumber(held_until)
   local is_paused = pause and now < tonumber(paused_until)
   if exists and now < tonumber(stale_until) and (is_locked or is_paused) then return with_entry("stale") end

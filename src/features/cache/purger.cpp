@@ -12,7 +12,6 @@ namespace {
 constexpr Duration pause_between_tries{100};
 constexpr std::size_t most_pending_bytes = 16 * 1024 * 1024;
 constexpr std::size_t keys_at_once = 1000;
-constexpr std::size_t most_repeats = 1000;
 
 std::size_t cost_of(std::string_view key) { return key.size() + 96; }
 
@@ -50,17 +49,6 @@ Purger::~Purger() {
     write_private_file(marker_file_, "1\n");
   } catch (const std::exception& error) {
     log_message(Level::error, error.what());
-  }
-}
-
-void Purger::purge_again_later(const std::string& key) {
-  if (repeats_.size() < most_repeats) repeats_.spawn(purge_repeatedly(key));
-}
-
-Task<> Purger::purge_repeatedly(std::string key) {
-  for (std::chrono::seconds pause{1}; pause <= std::chrono::seconds{32}; pause *= 2) {
-    co_await sleep_for(loop_, pause);
-    co_await purge_once(key);
   }
 }
 

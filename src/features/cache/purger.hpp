@@ -4,7 +4,7 @@
 
 #include "features/cache/redis_keys.hpp"
 #include "sluice/base/metrics.hpp"
-#include "sluice/base/task_group.hpp"
+#include "sluice/base/task.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/redis/near_cache.hpp"
 
@@ -28,8 +28,7 @@ class Purger {
   Task<Count> purge_prefix(std::string prefix);
   // Queues a purge that is retried in the background until it succeeds.
   void queue_retry(const std::string& key);
-  // Purges the key several more times within a minute, in case the backend is still carrying out a write.
-  void purge_again_later(const std::string& key);
+
   // Whether a purge of the key is pending, so that Redis may still hold an outdated entry.
   bool is_pending(std::string_view key) const {
     return !pending_.empty() && (pending_.contains(key) || pending_.contains(""));
@@ -39,7 +38,6 @@ class Purger {
   Task<Count> purge_once(std::string key);
   Task<Count> purge_matches(std::string server, std::size_t partition, std::string start, RedisWords arguments);
   Task<> retry_pending();
-  Task<> purge_repeatedly(std::string key);
 
   Loop& loop_;
   Redis& redis_;
@@ -47,7 +45,7 @@ class Purger {
   RedisKeys keys_;
   std::shared_ptr<Counter> gauge_;
   std::filesystem::path marker_file_;
-  TaskGroup repeats_;
+
   // Maps each key to the sequence number of its latest pending purge. The empty key stands for all keys.
   StringMap<std::uint64_t> pending_;
   std::size_t pending_bytes_ = 0;

@@ -4,7 +4,6 @@
 
 #include "sluice/base/crypto.hpp"
 #include "sluice/base/text.hpp"
-#include "sluice/http/credentials.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -12,10 +11,6 @@ namespace {
 constexpr std::size_t partitions_on_cluster = 16;
 
 }  // namespace
-
-std::string digest_name(std::string_view key) { return std::string{digest_mark} + to_hex(sha256(key)); }
-
-bool needs_digest(std::string_view key) { return key.starts_with(digest_mark) || query_has_credential(key); }
 
 std::string short_digest(std::string_view text) { return to_hex(sha256(text).substr(0, 16)); }
 

@@ -2,19 +2,11 @@
 
 #include <string>
 
+#include "features/cache/key_names.hpp"
 #include "features/cache/lookup.hpp"
 #include "sluice/redis/redis.hpp"
 
 namespace sluice::features::cache {
-
-inline constexpr std::size_t longest_key = 16 * 1024;
-
-// A cache key is stored under a name. The name is the key itself, unless the key may hold a secret. In that case the
-// name is this mark followed by the key's digest.
-inline constexpr std::string_view digest_mark = "#";
-std::string digest_name(std::string_view key);
-// Whether the key's text alone requires a digest. The key's template may require a digest for other reasons.
-bool needs_digest(std::string_view key);
 
 // These make the SCOPE, VARIANT and SLOT in the field names of a key's hash, which lookup_and_lock.lua lists.
 std::string short_digest(std::string_view text);

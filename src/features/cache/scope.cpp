@@ -4,6 +4,7 @@
 
 #include <openssl/ssl.h>
 
+#include "sluice/base/crypto.hpp"
 #include "sluice/http/credentials.hpp"
 #include "sluice/http/proxy_protocol.hpp"
 #include "sluice/pipeline/exchange.hpp"
@@ -111,6 +112,25 @@ std::string server_id(const Directive& block) {
   return std::to_string(earlier) + name_of(server);
 }
 
+// Identifies what makes a route's replies. An entry holds the headers as these directives left them, and a branch may
+// take the same URL to another place.
+std::string origin_id(const RouteBuilder& route) {
+  const Directive& block = route.block();
+  std::string settings;
+  const auto add = [&settings](const Directive& directive) {
+    for (const Argument& word : directive.args) settings += word.shown() + ' ';
+    settings += directive.name + ';';
+  };
+  for (const std::string_view prefix : cached_protocols) {
+    if (!route.content_block().find(std::string{prefix} + "pass")) continue;
+    for (const char* rest : {"hide_header", "pass_header", "redirect"}) {
+      for (const Directive* directive : block.inherited_all(std::string{prefix} + rest)) add(*directive);
+    }
+  }
+  if (&block != &route.whole_block() && (&block == &route.content_block() || block.find("root"))) add(block);
+  return server_id(block) + (settings.empty() ? "" : ' ' + to_hex(sha256(settings).substr(0, 8)));
+}
+
 // Describes the subrequest, rewrite or internal redirect that led here. Variables such as $request_uri keep the
 // client's values through all three, so the key alone cannot tell them apart.
 std::string_view internal_route(Exchange& exchange) {
@@ -141,11 +161,11 @@ struct ScopeRules::Identifiers {
   std::string forwarding;
 };
 
-ScopeRules::ScopeRules(const Template& key, const Options& options, const Directive& block)
-    : scope_prefixes_{"http " + server_id(block) + ' ', "https " + server_id(block) + ' '},
-      key_separates_users_(options.has("authorized")),
-      key_has_query_((key.sources() & source::query) != 0) {
-  for (const Template::Part& part : key.parts()) {
+ScopeRules::ScopeRules(const Policy& policy, const RouteBuilder& route)
+    : scope_prefixes_{"http " + origin_id(route) + ' ', "https " + origin_id(route) + ' '},
+      key_separates_users_(policy.key_separates_users),
+      key_has_query_((policy.key.sources() & source::query) != 0) {
+  for (const Template::Part& part : policy.key.parts()) {
     if (!part.variable) continue;
     const std::string& name = part.variable->name;
     if (is_user_variable(*part.variable)) user_variables_.push_back(part.variable);
@@ -153,8 +173,8 @@ ScopeRules::ScopeRules(const Template& key, const Options& options, const Direct
     if (name.starts_with("arg_")) parameters_in_key_.push_back(name.substr(4));
     if (name.starts_with("cookie_")) ignored_cookies_.push_back(name.substr(7));
   }
-  const Argument* listed = options.find("ignore_cookies");
-  for (std::string_view rest : {analytics_cookies, listed ? std::string_view{listed->text()} : ""}) {
+
+  for (std::string_view rest : {analytics_cookies, std::string_view{policy.ignored_cookies}}) {
     while (!rest.empty()) ignored_cookies_.emplace_back(trim(take_until(rest, ',')));
   }
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "features/cache/cacheability.hpp"
+#include "features/cache/policy.hpp"
 #include "sluice/config/directive.hpp"
 #include "sluice/pipeline/template.hpp"
 
@@ -19,7 +20,7 @@ struct RequestScope {
 // Computes a request's scope from its credentials and forwarding headers, allowing for those that the key contains.
 class ScopeRules {
  public:
-  ScopeRules(const Template& key, const Options& options, const Directive& block);
+  ScopeRules(const Policy& policy, const RouteBuilder& route);
 
   RequestScope of(Exchange& exchange) const;
 

@@ -1,11 +1,11 @@
 #include "features/cache/settings.hpp"
 
+#include "sluice/base/unix_time.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::cache {
 namespace {
 
-constexpr Duration default_local_ttl{10'000};
 // Each kind of backend has a prefix for its directives, and a directive that sets what it is sent.
 constexpr std::pair<std::string_view, std::string_view> backends[] = {{"proxy_", "proxy_set_header"},
                                                                       {"grpc_", "grpc_set_header"},
@@ -13,15 +13,6 @@ constexpr std::pair<std::string_view, std::string_view> backends[] = {{"proxy_",
                                                                       {"uwsgi_", "uwsgi_param"}};
 constexpr std::string_view header_scripts[] = {"header_filter_by_lua", "header_filter_by_lua_block",
                                                "header_filter_by_lua_file"};
-
-Lifetimes read_lifetimes(const Options& options) {
-  const auto time = [&options](std::string_view name, Duration otherwise) {
-    return options.has(name) ? options.find(name)->duration() : otherwise;
-  };
-  const Argument& ttl = options.required("ttl");
-  if (ttl.duration() == Duration{0}) ttl.fail_expecting("a time of at least 1ms");
-  return {ttl.duration(), time("negative_ttl", {}), time("stale", {}), time("local_ttl", default_local_ttl)};
-}
 
 // The directives of this name in the nearest block that has any.
 Directives inherited_list(std::string_view name, RouteBuilder& route) {
@@ -31,12 +22,18 @@ Directives inherited_list(std::string_view name, RouteBuilder& route) {
   return nearest->parent->all(name);
 }
 
-std::vector<Template> read_conditions(std::string_view name, Sources missing, RouteBuilder& route) {
+// `proxy_cache_bypass` and `proxy_no_cache` apply to `cache` whatever makes the reply.
+std::vector<Template> read_conditions(std::string_view rest, Sources missing, const Policy& policy,
+                                      RouteBuilder& route) {
   std::vector<Template> conditions;
-  for (const Directive* directive : inherited_list(name, route)) {
-    route.uses(*directive);
-    for (const Argument& word : directive->args) {
-      route.loader().require_values(conditions.emplace_back(route.loader().compile(word)), missing, *directive);
+  for (const std::string_view prefix : cached_protocols) {
+    const bool applies =
+        route.content_block().find(std::string{prefix} + "pass") || (prefix == "proxy_" && !policy.is_nginx_style);
+    for (const Directive* directive :
+         applies ? inherited_list(std::string{prefix}.append(rest), route) : Directives{}) {
+      route.uses(*directive);
+      for (const Argument& word : directive->args)
+        route.loader().require_values(conditions.emplace_back(route.loader().compile(word)), missing, *directive);
     }
   }
   return conditions;
@@ -44,32 +41,22 @@ std::vector<Template> read_conditions(std::string_view name, Sources missing, Ro
 
 }  // namespace
 
-Settings::Settings(const Directive& directive, RouteBuilder& route)
-    : Settings(directive,
-               Options{directive,
-                       0,
-                       {"key=", "ttl=", "negative_ttl=", "stale=", "local_ttl=", "ignore_cookies=", "redis=",
-                        "authorized", "secret"}},
-               route) {}
-
-Settings::Settings(const Directive& directive, const Options& options, RouteBuilder& route)
-    : key_(route.loader().compile_exact(options.required("key"))),
-      key_is_secret_(options.has("secret") || (key_.sources() & source::credential) ||
-                     !options.required("key").expansions().empty()),
-      lifetimes_(read_lifetimes(options)),
-      scope_rules_(key_, options, route.block()),
-      is_inherited_(directive.parent != &route.block()),
-      has_header_script_(std::ranges::any_of(
-          header_scripts, [&route](std::string_view name) { return route.block().inherited(name); })),
-      bypass_(read_conditions("proxy_cache_bypass", source::reply, route)),
-      no_cache_(read_conditions("proxy_no_cache", 0, route)),
-      added_to_reply_(read_fields("add_header", route)) {
-  if (const Argument* name = options.find("redis")) redis_name_ = *name;
+Settings::Settings(Policy policy, RouteBuilder& route)
+    : policy_(std::move(policy)),
+      scope_rules_(policy_, route),
+      is_inherited_(policy_.directive->parent != &route.whole_block()),
+      has_header_script_(!policy_.is_nginx_style && std::ranges::any_of(header_scripts,
+                                                                        [&route](std::string_view name) {
+                                                                          return route.block().inherited(name);
+                                                                        })),
+      bypass_(read_conditions("cache_bypass", source::reply, policy_, route)),
+      no_cache_(read_conditions("no_cache", 0, policy_, route)) {
+  if (!policy_.is_nginx_style) added_to_reply_ = read_fields("add_header", route);
   std::erase_if(added_to_reply_, [](const SetField& field) {
     return !equals_ignoring_case(field.name, "Cache-Control") && !equals_ignoring_case(field.name, "Vary");
   });
   for (const auto& [prefix, setter] : backends) {
-    if (!route.block().find(std::string{prefix} + "pass")) continue;
+    if (!route.content_block().find(std::string{prefix} + "pass")) continue;
     for (const Directive* ignored : inherited_list(std::string{prefix} + "ignore_headers", route)) {
       for (const Argument& name : ignored->args) ignored_fields_.push_back(name.text());
     }
@@ -80,7 +67,8 @@ Settings::Settings(const Directive& directive, const Options& options, RouteBuil
                   [](const SetField& param) { return !starts_with_ignoring_case(param.name, "HTTP_"); });
     for (SetField& param : set_in_request_) std::ranges::replace(param.name.erase(0, 5), '_', '-');
   }
-  // Variables such as $proxy_host have no value before the request is forwarded, so headers that use them are skipped.
+  // Variables such as $upstream_addr have no value before the request is forwarded, so headers that use them are
+  // skipped.
   std::erase_if(set_in_request_, [](const SetField& field) { return (field.value.sources() & source::reply) != 0; });
 }
 
@@ -99,17 +87,20 @@ bool Settings::any_is_set(const std::vector<Template>& conditions, Exchange& exc
   });
 }
 
-std::optional<Cacheability> Settings::cacheability_of(int status, const Headers& own, const Headers& earlier,
+std::optional<Cacheability> Settings::cacheability_of(const Response& reply, const Headers& earlier,
                                                       Exchange& exchange) const {
-  Headers effective = own;
-  for (const Field& field : exchange.response.hidden_fields) effective.add(field.name, field.value);
-  for (const std::string& name : ignored_fields_) effective.remove(name);
+  Headers effective = reply.headers;
+  for (const Field& field : reply.hidden_fields) effective.add(field.name, field.value);
+  for (const std::string& name : ignored_fields_) {
+    effective.remove(name);
+    if (equals_ignoring_case(name, "Cache-Control")) effective.remove("CDN-Cache-Control");
+  }
   // Headers that the gateway adds can prevent storing or extend Vary. They never lengthen a lifetime or widen sharing.
-  Headers added = earlier;
+  Headers added = policy_.is_nginx_style ? Headers{} : earlier;
   for (const SetField& field : added_to_reply_) added.add(field.name, field.value.render(exchange));
   if (is_private(added)) return std::nullopt;
   for_each_item(added, "Vary", [&effective](std::string_view name) { effective.add("Vary", name); });
-  return cache::cacheability_of(status, effective, lifetimes_);
+  return cache::cacheability_of(reply.status, effective, policy_.lifetimes, unix_time());
 }
 
 std::string Settings::variant_of(std::string_view vary, Exchange& exchange) const {
@@ -123,8 +114,8 @@ std::string Settings::variant_of(std::string_view vary, Exchange& exchange) cons
 
 std::string Settings::public_prefix(Exchange& exchange) const {
   std::string start;
-  if (key_is_secret_ && !(key_.sources() & source::credential)) return start;
-  for (const Template::Part& part : key_.parts()) {
+  if (policy_.key_is_secret && !(policy_.key.sources() & source::credential)) return start;
+  for (const Template::Part& part : policy_.key.parts()) {
     if (part.variable && (part.variable->sources & source::credential)) break;
     start += part.variable ? part.variable->read(exchange).value_or("") : part.literal;
   }

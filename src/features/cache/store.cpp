@@ -1,50 +1,37 @@
 #include "features/cache/store.hpp"
 
-#include "features/cache/redis_keys.hpp"
-#include "features/cache/redis_scripts.hpp"
-#include "sluice/base/crypto.hpp"
+#include <algorithm>
+#include <utility>
 
 namespace sluice::features::cache {
 namespace {
 
 constexpr Duration lock_poll_interval{20};
-constexpr std::size_t most_batched_requests = 65'536;
-constexpr std::size_t most_local_variants = 16;
 constexpr std::size_t least_bytes_in_flight = 8 * 1024 * 1024;
-
-// The task shares ownership of the client, because it may outlive the store.
-Task<RedisResult> run_script(std::shared_ptr<Redis> redis, const RedisScript& script, RedisWords keys,
-                             RedisWords arguments) {
-  RedisResult redis_result = co_await redis->run(script, keys, arguments);
-  co_return redis_result;
-}
-
-LookupResult::Action parse_action(std::string_view name) {
-  using enum LookupResult::Action;
-  if (name == "fresh" || name == "stale") return serve;
-  if (name == "fill") return fill;
-  if (name == "try") return fill_after_pass;
-  if (name == "wait") return wait;
-  return name == "pass" ? pass : vary_changed;
-}
+constexpr std::size_t most_repeated_purges = 1000;
 
 }  // namespace
 
-Store::Store(Loop& loop, std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> near, Limits limits,
-             Purger::PendingReport pending_report)
-    : loop_(loop),
-      redis_(std::move(redis)),
-      near_(std::move(near)),
-      limits_(limits),
-      keys_(*redis_),
-      bytes_per_partition_(static_cast<std::int64_t>(limits.redis_bytes / keys_.partitions())),
-      memory_(limits.local_bytes + std::max(limits.local_bytes / 2, least_bytes_in_flight)),
-      large_transfers_(loop, most_large_transfers),
-      purger_(loop, *redis_, *near_, std::move(pending_report)),
-      poll_timer_(loop, [this] { wake_waiters(); }),
-      lookups_(loop, most_batched_requests, [this](const LookupRequest& lookup, const auto& requests) {
-        return run_lookup(lookup, requests.size());
+Store::Store(Loop& loop, std::size_t local_bytes)
+    : loop_(loop), memory_(local_bytes + std::max(local_bytes / 2, least_bytes_in_flight)), poll_timer_(loop, [this] {
+        for (Completion<bool>& waiter : std::exchange(waiters_, {})) waiter.complete(true);
       }) {}
+
+void Store::purge_again_later(const std::string& name) {
+  if (repeated_purges_.size() < most_repeated_purges) repeated_purges_.spawn(purge_repeatedly(name));
+}
+
+Task<> Store::purge_repeatedly(std::string name) {
+  for (std::chrono::seconds pause{1}; pause <= std::chrono::seconds{32}; pause *= 2) {
+    co_await sleep_for(loop_, pause);
+    purge_in_background(name);
+  }
+}
+
+void Store::wait_for_fill(Pending<bool>& woken) {
+  if (waiters_.empty()) poll_timer_.set(lock_poll_interval);
+  waiters_.emplace_back(woken);
+}
 
 std::shared_ptr<const Entry> Store::charge_to_budget(std::shared_ptr<const Entry> entry) const {
   struct Charged {
@@ -58,93 +45,6 @@ std::shared_ptr<const Entry> Store::charge_to_budget(std::shared_ptr<const Entry
   charged->reservation.resize(entry->bytes());
   charged->entry = std::move(entry);
   return {charged, charged->entry.get()};
-}
-
-Task<RedisResult> Store::run_lock_script(const LookupRequest& lookup, LockCommand command, std::string_view owner,
-                                         std::string_view detail) {
-  RedisWords arguments{script_argument(command), lock_slot(lookup), owner, short_digest(lookup.scope)};
-  arguments.add(bytes_per_partition_).add(lookup.public_prefix).add(detail);
-  return run_script(redis_, lookup_and_lock_script(), keys_.for_script(lookup.name), std::move(arguments));
-}
-
-Task<RedisResult> Store::call_lookup_script(const LookupRequest& lookup, const std::string& owner) {
-  const std::string entry = keys_.entry(lookup.name);
-  const std::uint64_t memory_limit = co_await redis_->memory_limit(entry);
-  const std::uint64_t bytes = memory_limit == 0 ? limits_.redis_bytes : std::min(limits_.redis_bytes, memory_limit / 4);
-  bytes_per_partition_ = static_cast<std::int64_t>(bytes / keys_.partitions());
-  Task<RedisResult> call =
-      run_lock_script(lookup, lookup.replaces ? LockCommand::replace : LockCommand::lookup, owner, lookup.vary);
-  RedisResult redis_result = co_await call;
-  if (redis_result.value()[0].text() != "large") co_return redis_result;
-  Semaphore::Permit permit{large_transfers_, longest_wait_to_transfer};
-  const bool is_acquired = co_await permit.acquired;
-  if (!is_acquired || memory_.is_exhausted()) co_return RedisResult{RedisResult::Outcome::not_sent, "there is no room"};
-  call = run_lock_script(lookup, LockCommand::lookup_large, owner, lookup.vary);
-  redis_result = co_await call;
-  co_return redis_result;
-}
-
-void Store::keep_locally(NearCache::Ticket ticket, const LookupRequest& lookup, const CachedReply& cached) {
-  const Instant now = Clock::now();
-  if (!lookup.uses_near_cache || now >= cached.fresh_until) return;
-  LocalVariants variants{{lookup.scope, lookup.vary, lookup.variant, cached}};
-  if (const auto* known = std::any_cast<LocalVariants>(near_->find(lookup.name))) {
-    for (const LocalVariant& other : *known) {
-      const bool is_replaced =
-          other.scope == lookup.scope && (other.vary != lookup.vary || other.text == lookup.variant);
-      if (!is_replaced && now < other.cached.fresh_until && variants.size() < most_local_variants)
-        variants.push_back(other);
-    }
-  }
-  Instant last_expiry = now;
-  std::size_t bytes = sizeof(LocalVariants);
-  for (const LocalVariant& item : variants) {
-    last_expiry = std::max(last_expiry, item.cached.fresh_until);
-    bytes += sizeof item + item.scope.size() + item.vary.size() + item.text.size() + item.cached.entry->bytes();
-  }
-  near_->store(ticket, lookup.name, std::move(variants), std::chrono::ceil<Duration>(last_expiry - now), bytes);
-}
-
-Task<std::vector<LookupResult>> Store::run_lookup(const LookupRequest& lookup, std::size_t requests) {
-  using enum LookupResult::Action;
-  const std::string owner = to_hex(random_bytes(8));
-  const NearCache::Ticket ticket = near_->ticket();
-  const Instant sent_at = Clock::now();
-  const RedisResult redis_result = co_await call_lookup_script(lookup, owner);
-  const RedisValue reply = redis_result.value();
-  LookupResult result{redis_result.ok() ? parse_action(reply[0].text()) : unavailable};
-  if (result.action == vary_changed) result.vary = reply[1].text();
-  if (reply.size() > 2) {
-    const auto duration_at = [&](std::size_t index) {
-      return Duration{std::clamp(reply[index].integer(), -forever.count(), forever.count())};
-    };
-    result.cached = {charge_to_budget(Entry::read(reply[1].text())),
-                     Clock::now() - duration_at(2),
-                     sent_at,
-                     sent_at + duration_at(3),
-                     sent_at + duration_at(4),
-                     static_cast<Sharing>(reply[5].integer())};
-    if (result.action == serve && !result.cached.entry) result.action = damaged;
-    if (result.action == serve) keep_locally(ticket, lookup, result.cached);
-  }
-  std::vector<LookupResult> results(requests, result);
-  if (result.action == fill || result.action == fill_after_pass) {
-    const bool has_stale = result.cached.entry && Clock::now() < result.cached.stale_until;
-    for (LookupResult& other : results)
-      other.action = has_stale ? serve : result.action == fill && !lookup.replaces ? wait : pass;
-    result.lock = std::make_shared<FillLock>(*this, lookup, owner);
-    results[0] = std::move(result);
-  }
-  co_return results;
-}
-
-void Store::wait_for_fill(Pending<bool>& woken) {
-  if (waiters_.empty()) poll_timer_.set(lock_poll_interval);
-  waiters_.emplace_back(woken);
-}
-
-void Store::wake_waiters() {
-  for (Completion<bool>& waiter : std::exchange(waiters_, {})) waiter.complete(true);
 }
 
 }  // namespace sluice::features::cache

@@ -32,13 +32,20 @@ class AddCharset final : public HeaderFilter {
 class Charset final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.setting("charset");
+    for (const auto* name : {"charset", "source_charset", "override_charset"})
+      registry.directive({name, any_http_level_or_if});
     registry.directive({"charset_types", any_http_level, 1, DirectiveRule::many});
   }
 
   void compile(RouteBuilder& route) override {
     const Directive* charset = route.inherited("charset");
     if (!charset || (*charset)[0] == "off") return;
+    if (const Directive* source = route.inherited("source_charset");
+        source && !equals_ignoring_case((*source)[0].text(), (*charset)[0].text()))
+      source->fail(
+          R"("source_charset" is not supported by Sluice where it differs from "charset": text is not recoded)");
+    if (route.flag("override_charset", false))
+      route.inherited("override_charset")->fail(R"("override_charset on" is not supported by Sluice)");
     std::vector<std::string> types{"text/html",          "text/xml",        "text/plain",
                                    "text/vnd.wap.wml",   "text/javascript", "application/javascript",
                                    "application/rss+xml"};

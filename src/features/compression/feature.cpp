@@ -65,7 +65,7 @@ class RouteCompression final : public ReplyFilter, public ContentCodings {
     return copies;
   }
 
-  bool would_compress(Exchange& exchange) const override {
+  bool changes_body(Exchange& exchange) const override {
     return choose_coding(settings_, exchange.request, exchange.response).coding != nullptr;
   }
 

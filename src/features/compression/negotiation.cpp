@@ -5,6 +5,7 @@
 #include "features/compression/accept_encoding.hpp"
 #include "sluice/base/unix_time.hpp"
 #include "sluice/http/date.hpp"
+#include "sluice/http/user_agent.hpp"
 
 namespace sluice::features::compression {
 namespace {
@@ -14,15 +15,6 @@ bool has_cache_directive(const Headers& fields, std::string_view name) {
   for_each_item(fields, "Cache-Control",
                 [&](std::string_view item) { is_found |= equals_ignoring_case(trim(take_until(item, '=')), name); });
   return is_found;
-}
-
-// These are Internet Explorer 4 to 6, except for version 6 from Windows XP SP2 on.
-bool is_msie6(std::string_view agent) {
-  const std::size_t at = agent.find("MSIE ");
-  if (at == std::string_view::npos || agent.find("Opera") != std::string_view::npos) return false;
-  const std::string_view version = agent.substr(at + 5);
-  return version.starts_with("4.") || version.starts_with("5.") ||
-         (version.starts_with("6.") && version.find("SV1") == std::string_view::npos);
 }
 
 // The order of the tests is nginx's: Expires decides if it is there, and then Cache-Control.
@@ -71,8 +63,7 @@ Choice choose_coding(const Settings& settings, const Request& request, const Res
   const bool is_partial = response.status == 206;
   if (response.status != 200 && response.status != 403 && response.status != 404 && !is_partial) return {};
   if (!fields.find("Content-Encoding").value_or("").empty() || has_cache_directive(fields, "no-transform")) return {};
-  std::string_view content_type = fields.find("Content-Type").value_or("");
-  const std::string_view type = trim(take_until(content_type, ';'));
+  const std::string_view type = media_type(fields);
   Choice choice;
   int best = 0;
   for (const CodingSettings& coding : settings.codings) {

@@ -27,12 +27,6 @@ int read_window_bits(const Argument& size) {
   return std::countr_zero(size.size());
 }
 
-// Repeats within one block add up, as in nginx.
-Directives inherited_all(const Directive& block, std::string_view name) {
-  const Directive* first = block.inherited(name);
-  return first ? first->parent->all(name) : Directives{};
-}
-
 CodingSettings read_family(const Family& family, RouteBuilder& route) {
   const Directive& block = route.block();
   CodingSettings settings{family.coding, family.suffix, route.flag(family.name, false)};
@@ -46,7 +40,7 @@ CodingSettings read_family(const Family& family, RouteBuilder& route) {
     settings.encoder.window_bits = window ? read_window_bits(*window) : default_brotli_window_bits;
   }
   if (const Argument* size = block.inherited_value(family.name + "_min_length")) settings.min_length = size->size();
-  for (const Directive* listed : inherited_all(block, family.name + "_types")) {
+  for (const Directive* listed : block.inherited_all(family.name + "_types")) {
     for (const Argument& type : listed->args) settings.types.push_back(type.text());
   }
   return settings;
@@ -56,13 +50,13 @@ GzipRules read_gzip_rules(RouteBuilder& route) {
   GzipRules rules;
   if (const Argument* version = route.block().inherited_value("gzip_http_version"))
     rules.least_http_version = version->one_of({"1.0", "1.1"}) == 0 ? 10 : 11;
-  for (const Directive* directive : inherited_all(route.block(), "gzip_proxied")) {
+  for (const Directive* directive : route.block().inherited_all("gzip_proxied")) {
     for (const Argument& word : directive->args) {
       word.one_of({"off", "expired", "no-cache", "no-store", "private", "no_last_modified", "no_etag", "auth", "any"});
       rules.proxied.push_back(lower_case(word.text()));
     }
   }
-  for (const Directive* directive : inherited_all(route.block(), "gzip_disable")) {
+  for (const Directive* directive : route.block().inherited_all("gzip_disable")) {
     for (const Argument& word : directive->args) {
       if (word == "msie6") {
         rules.disables_msie6 = true;
@@ -77,10 +71,11 @@ GzipRules read_gzip_rules(RouteBuilder& route) {
 }  // namespace
 
 void declare_directives(Registry& registry) {
-  for (const auto* name : {"gzip", "gzip_static", "gzip_comp_level", "gzip_min_length", "gzip_vary",
-                           "gzip_http_version", "brotli", "brotli_static", "brotli_comp_level", "brotli_min_length",
-                           "brotli_window", "zstd", "zstd_static", "zstd_comp_level", "zstd_min_length"})
+  for (const auto* name :
+       {"gzip_static", "gzip_comp_level", "gzip_min_length", "gzip_vary", "gzip_http_version", "brotli_static",
+        "brotli_comp_level", "brotli_min_length", "brotli_window", "zstd_static", "zstd_comp_level", "zstd_min_length"})
     registry.setting(name);
+  for (const auto* name : {"gzip", "brotli", "zstd"}) registry.directive({name, any_http_level_or_if});
   for (const auto* name : {"gzip_types", "gzip_proxied", "gzip_disable", "brotli_types", "zstd_types"})
     registry.directive({name, any_http_level, 1, DirectiveRule::many, true});
   // These size the modules' own buffers, and have no visible effect.

@@ -16,8 +16,11 @@ int code_of(const Exchange& exchange) {
 }
 
 // Saves the backend's outcome first, because the error page's status will not show what the backend did.
-void enter_error_page(Exchange& exchange) {
-  if (!exchange.backend.earlier_outcome) exchange.backend.earlier_outcome = exchange.backend_outcome();
+void enter_error_page(Exchange& exchange, bool is_recursive) {
+  std::optional<BackendOutcome>& earlier = exchange.backend.earlier_outcome;
+  // A refusal changed nothing, so what a later backend did counts instead.
+  if (!earlier || (earlier->status / 100 == 4 && exchange.backend.was_reached)) earlier = exchange.backend_outcome();
+  exchange.routing.may_use_error_page = is_recursive;
   exchange.backend.was_reached = false;
   exchange.routing.in_error_page = true;
 }
@@ -44,11 +47,13 @@ class Pages final : public ErrorPages {
 
   Verdict run(Exchange& exchange) const override {
     const auto page = pages_.find(code_of(exchange));
-    if (page == pages_.end() || exchange.routing.in_error_page) return Verdict::next;
+    if (page == pages_.end() || !exchange.routing.may_use_error_page) return Verdict::next;
+    const Argument* recursive = exchange.block().inherited_value("recursive_error_pages");
+    const bool is_recursive = recursive && recursive->flag();
     const std::string_view target = page->second.target.render(exchange);
     const int status = page->second.status.value_or(exchange.response.status);
     if (!target.starts_with('/') && !target.starts_with('@')) {
-      enter_error_page(exchange);
+      enter_error_page(exchange, is_recursive);
       exchange.redirect(is_redirect(status) ? status : 302, target);
       return Verdict::next;
     }
@@ -61,9 +66,11 @@ class Pages final : public ErrorPages {
       return Verdict::next;
     }
     exchange.response.headers.remove("Content-Type");
-    enter_error_page(exchange);
+    enter_error_page(exchange, is_recursive);
     exchange.response.status = 0;
     exchange.response.body = {};
+    exchange.response.hidden_fields = {};
+    exchange.response.cached_body = nullptr;
     exchange.response.content_length.reset();
     exchange.routing.status_override = status;
     return exchange.redirect_internally(target);
@@ -81,10 +88,12 @@ class Pages final : public ErrorPages {
 class ErrorPage final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.directive({"error_page", any_http_level, 2, DirectiveRule::many, true});
+    registry.directive({"error_page", any_http_level_or_if, 2, DirectiveRule::many, true});
+    registry.setting("recursive_error_pages");
   }
 
   void compile(RouteBuilder& route) override {
+    route.flag("recursive_error_pages", false);
     route.set_error_pages(
         pages_.of(route, [&route](Directives listed) { return std::make_shared<Pages>(listed, route); }));
   }

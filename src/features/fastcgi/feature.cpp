@@ -61,7 +61,7 @@ struct PathSplit {
 class FastCgi final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.content_directive("fastcgi_pass", 1, 1);
+    registry.content_directive("fastcgi_pass", 1, 1, {"location", "if", "limit_except"});
     shared_.declare(registry);
     registry.directive({"fastcgi_param", any_http_level, 2, 3, true});
     registry.directive({.name = "fastcgi_catch_stderr", .in = any_http_level, .repeats = true});

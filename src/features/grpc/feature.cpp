@@ -39,7 +39,7 @@ class GrpcProtocol final : public upstream::Protocol {
 class Grpc final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.content_directive("grpc_pass", 1, 1);
+    registry.content_directive("grpc_pass", 1, 1, {"location", "if", "limit_except"});
     shared_.declare(registry);
     upstream::UpstreamTls::declare(registry, "grpc_");
     registry.directive({"grpc_set_header", any_http_level, 2, 2, true});

@@ -160,9 +160,9 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
       route.on_rewrite(make_handler(*bound));
     }
     if (const auto bound = bind_script(Phase::access, route)) {
-      route.guard(make_handler(*bound), *nearest_script(route.block(), Phase::access));
+      route.authorize(make_handler(*bound), *nearest_script(route.block(), Phase::access), AccessStage::identified);
     }
-    if (const Directive* content = script_in(route.block(), Phase::content)) {
+    if (const Directive* content = script_in(route.content_block(), Phase::content)) {
       route.set_content(make_handler(bind_script(*content, route)), *content);
     }
     if (const auto bound = bind_script(Phase::header_filter, route))

@@ -62,6 +62,7 @@ Step finalize_exit(ScriptRun& run, Exchange& exchange) {
     return run.output.finalize();
   }
   if (status >= 300 || status == 204) return default_page(status, exchange);
+  exchange.client.check_abstained = status != 0;  // Of the codes that go on, only ngx.OK grants access.
   if (status < 200 && run.phase != Phase::content) return Verdict::next;
   if (status >= 200 && exchange.response.status == 0) exchange.response.status = status;
   return run.output.finalize();

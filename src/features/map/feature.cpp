@@ -60,14 +60,15 @@ class Maps final : public Feature {
  public:
   void declare(Registry& registry) override {
     for (const auto* name : {"map", "split_clients"}) registry.directive({name, {"http"}, 2, 2, true, true, true});
+    registry.directive({"geo", {"http"}, 1, 2, true, true, true});
   }
 
   void define(Loader& loader) override {
-    for (const auto* name : {"map", "split_clients"}) {
+    for (const auto* name : {"map", "geo", "split_clients"}) {
       for (const Directive* block : loader.http().all(name)) {
         Definition& definition = definitions_.emplace_back(Definition{block});
         definition.variable = &loader.define_computed_variable(
-            (*block)[1], [&definition](Exchange& exchange) { return definition.compute(exchange); });
+            block->args.back(), [&definition](Exchange& exchange) { return definition.compute(exchange); });
         definition.variable->is_volatile = std::ranges::any_of(block->all("entry"), [](const Directive* entry) {
           return entry->args.size() == 1 && (*entry)[0] == "volatile";
         });
@@ -79,8 +80,11 @@ class Maps final : public Feature {
   void configure(Loader& loader) override {
     for (Definition& definition : definitions_) {
       const Directive& block = *definition.block;
-      definition.source = loader.compile(block[0]);
-      definition.table = block.name == "map" ? read_map(block, loader) : read_split_clients(block, loader);
+      definition.source =
+          loader.compile(block.args.size() == 2 ? block[0] : Argument{block, block.position, "$remote_addr"});
+      definition.table = block.name == "map"   ? read_map(block, loader)
+                         : block.name == "geo" ? read_geo(block, loader)
+                                               : read_split_clients(block, loader);
       definition.record_sources(loader);
     }
     for (bool changed = true; std::exchange(changed, false);) {

@@ -9,7 +9,7 @@
 
 namespace sluice::features::map {
 
-// The lookup table of a `map` or `split_clients` block.
+// The lookup table of a `map`, `geo` or `split_clients` block.
 class Table {
  public:
   virtual ~Table() = default;
@@ -21,6 +21,7 @@ class Table {
 // Defines a variable for each named capture in the block's regexes.
 void define_map_groups(const Directive& block, Loader& loader);
 std::unique_ptr<Table> read_map(const Directive& block, Loader& loader);
+std::unique_ptr<Table> read_geo(const Directive& block, Loader& loader);
 std::unique_ptr<Table> read_split_clients(const Directive& block, Loader& loader);
 
 }  // namespace sluice::features::map

@@ -118,7 +118,7 @@ class MetricsEndpoint final : public Feature, public AdminRoutes {
   void compile(RouteBuilder& route) override {
     Metrics& metrics = route.loader().metrics();
     if (route.block().name == "http") return;
-    route.on_log(std::make_shared<TimeRequest>(metrics.histogram(request_times, labels_of(route.block()))));
+    route.on_log(std::make_shared<TimeRequest>(metrics.histogram(request_times, labels_of(route.whole_block()))));
     const Directive* directive = route.own("metrics");
     if (!directive) return;
     if (directive->args.empty()) return route.set_content(std::make_shared<PrometheusText>(metrics), *directive);

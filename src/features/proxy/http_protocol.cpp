@@ -75,7 +75,7 @@ bool HttpProtocol::append_head(std::string& out, Exchange& exchange, const upstr
   const Request& request = exchange.request;
   const upstream::SetHeaders& set = *settings_.set_headers;
   const bool speaks_1_0 = settings_.version == Version::http_1_0;
-  out.append(request.method).push_back(' ');
+  out.append(framing.method).push_back(' ');
   append_target(out, request, url_);
   out += speaks_1_0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n";
 
@@ -110,8 +110,9 @@ upstream::Http2Head HttpProtocol::http2_head(Exchange& exchange) const {
   return head;
 }
 
-// Location and Refresh may name the upstream, which the client cannot reach.
+// Location, Refresh and Set-Cookie may name the upstream, which the client cannot reach.
 std::string_view HttpProtocol::value_for_client(const Field& field, Exchange& exchange) const {
+  if (equals_ignoring_case(field.name, "Set-Cookie")) return settings_.cookies.apply(field.value, exchange);
   const bool is_location = equals_ignoring_case(field.name, "Location");
   if (!is_location && !equals_ignoring_case(field.name, "Refresh")) return field.value;
   std::size_t start = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "features/proxy/cookie_rules.hpp"
 #include "sluice/upstream/http_request.hpp"
 
 namespace sluice::features::proxy {
@@ -26,6 +27,7 @@ struct ProxySettings : upstream::Settings {
   Version version = Version::http_1_1;
   std::shared_ptr<const upstream::SetHeaders> set_headers;
   std::shared_ptr<const RedirectRules> redirects;
+  CookieRules cookies;
 };
 
 class SettingsReader {
@@ -37,6 +39,7 @@ class SettingsReader {
   upstream::SettingsReader shared_{"proxy_", upstream::Family::http};
   InheritedList<upstream::SetHeaders> set_headers_{"proxy_set_header"};
   InheritedList<RedirectRules> redirects_{"proxy_redirect"};
+  CookieRulesReader cookies_;
 };
 
 }  // namespace sluice::features::proxy

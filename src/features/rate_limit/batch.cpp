@@ -100,6 +100,12 @@ void Batch::read(std::string_view reply, Position position, Checks checks) {
     result.taken = taken_for_later_requests >= 0;
     if (!result.taken) continue;
     result.used -= taken_for_later_requests * check->cost;
+    // A bucket's reset says how long a delayed request must wait, so it must not count the takes that came later.
+    if (check->policy.algorithm == Algorithm::token_bucket && result.quota > 0) {
+      const double later_ms = static_cast<double>(taken_for_later_requests * check->cost) *
+                              static_cast<double>(check->policy.window_ms) / static_cast<double>(result.quota);
+      result.reset_ms -= static_cast<std::int64_t>(later_ms);
+    }
     check->next_retry_after_ms = std::exchange(result.retry_after_ms, 0);
   }
 }

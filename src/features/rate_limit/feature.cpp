@@ -8,6 +8,7 @@
 #include "features/rate_limit/exported_limiter.hpp"
 #include "features/rate_limit/header_filter.hpp"
 #include "features/rate_limit/limit_handler.hpp"
+#include "features/rate_limit/nginx_limits.hpp"
 #include "features/rate_limit/variables.hpp"
 
 namespace sluice::features::rate_limit {
@@ -26,17 +27,22 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     registry.setting("rate_limit_headers");
     registry.directive({"rate_limit_response", any_http_level, 1, 2});
     declare_variables(registry);
+    NginxLimits::declare(registry);
   }
 
   void configure(Loader& loader) override {
-    for (const Directive* directive : loader.http().all("rate_limit_zone")) {
-      const Zone& zone = zones_.add((*directive)[0], Zone{*directive, loader});
-      if (zone.redis_name) redis_named(loader, *zone.redis_name);
+    for (const auto* kind : {"rate_limit_zone", "limit_req_zone", "limit_conn_zone"}) {
+      for (const Directive* directive : loader.http().all(kind)) {
+        Zone& zone = zones_.add(zone_name_of(*directive), Zone{*directive, loader});
+        if (zone.is_nginx_zone()) NginxLimits::complete(zone, loader);
+        if (zone.redis_name) redis_named(loader, *zone.redis_name);
+      }
     }
     collect_users(loader.http());
   }
 
   void compile(RouteBuilder& route) override {
+    NginxLimits::compile(route, zones_, [&](const Zone& zone) -> ZoneStorage& { return storage_for(zone, route); });
     const auto list = lists_.of(route, [this](Directives listed) { return read_list(listed); });
     std::optional<FixedReply> refusal;
     if (const Directive* response = route.inherited("rate_limit_response")) refusal.emplace(*response, route.loader());
@@ -94,6 +100,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
       for (const Argument& name : directive->args) {
         if (name == "off") name.fail(R"("rate_limit off" cannot stand beside a zone)");
         const Zone* zone = &zones_.at(name);
+        if (zone->is_nginx_zone())
+          name.fail(fmt::format(R"(zone "{}" is a "{}", not a "rate_limit_zone")", name.shown(), zone->source->name));
         if (std::ranges::count(list->zones, zone) > 0) name.fail("zone \"" + name.shown() + "\" is named twice");
         if (list->zones.size() == most_zones_per_request) name.fail("a location may have at most 16 zones");
         list->zones.push_back(zone);
@@ -129,7 +137,7 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     return redis;
   }
 
-  const ZoneStorage& storage_for(const Zone& zone, RouteBuilder& route) {
+  ZoneStorage& storage_for(const Zone& zone, RouteBuilder& route) {
     if (const auto known = storages_.find(&zone); known != storages_.end()) return known->second;
     const std::optional<RedisHandle> redis = zone.is_local ? std::nullopt : std::optional{redis_of(zone, route)};
     return storages_.try_emplace(&zone, zone, redis, route.loader()).first->second;

@@ -7,7 +7,7 @@ namespace sluice::features::rate_limit {
 
 std::string_view KeyEncoding::encode(const ClientKey& client_key, Arena& arena) const {
   static constexpr ByteSet unsafe = unsafe_in::target.with("{}%!#").with_range(128, 255);
-  constexpr std::size_t longest_plain_key = 128;
+
   std::string_view text = client_key.text;
   if (text.size() > longest_plain_key || (!client_key.is_address && holds_secret(text))) {
     text = arena.join({"#", to_hex(sha256(text))});

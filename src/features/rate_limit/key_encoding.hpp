@@ -18,6 +18,8 @@ struct ClientKey {
 
 // Encodes a zone's keys for storage: secrets and long keys are hashed, and unsafe bytes are percent-encoded.
 struct KeyEncoding {
+  static constexpr std::size_t longest_plain_key = 128;
+
   bool holds_secret(std::string_view key) const { return is_secret || (has_query && query_has_credential(key)); }
   // Returns the text that goes between the braces of a Redis key.
   std::string_view encode(const ClientKey& client_key, Arena& arena) const;

@@ -8,6 +8,8 @@
 namespace sluice::features::rate_limit {
 namespace {
 
+constexpr Sources too_late = source::decision | source::reply;
+constexpr std::int64_t default_lease_ms = 10'000;
 constexpr Duration longest_window = std::chrono::days{3650};
 
 const std::vector<std::string_view> algorithm_names{"fixed_window", "sliding_log", "sliding_window", "token_bucket",
@@ -44,7 +46,7 @@ Policy read_policy(const Options& options) {
     refuse_option(options, "rate", "is not for concurrency, which takes max=");
     policy.limit = options.required("max").integer(1, largest_limit(policy.algorithm));
     const Argument* lease = options.find("lease");
-    policy.window_ms = lease ? lease->duration().count() : 10'000;
+    policy.window_ms = lease ? lease->duration().count() : default_lease_ms;
     if (policy.window_ms < 1000) lease->fail_expecting("at least 1s");
   } else {
     for (const auto* name : {"max", "lease"}) refuse_option(options, name, "is only for concurrency");
@@ -73,14 +75,13 @@ bool may_hold_a_secret(const Argument& key) {
           std::ranges::any_of(signs, [&text](std::string_view sign) { return text.find(sign) != std::string::npos; }));
 }
 
-KeyEncoding encoding_of(const Template& key, const Options& options) {
+KeyEncoding encoding_of(const Template& key, const Argument& written, bool is_marked_secret) {
   std::string separators;
   for (const Template::Part& part : key.parts()) separators += part.literal.substr(0, 1);
   const auto is_parameter = [](const Template::Part& part) {
     return part.variable && part.variable->name.starts_with("arg_");
   };
-  return {.is_secret = options.has("secret") || (key.sources() & source::credential) != 0 ||
-                       !options.required("key").expansions().empty(),
+  return {.is_secret = is_marked_secret || (key.sources() & source::credential) != 0 || !written.expansions().empty(),
           .has_query = (key.sources() & source::query) != 0,
           .has_parameter = std::ranges::any_of(key.parts(), is_parameter),
           .separators = separators};
@@ -94,19 +95,63 @@ const std::string& read_name(const Argument& name) {
   return name.text();
 }
 
+Options nginx_options(const Directive& zone) {
+  std::vector<std::string_view> known{"zone=", "sync", "sync=", "on_error="};
+  if (zone.name == "limit_req_zone") known.emplace_back("rate=");
+  return {zone, 1, known};
+}
+
 }  // namespace
 
 Zone::Zone(const Directive& directive, Loader& loader)
     : source(&directive),
-      name(read_name(directive[0])),
+      name(read_name(zone_name_of(directive))),
       binary_address(loader.compile(Argument{directive, {}, "$binary_remote_addr"}).parts()[0].variable) {
-  const Options options{directive,
+  if (is_nginx_zone()) {
+    read_nginx_options(loader);
+  } else {
+    read_own_options(loader);
+  }
+  totals = loader.shared<ZoneTotals>(name, [&] { return std::make_shared<ZoneTotals>(name, loader.metrics()); });
+}
+
+// The zone has no burst or maximum yet, because each directive that uses it gives its own.
+void Zone::read_nginx_options(Loader& loader) {
+  // A key takes about four times the memory here, and a zone should hold as many keys as in nginx.
+  constexpr std::size_t size_factor = 4;
+  const Options options = nginx_options(*source);
+  key = loader.compile((*source)[0]);
+  loader.require_values(key, too_late, *source);
+  encoding = encoding_of(key, (*source)[0], false);
+  hides_keys = encoding.is_secret || may_hold_a_secret((*source)[0]);
+  on_empty = OnEmpty::skip;
+
+  const Argument size = options.required("zone").slice(name.size() + 1);
+  if (size.size() < 32 * 1024 || size.size() > std::uint64_t{1} << 40) size.fail_expecting("a size from 32k to 1024g");
+  local_bytes = size.size() * size_factor;
+  is_local = !options.has("sync");
+  if (!is_local && *options.find("sync") != "") redis_name = *options.find("sync");
+  if (is_local) refuse_option(options, "on_error", "is only for a zone with sync");
+  if (const Argument* given = options.find("on_error"))
+    on_error = static_cast<OnError>(given->one_of({"local", "allow", "deny"}));
+
+  if (source->name == "limit_conn_zone") {
+    policy = {.algorithm = Algorithm::concurrency, .window_ms = default_lease_ms};
+  } else {
+    policy.algorithm = Algorithm::token_bucket;
+    if (options.has("rate")) read_rate(*options.find("rate"), policy);
+    if (!options.has("rate")) policy.window_ms = 1000;
+  }
+}
+
+void Zone::read_own_options(Loader& loader) {
+  const Options options{*source,
                         1,
                         {"key=", "rate=", "algorithm=", "align=", "burst=", "max=", "lease=", "cost=", "store=",
                          "size=", "on_error=", "empty=", "ipv6_prefix=", "redis=", "shadow", "secret"}};
-  constexpr Sources too_late = source::decision | source::reply;
+
   key = loader.compile_exact(options.required("key"), too_late);
-  encoding = encoding_of(key, options);
+  encoding = encoding_of(key, options.required("key"), options.has("secret"));
   hides_keys = encoding.is_secret || may_hold_a_secret(options.required("key"));
   policy = read_policy(options);
   if (const Argument* given = options.find("cost")) {
@@ -126,7 +171,6 @@ Zone::Zone(const Directive& directive, Loader& loader)
     on_empty = static_cast<OnEmpty>(given->one_of({"address", "skip", "deny"}));
   if (const Argument* given = options.find("ipv6_prefix")) ipv6_prefix = static_cast<int>(given->integer(1, 128));
   shadow = options.has("shadow");
-  totals = loader.shared<ZoneTotals>(name, [&] { return std::make_shared<ZoneTotals>(name, loader.metrics()); });
 }
 
 std::string_view Zone::algorithm_name() const {
@@ -134,7 +178,9 @@ std::string_view Zone::algorithm_name() const {
 }
 
 // A key that holds a credential is counted after authentication, or anyone could fill the store with made-up keys.
+// nginx's own limits come before authentication whenever they can.
 bool Zone::needs_identity() const {
+  if (is_nginx_zone()) return (sources() & source::authentication) != 0;
   return (sources() & (source::authentication | source::credential)) != 0 || encoding.is_secret;
 }
 
@@ -150,7 +196,7 @@ std::string_view Zone::group_address(std::string_view text, Arena& arena) const 
   const std::optional<IpAddress> address =
       text.find(':') == std::string_view::npos ? std::nullopt : IpAddress::parse(text);
   if (!address) return text;
-  if (address->family != IpAddress::Family::v6) return arena.keep(address->text());
+  if (address->family != IpAddress::Family::v6 || is_nginx_zone()) return arena.keep(address->text());
   return arena.join({address->masked(ipv6_prefix).text(), "/", arena.keep_integer(ipv6_prefix)});
 }
 
@@ -165,6 +211,14 @@ std::string_view Zone::render_key(Exchange& exchange) const {
     rendered = rendered.empty() ? value : exchange.arena.join({rendered, value});
   }
   return rendered;
+}
+
+Argument zone_name_of(const Directive& directive) {
+  if (directive.name == "rate_limit_zone") return directive[0];
+  const Argument name_and_size = nginx_options(directive).required("zone");
+  const std::size_t colon = name_and_size.text().find(':');
+  if (colon == std::string::npos) name_and_size.fail_expecting("a name and a size, such as one:10m");
+  return name_and_size.slice(0, colon);
 }
 
 }  // namespace sluice::features::rate_limit

@@ -12,13 +12,14 @@
 
 namespace sluice::features::rate_limit {
 
-// The settings of one `rate_limit_zone` directive.
+// The settings of one `rate_limit_zone`, `limit_req_zone` or `limit_conn_zone` directive.
 struct Zone {
   enum class OnError { local, allow, deny };
   enum class OnEmpty { address, skip, deny };
 
   Zone(const Directive& directive, Loader& loader);
 
+  bool is_nginx_zone() const { return source->name != "rate_limit_zone"; }
   std::string_view algorithm_name() const;
   Sources sources() const { return key.sources() | (cost ? cost->sources() : 0); }
   bool needs_identity() const;
@@ -44,6 +45,13 @@ struct Zone {
   int ipv6_prefix = 64;
   std::size_t local_bytes = 32 * 1024 * 1024;
   std::shared_ptr<ZoneTotals> totals;
+
+ private:
+  void read_own_options(Loader& loader);
+  void read_nginx_options(Loader& loader);
 };
+
+// The name that a zone's directive gives it.
+Argument zone_name_of(const Directive& directive);
 
 }  // namespace sluice::features::rate_limit

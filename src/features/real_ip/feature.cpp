@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sluice/base/text.hpp"
+#include "sluice/http/forwarded_for.hpp"
 #include "sluice/http/proxy_protocol.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
@@ -13,23 +14,19 @@ using Networks = std::vector<Network>;
 
 struct AddressReplaced {};
 
-std::optional<Endpoint> parse_hop(std::string_view text) {
-  if (const std::optional<IpAddress> bare = IpAddress::parse(text)) return Endpoint{*bare};
-  const std::optional<HostPort> with_port = HostPort::parse(text, 0);
-  return with_port && with_port->path.empty() ? with_port->endpoint() : std::nullopt;
-}
-
 class RealAddress final : public Handler {
  public:
   RealAddress(std::shared_ptr<const Networks> trusted, std::string header, bool recursive)
       : trusted_(std::move(trusted)), header_(std::move(header)), recursive_(recursive) {}
 
   Step run(Exchange& exchange) const override {
-    if (exchange.parent || exchange.find<AddressReplaced>() || !trusts(exchange.client.address)) return Verdict::next;
+    if (exchange.parent || exchange.find<AddressReplaced>() || !is_in(*trusted_, exchange.client.address))
+      return Verdict::next;
     const ProxyHeader* proxied = exchange.connection->proxy_header.get();
-    const std::optional<Endpoint> client = header_ != "proxy_protocol" ? find_client(exchange.request.headers)
-                                           : proxied                   ? proxied->source
-                                                                       : std::nullopt;
+    const std::optional<Endpoint> client =
+        header_ != "proxy_protocol" ? forwarded_client(exchange.request.headers, header_, *trusted_, recursive_)
+        : proxied                   ? proxied->source
+                                    : std::nullopt;
     if (client) {
       exchange.client = {client->address, client->port, exchange.arena.keep(client->address.text()),
                          exchange.client.checked_by};
@@ -39,28 +36,6 @@ class RealAddress final : public Handler {
   }
 
  private:
-  bool trusts(const IpAddress& address) const {
-    return std::ranges::any_of(*trusted_, [&](const Network& network) { return network.contains(address); });
-  }
-
-  // Each proxy appends an address, so only the rightmost addresses can be trusted. Repeated headers form one list.
-  std::optional<Endpoint> find_client(const Headers& headers) const {
-    std::optional<Endpoint> found;
-    for (auto field = headers.end(); field != headers.begin();) {
-      if (!equals_ignoring_case((--field)->name, header_)) continue;
-      std::string_view list = field->value;
-      while (!(list = list.substr(0, list.find_last_not_of(", \t") + 1)).empty()) {
-        const std::size_t start = list.find_last_of(", \t") + 1;
-        std::optional<Endpoint> hop = parse_hop(list.substr(start));
-        if (!hop) return found;
-        if (!recursive_ || !trusts(hop->address)) return hop;
-        found = std::move(hop);
-        list = list.substr(0, start);
-      }
-    }
-    return found;
-  }
-
   std::shared_ptr<const Networks> trusted_;
   std::string header_;
   bool recursive_;
@@ -99,7 +74,7 @@ class RealIp final : public Feature {
     if (route.block().name == "server") {
       route.on_arrival(handler);
     } else {
-      route.on_access(handler, AccessStage::anonymous);
+      route.on_access(handler, AccessStage::preaccess);
     }
   }
 

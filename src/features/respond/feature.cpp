@@ -16,7 +16,7 @@ class Reply final : public Handler {
 
 class Respond final : public Feature {
  public:
-  void declare(Registry& registry) override { registry.content_directive("respond", 1, 2); }
+  void declare(Registry& registry) override { registry.content_directive("respond", 1, 2, {"location", "if"}); }
 
   void compile(RouteBuilder& route) override {
     const Directive* directive = route.own("respond");

@@ -21,6 +21,7 @@ struct Break {};
 struct SkipUnless {
   Condition condition;
   std::size_t instructions = 0;
+  const Route* route = nullptr;  // An `if` that has settings of its own has a route.
 };
 
 using Instruction = std::variant<Assignment, RewriteRule, FixedReply, Break, SkipUnless, RewriteStep>;
@@ -35,6 +36,7 @@ class Script final : public Handler {
   Step run(Exchange& exchange) const override { return run_first_pass(true, exchange); }
   Step predict(Exchange& exchange) const override { return run_first_pass(false, exchange); }
 
+  bool has_postponed_part() const { return !is_postponed_.empty(); }
   Verdict run_postponed(bool runs_scripts, Exchange& exchange) const {
     return run_pass(true, runs_scripts, exchange.state<FirstPass>().end, exchange);
   }
@@ -58,7 +60,11 @@ class Script final : public Handler {
       if (!is_postponed_.empty() && is_postponed_[i] != takes_postponed) continue;
       const Instruction& instruction = instructions_[i];
       if (const auto* branch = std::get_if<SkipUnless>(&instruction)) {
-        if (!branch->condition.holds(exchange)) i += branch->instructions;
+        if (!branch->condition.holds(exchange)) {
+          i += branch->instructions;
+        } else if (branch->route) {
+          exchange.routing.route = branch->route;
+        }
       } else if (const auto* assignment = std::get_if<Assignment>(&instruction)) {
         assignment->variable->write(exchange, assignment->value.render(exchange));
       } else if (const auto* step = std::get_if<RewriteStep>(&instruction)) {
@@ -119,7 +125,8 @@ RewriteStep step_of_another_feature(const Directive& directive, RouteBuilder& ro
   return nullptr;
 }
 
-void read_instruction(const Directive& directive, AccessStage next_stage, RouteBuilder& route,
+// Returns false if the directive is a setting, and no step of the rewrite phase.
+bool read_instruction(const Directive& directive, AccessStage next_stage, RouteBuilder& route,
                       std::vector<Instruction>& instructions) {
   Loader& loader = route.loader();
   if (directive.name == "set") {
@@ -133,14 +140,25 @@ void read_instruction(const Directive& directive, AccessStage next_stage, RouteB
   } else if (directive.name == "if") {
     const std::size_t index = instructions.size();
     instructions.emplace_back(SkipUnless{Condition{directive, loader}});
-    for (const auto& child : directive.children) read_instruction(*child, next_stage, route, instructions);
+    bool has_settings = false;
+    for (const auto& child : directive.children) {
+      if (read_instruction(*child, next_stage, route, instructions) || child->name == "include" ||
+          child->name == "rewrite_log" || child->name == "uninitialized_variable_warn")
+        continue;
+      if (directive.parent->name != "location")
+        child->fail(
+            fmt::format(R"("{}" directive is not allowed in a server's if; it belongs in a location's)", child->name));
+      has_settings = true;
+    }
+    if (has_settings) std::get<SkipUnless>(instructions[index]).route = route.branch(directive);
     std::get<SkipUnless>(instructions[index]).instructions = instructions.size() - index - 1;
   } else if (RewriteStep step = step_of_another_feature(directive, route)) {
     instructions.emplace_back(std::move(step));
   } else {
-    return;
+    return false;
   }
   route.uses(directive);
+  return true;
 }
 
 class Rewrite final : public Feature {
@@ -152,6 +170,9 @@ class Rewrite final : public Feature {
     registry.directive({"rewrite", levels, 2, 3, true});
     registry.directive({"return", levels, 1, 2, true});
     registry.directive({"break", levels, 0, 0, true});
+    // These only change what nginx writes to its error log.
+    for (const auto* name : {"rewrite_log", "uninitialized_variable_warn"})
+      registry.directive({name, any_http_level_or_if});
   }
 
   void define(Loader& loader) override {
@@ -163,6 +184,28 @@ class Rewrite final : public Feature {
   void configure(Loader& loader) override { data_flow_.record_sources(loader); }
 
   void compile(RouteBuilder& route) override {
+    if (route.block().name == "limit_except") return compile_limited(route);
+    // A branch goes on with its location's script.
+    const std::shared_ptr<const Script>& script =
+        route.block().name == "if" ? scripts_.at(&route.whole_block()) : scripts_[&route.block()] = read_script(route);
+    if (!script) return;
+    if (route.block().name == "server") return route.on_arrival(script);
+    route.on_rewrite(script);
+    if (script->has_postponed_part())
+      route.on_access(std::make_shared<PostponedPart>(script), AccessStage::late_rewrite);
+  }
+
+ private:
+  // The location's script runs after the access checks, so that no `return` or `rewrite` is a way round them.
+  static void compile_limited(RouteBuilder& route) {
+    std::vector<Instruction> instructions;
+    for (const auto& child : route.whole_block().children)
+      read_instruction(*child, AccessStage::anonymous, route, instructions);
+    if (!instructions.empty())
+      route.before_content(std::make_shared<Script>(std::move(instructions), std::vector<bool>{}));
+  }
+
+  std::shared_ptr<const Script> read_script(RouteBuilder& route) const {
     const std::set<const Directive*> postponed = data_flow_.postponed_in(route.block(), route.loader());
     std::vector<Instruction> instructions;
     std::vector<bool> is_postponed;
@@ -171,15 +214,11 @@ class Rewrite final : public Feature {
       read_instruction(*child, waits ? AccessStage::identified : AccessStage::anonymous, route, instructions);
       if (!postponed.empty()) is_postponed.resize(instructions.size(), waits);
     }
-    if (instructions.empty()) return;
-    const auto script = std::make_shared<Script>(std::move(instructions), std::move(is_postponed));
-    if (route.block().name == "server") return route.on_arrival(script);
-    route.on_rewrite(script);
-    if (!postponed.empty()) route.on_access(std::make_shared<PostponedPart>(script), AccessStage::late_rewrite);
+    return instructions.empty() ? nullptr : std::make_shared<Script>(std::move(instructions), std::move(is_postponed));
   }
 
- private:
   DataFlow data_flow_;
+  std::map<const Directive*, std::shared_ptr<const Script>> scripts_;
 };
 
 }  // namespace

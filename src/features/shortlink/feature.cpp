@@ -36,7 +36,7 @@ class ShortLinks final : public Feature, public AdminRoutes {
       const LinkLocation& location = add_location();
       const Template code = loader.compile_exact((*directive)[0]);
       redirects_.emplace(&route.block(), RedirectLocation{code, location.redis_name(), route.router(),
-                                                          path_before_code(route.block())});
+                                                          path_before_code(route.whole_block())});
       route.set_content(std::make_shared<Redirect>(location, code, std::move(geoip)), *directive);
     }
     if (const Directive* directive = route.own("shortlink_stats"))

@@ -41,7 +41,7 @@ LinkSettings::LinkSettings(RouteBuilder& route)
 }
 
 LinkLocation::LinkLocation(RouteBuilder& route, LinkSettings given, const RedirectLocations& redirects)
-    : settings(std::move(given)), block_(route.block()), redirects_(redirects) {
+    : settings(std::move(given)), block_(route.whole_block()), redirects_(redirects) {
   const RedisHandle redis = redis_for(route.loader(), block_, Stored::links);
   redis_name_ = redis.name;
   service_ = LinkService::for_redis(redis, settings.keep_expired, route.loader());

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "features/static_files/conditions.hpp"
 #include "features/static_files/root.hpp"
+#include "sluice/http/conditions.hpp"
 #include "sluice/pipeline/content_codings.hpp"
 
 namespace sluice::features::static_files {

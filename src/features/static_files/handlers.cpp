@@ -6,7 +6,7 @@ namespace {
 Verdict refuse(const OpenFile& file, Exchange& exchange) {
   if (file.error == 0 || file.is_missing()) {
     const Argument* logs = exchange.block().inherited_value("log_not_found");
-    if (logs && equals_ignoring_case(logs->text(), "on")) exchange.log(Level::error, "the file was not found");
+    if (!logs || logs->flag()) exchange.log(Level::error, "the file was not found");
     return exchange.fail(errors::not_found);
   }
   const std::string cause = file.error == ELOOP ? R"(it is reached through a link; see "disable_symlinks")"
@@ -64,8 +64,11 @@ Task<Verdict> ServeFile::serve_index(Exchange& exchange) const {
     if (file.error != 0 && !file.is_missing()) co_return refuse(file, exchange);
   }
   const OpenFile folder = co_await root_->open(root_->wanted_by(exchange), exchange);
-  co_return folder.is_folder() ? exchange.fail(errors::forbidden.saying("this folder has no index"))
-                               : refuse(folder, exchange);
+  if (!folder.is_folder()) co_return refuse(folder, exchange);
+  if (!listing_.is_on() || !request.is_get_or_head())
+    co_return exchange.fail(errors::forbidden.saying("this folder has no index"));
+  const Task<Verdict> sending = listing_.send(*root_->path_of(root_->wanted_by(exchange), exchange), exchange);
+  co_return co_await sending;
 }
 
 TryFiles::TryFiles(const Directive& directive, std::shared_ptr<const Root> root, RouteBuilder& route)

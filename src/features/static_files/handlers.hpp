@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "features/static_files/file_reply.hpp"
+#include "features/static_files/listing.hpp"
 #include "sluice/pipeline/fixed_reply.hpp"
 
 namespace sluice::features::static_files {
@@ -12,8 +13,8 @@ namespace sluice::features::static_files {
 class ServeFile final : public Handler {
  public:
   ServeFile(std::shared_ptr<const Root> root, std::shared_ptr<const std::vector<Template>> indexes,
-            ReplySettings settings)
-      : root_(std::move(root)), indexes_(std::move(indexes)), settings_(std::move(settings)) {}
+            ReplySettings settings, Listing listing)
+      : root_(std::move(root)), indexes_(std::move(indexes)), settings_(std::move(settings)), listing_(listing) {}
 
   Step run(Exchange& exchange) const override;
 
@@ -25,6 +26,7 @@ class ServeFile final : public Handler {
   std::shared_ptr<const Root> root_;
   std::shared_ptr<const std::vector<Template>> indexes_;
   ReplySettings settings_;
+  Listing listing_;
 };
 
 class TryFiles final : public Handler {

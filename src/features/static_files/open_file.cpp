@@ -1,11 +1,10 @@
 #include "features/static_files/open_file.hpp"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 
 #include <filesystem>
 
+#include "sluice/net/file.hpp"
 #include "sluice/net/thread_pool.hpp"
 
 namespace sluice::features::static_files {
@@ -15,12 +14,6 @@ namespace fs = std::filesystem;
 
 // Without O_NONBLOCK, a pipe put in a file's place would hold the thread.
 constexpr int read_flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-
-// Fails with EAGAIN unless the kernel has the whole path in memory.
-Descriptor open_cached(int folder, const char* path, std::uint64_t flags, bool follows_links) {
-  const open_how how{.flags = flags, .resolve = RESOLVE_CACHED | (follows_links ? 0U : RESOLVE_NO_SYMLINKS)};
-  return Descriptor{static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how))};
-}
 
 // The result is absent if opening needs the disk, or if a symbolic link must be checked.
 std::optional<OpenFile> open_from_memory(const std::string& path, std::string_view root, Symlinks symlinks) {

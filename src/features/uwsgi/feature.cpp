@@ -77,7 +77,7 @@ class UwsgiProtocol final : public upstream::Protocol {
 class Uwsgi final : public Feature {
  public:
   void declare(Registry& registry) override {
-    registry.content_directive("uwsgi_pass", 1, 1);
+    registry.content_directive("uwsgi_pass", 1, 1, {"location", "if", "limit_except"});
     shared_.declare(registry);
     upstream::UpstreamTls::declare(registry, "uwsgi_");
     registry.directive({"uwsgi_param", any_http_level, 2, 3, true});

@@ -1,6 +1,6 @@
-#include "features/cache/semaphore.hpp"
+#include "sluice/net/semaphore.hpp"
 
-namespace sluice::features::cache {
+namespace sluice {
 
 Semaphore::Permit::Permit(Semaphore& semaphore, Duration timeout)
     : semaphore_(semaphore),
@@ -29,4 +29,4 @@ Semaphore::Permit::~Permit() {
   }
 }
 
-}  // namespace sluice::features::cache
+}  // namespace sluice

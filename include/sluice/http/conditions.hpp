@@ -9,7 +9,7 @@
 #include "sluice/http/not_modified.hpp"
 
 // These functions evaluate conditional and range requests. They do no I/O.
-namespace sluice::features::static_files {
+namespace sluice {
 
 struct Validators {
   std::string_view etag;  // The ETag is empty if the file has none.
@@ -29,4 +29,4 @@ struct ByteRange {
 // The result is absent if the whole file is to be sent, and empty if no range can be satisfied.
 std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::uint64_t file_size);
 
-}  // namespace sluice::features::static_files
+}  // namespace sluice

@@ -1,10 +1,10 @@
-#include "features/static_files/conditions.hpp"
+#include "sluice/http/conditions.hpp"
 
 #include <random>
 
 #include <gtest/gtest.h>
 
-namespace sluice::features::static_files {
+namespace sluice {
 namespace {
 
 TEST(Ranges, NoFieldReachesOutsideTheFileOrCostsMoreThanIt) {
@@ -28,4 +28,4 @@ TEST(Ranges, NoFieldReachesOutsideTheFileOrCostsMoreThanIt) {
 }
 
 }  // namespace
-}  // namespace sluice::features::static_files
+}  // namespace sluice

@@ -1,4 +1,4 @@
-#include "features/static_files/conditions.hpp"
+#include "sluice/http/conditions.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "sluice/http/date.hpp"
 #include "sluice/http/entity_tag.hpp"
 
-namespace sluice::features::static_files {
+namespace sluice {
 namespace {
 
 constexpr std::size_t most_ranges = 256;
@@ -41,7 +41,8 @@ int judge_preconditions(const Headers& request, const Validators& file, Modified
 bool range_applies(const Headers& request, const Validators& file) {
   const auto validator = request.find("If-Range");
   if (!validator) return true;
-  return validator->ends_with('"') ? *validator == file.etag : parse_http_date(*validator) == file.modified;
+  return validator->ends_with('"') ? *validator == file.etag && !file.etag.starts_with("W/")
+                                   : parse_http_date(*validator) == file.modified;
 }
 
 std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::uint64_t file_size) {
@@ -59,4 +60,4 @@ std::optional<std::vector<ByteRange>> parse_ranges(std::string_view field, std::
   return ranges;
 }
 
-}  // namespace sluice::features::static_files
+}  // namespace sluice

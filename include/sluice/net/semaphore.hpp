@@ -4,7 +4,7 @@
 
 #include "sluice/net/loop.hpp"
 
-namespace sluice::features::cache {
+namespace sluice {
 
 // A counting semaphore for the tasks of one loop. Waiters are served in the order of their arrival.
 class Semaphore {
@@ -35,4 +35,4 @@ class Semaphore {
   std::list<Permit*> queue_;
 };
 
-}  // namespace sluice::features::cache
+}  // namespace sluice

@@ -1,4 +1,4 @@
-#include "features/cache/semaphore.hpp"
+#include "sluice/net/semaphore.hpp"
 
 #include <string>
 
@@ -6,10 +6,10 @@
 
 #include "unit/support/fake_clock.hpp"
 
-namespace sluice::features::cache {
+namespace sluice {
 namespace {
 
-class CacheSemaphore : public testing::Test {
+class Semaphores : public testing::Test {
  protected:
   // Logs the name once the permit is acquired, and holds the permit until the task is destroyed. A timeout is logged
   // as the name followed by "!".
@@ -31,7 +31,7 @@ class CacheSemaphore : public testing::Test {
   std::string events;
 };
 
-TEST_F(CacheSemaphore, WaitersAreServedInOrderButNotInsideTheRelease) {
+TEST_F(Semaphores, WaitersAreServedInOrderButNotInsideTheRelease) {
   Task<> a = hold('a');
   Task<> b = hold('b');
   const Task<> c = hold('c');
@@ -47,7 +47,7 @@ TEST_F(CacheSemaphore, WaitersAreServedInOrderButNotInsideTheRelease) {
   EXPECT_EQ(events, "abcd");
 }
 
-TEST_F(CacheSemaphore, AWaiterTimesOutAtItsDeadlineAndTakesNoPermit) {
+TEST_F(Semaphores, AWaiterTimesOutAtItsDeadlineAndTakesNoPermit) {
   Task<> a = hold('a');
   const Task<> b = hold('b');
   const Task<> c = hold('c', Duration{50});
@@ -61,7 +61,7 @@ TEST_F(CacheSemaphore, AWaiterTimesOutAtItsDeadlineAndTakesNoPermit) {
   EXPECT_EQ(events, "abc!d");
 }
 
-TEST_F(CacheSemaphore, ACancelledWaiterGivesUpItsPlaceAndAnyPermitThatItWasGranted) {
+TEST_F(Semaphores, ACancelledWaiterGivesUpItsPlaceAndAnyPermitThatItWasGranted) {
   Task<> a = hold('a');
   const Task<> b = hold('b');
   Task<> c = hold('c');
@@ -76,4 +76,4 @@ TEST_F(CacheSemaphore, ACancelledWaiterGivesUpItsPlaceAndAnyPermitThatItWasGrant
 }
 
 }  // namespace
-}  // namespace sluice::features::cache
+}  // namespace sluice

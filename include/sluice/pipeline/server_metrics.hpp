@@ -13,7 +13,11 @@ struct ServerMetrics {
   explicit ServerMetrics(Metrics& metrics)
       : connections(metrics.series({"sluice_connections_total", "total_connections", "Client connections accepted."})),
         active_connections(metrics.series({"sluice_connections_active", "active_connections",
-                                           "Client connections that are open.", Metric::Kind::gauge})) {
+                                           "Client connections that are open.", Metric::Kind::gauge})),
+        reading_connections(metrics.series({"sluice_connections_reading", "",
+                                            "Client connections with part of a request's head.", Metric::Kind::gauge})),
+        writing_connections(metrics.series({"sluice_connections_writing", "",
+                                            "Client connections with a request in progress.", Metric::Kind::gauge})) {
     for (std::size_t i = 0; i < requests.size(); ++i) {
       requests[i] =
           metrics.series({"sluice_requests_total", "total_requests", "Requests, by the class of their status."},
@@ -28,6 +32,8 @@ struct ServerMetrics {
 
   std::shared_ptr<Counter> connections;
   std::shared_ptr<Counter> active_connections;
+  std::shared_ptr<Counter> reading_connections;
+  std::shared_ptr<Counter> writing_connections;
   std::array<std::shared_ptr<Counter>, 5> requests;
   std::shared_ptr<Counter> good_reloads;
   std::shared_ptr<Counter> failed_reloads;

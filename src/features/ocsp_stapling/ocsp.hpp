@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sluice/base/clock.hpp"
+
+struct x509_st;
+
+// OCSP's messages, as in RFC 6960. Nothing here does I/O.
+namespace sluice::features::ocsp_stapling {
+
+using Certificate = std::shared_ptr<x509_st>;
+
+std::vector<Certificate> read_certificates(std::string_view pem);
+// Returns null if none of the candidates has issued the certificate.
+Certificate find_issuer(const Certificate& certificate, const std::vector<Certificate>& candidates);
+// The URL of the responder that the certificate names, or empty text.
+std::string responder_of(const Certificate& certificate);
+
+std::string make_request(const Certificate& certificate, const Certificate& issuer);
+
+struct CheckedResponse {
+  std::string
+      failure;  // This is empty if the issuer vouches for the response, and it says that the certificate is good.
+  bool is_revoked = false;
+  Duration valid_for{};
+};
+CheckedResponse check_response(std::string_view response, const Certificate& certificate, const Certificate& issuer);
+
+}  // namespace sluice::features::ocsp_stapling
