@@ -99,3 +99,7 @@ for name in ("limit", "redirect", "cached"):
                                         for_peer=SCENARIOS["hello"])
 SCENARIOS["limit-req"] = replace(SCENARIOS["limit"], name="limit-req", peers=("nginx",), target=1.0,
                                  for_peer=replace(SCENARIOS["limit"], zone=None, body=rb"(?s)GIF89a.*"))
+SCENARIOS["limit-req-local"] = Scenario("limit-req-local", "/local?k={n}", ("nginx",), 1.0, body=rb"(?s)GIF89a.*",
+                                        for_peer=SCENARIOS["limit-req"].for_peer)
+SCENARIOS["proxy-cache"] = replace(SCENARIOS["cached-nginx"], name="proxy-cache", path="/on-disk",
+                                   for_peer=SCENARIOS["cached-nginx"])

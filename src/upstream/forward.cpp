@@ -43,8 +43,8 @@ Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& pre
     const std::optional<Error> error = co_await body.buffer();
     if (error) co_return error;
   }
-  // A server of HTTP/2 may speak first, so the call does not wait for a client that has sent nothing yet.
-  const bool starts_empty = !request.protocol.codec() && !body.size() && !request.exchange.stream().has_body_input();
+  // The server may speak first, so the call does not wait for a client that has sent nothing yet.
+  const bool starts_empty = !body.size() && !request.exchange.stream().has_body_input();
   if ((body.size() && !body.text()) || starts_empty) {
     prepared.first_piece = {};  // Each attempt reads the body from its start.
   } else {

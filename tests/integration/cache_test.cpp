@@ -56,8 +56,9 @@ TEST_F(Cache, ServesHitsWithAgeAndValidators) {
   EXPECT_EQ(gateway.get("/a", {{"If-None-Match", "W/" + hit.header("ETag")}}).status, 304);
   EXPECT_EQ(gateway.get("/a", {{"If-None-Match", R"("other")"}}).status, 200);
   EXPECT_EQ(gateway.get("/a", {{"If-Modified-Since", "Thu, 02 Jan 2020 00:00:00 GMT"}}).status, 304);
-  EXPECT_EQ(ask("/a", {{"Range", "bytes=0-0"}}), "BYPASS 2");
-  EXPECT_EQ(gateway.metric(R"(sluice_cache_requests_total{status="hit"})"), 4);
+  EXPECT_EQ(gateway.get("/a", {{"Range", "bytes=0-0"}}).header("Content-Range"), "bytes 0-0/1");
+  EXPECT_EQ(ask("/b", {{"Range", "bytes=0-0"}}), "BYPASS 2");
+  EXPECT_EQ(gateway.metric(R"(sluice_cache_requests_total{status="hit"})"), 5);
   EXPECT_EQ(gateway.get("/metrics").header("X-Cache"), "MISS");
 }
 

@@ -8,7 +8,7 @@
 namespace sluice::test {
 namespace {
 
-constexpr int sites = 12;
+constexpr int sites = 24;
 constexpr int locations = 8;
 constexpr int clients = 4;
 constexpr int requests_per_client = 150;
@@ -22,7 +22,7 @@ T pick(Random& random, std::initializer_list<T> choices) {
   return choices.begin()[random() % choices.size()];
 }
 
-enum class Check { none, api_key, token, subrequest, script, capture };
+enum class Check { none, password, either, in_branch, api_key, token, subrequest, script, capture };
 enum class Content { proxy, file, script, order };
 
 struct Location {
@@ -33,11 +33,15 @@ struct Location {
 
 Location random_location(int number, Random& random) {
   using enum Check;
-  const Check check = pick(random, {none, api_key, token, subrequest, subrequest, script, capture});
+  const Check check =
+      pick(random, {none, password, either, in_branch, api_key, token, subrequest, subrequest, script, capture});
   const Content content =
       pick(random, {Content::proxy, Content::proxy, Content::file, Content::script, Content::order});
   const std::map<Check, const char*> checks{
       {none, ""},
+      {password, "auth_basic site;"},
+      {either, "satisfy any; deny all; auth_basic site; auth_jwt site;"},
+      {in_branch, "limit_except OPTIONS { auth_basic site; }"},
       {api_key, "auth_key keys;"},
       {token, "auth_jwt site;"},
       {subrequest, "auth_request /check;"},
@@ -51,13 +55,20 @@ Location random_location(int number, Random& random) {
        R"(content_by_lua_block { ngx.print("page ", ngx.var.uri, " for ", ngx.var.http_x_who or ngx.var.cookie_who or "guest", " end") })"},
       {Content::order, "seckill_check sale=drop user=$arg_user token=$arg_token confirm; proxy_pass http://backend;"}};
   return {check, content,
-          fmt::format("location /{}/ {{ {} {} {} {} {} }}\n", number, checks.at(check), contents.at(content),
-                      pick(random, {"", "", "cache off;", "cache key=$uri ttl=1m local_ttl=0;",
-                                    "cache key=$uri:$jwt_claim_sub:$api_key_name ttl=1m;",
-                                    "cache key=$request_uri ttl=20ms stale=1m;"}),
-                      pick(random, {"", "rate_limit address;", "rate_limit address person;"}),
-                      pick(random, {"", "error_page 401 429 502 /sorry;",
-                                    "proxy_intercept_errors on; error_page 401 500 @sorry;"}))};
+          fmt::format(
+              "location /{}/ {{ {} {} {} {} {} {} }}\n", number, checks.at(check), contents.at(content),
+              pick(random,
+                   {"", "", "cache off;", "cache key=$uri ttl=1m local_ttl=0;",
+                    "cache key=$uri:$jwt_claim_sub:$api_key_name ttl=1m;", "cache key=$request_uri ttl=20ms stale=1m;",
+                    "proxy_cache disk; proxy_cache_valid 1m; proxy_cache_lock on;",
+                    "proxy_cache disk; proxy_cache_valid 1m; proxy_cache_key $uri$remote_user;",
+                    "proxy_cache disk; proxy_cache_valid 20ms; proxy_cache_use_stale error updating http_500;"}),
+              pick(random, {"", "", "sub_filter_types *; sub_filter ' for ' ' for '; limit_rate 1m;", "mirror /copy;",
+                            "if ($http_x_fault = '') { add_header X-Branch 1; expires 1m; }"}),
+              pick(random, {"", "rate_limit address;", "rate_limit address person;",
+                            "limit_req zone=requests burst=40 nodelay; limit_conn slots 3;"}),
+              pick(random,
+                   {"", "error_page 401 429 502 /sorry;", "proxy_intercept_errors on; error_page 401 500 @sorry;"}))};
 }
 
 // One random configuration, its backend, and what the two have seen.
@@ -97,18 +108,26 @@ class Site {
     std::string server =
         pick(random_, {"cache key=$host$request_uri ttl=10m;", "cache key=$host$request_uri ttl=10m;", ""});
     for (int i = 0; i < locations; ++i) server += locations_.emplace_back(random_location(i, random_)).text;
-    return one_server(redis_.block() + backend_.upstream() + R"(auth_jwt_key_file jwks;
+    return one_server(
+        redis_.block() + backend_.upstream() + R"(auth_jwt_key_file jwks; auth_basic_user_file @PREFIX@/users;
+        proxy_cache_path cache keys_zone=disk:1m max_size=32k;
+        limit_req_zone $binary_remote_addr zone=requests:1m rate=1r/m sync; limit_req_status 429;
+        limit_conn_zone $binary_remote_addr zone=slots:1m; limit_conn_status 429;
         rate_limit_zone address key=$remote_addr rate=200/h; rate_limit_zone person key=$jwt_claim_sub$api_key_name rate=30/h;)",
-                      server + sale_routes + R"(
+        server + sale_routes + R"(
         location = /check { internal; proxy_set_header X-Check 1; proxy_pass http://backend; }
+        location = /copy  { internal; proxy_set_header X-Copy 1; proxy_pass http://backend; }
         location /files/  { internal; root .; }
         location = /sorry { internal; respond 200 sorry; }
         location @sorry   { respond 200 sorry; })",
-                      "worker_processes 2;");
+        "worker_processes 2;");
   }
 
   GatewayOptions files() const {
-    GatewayOptions options{.files = {{"jwks", signer_.jwks()}, {"keys", ""}, {"files/guest", "file for guest end"}}};
+    GatewayOptions options{.files = {{"jwks", signer_.jwks()},
+                                     {"keys", ""},
+                                     {"users", "ann:{PLAIN}ann\nbob:{PLAIN}bob\neve:{PLAIN}eve\n"},
+                                     {"files/guest", "file for guest end"}}};
     for (const char* user : users) {
       options.files[1].second += fmt::format("{} {}\n", user, sha256_hex(fmt::format("key of {}", user)));
       options.files.emplace_back(fmt::format("files/{}", user), fmt::format("file for {} end", user));
@@ -121,6 +140,8 @@ class Site {
     if (user.empty()) return {};
     if (check == Check::none) return {{"Cookie", "who=" + user}};
     Headers headers{{"X-Who", user}};
+    if (check == Check::password || check == Check::either || check == Check::in_branch)
+      headers.emplace_back("Authorization", "Basic " + base64url(user + ':' + user) + "==");
     if (check == Check::api_key) headers.emplace_back("X-API-Key", "key of " + user);
     if (check == Check::token)
       headers.emplace_back("Authorization", "Bearer " + signer_.sign(fmt::format(R"({{"sub":"{}","exp":4e9}})", user)));
@@ -141,6 +162,7 @@ class Site {
     std::string who = request.header("X-Who");
     if (request.header("X-Check") != absent) return call.reply({who == absent ? 401 : 200});
     if (who == absent) who = request.header("Cookie") == absent ? "guest" : request.header("Cookie").substr(4);
+    if (request.header("X-Copy") != absent) return call.reply({.body = "a copy"});
     const std::size_t query = request.target.find('?');
     {
       const std::scoped_lock lock{mutex_};
@@ -173,6 +195,7 @@ class Site {
       EXPECT_TRUE(response.status == 401 || response.status == 429 || is_bad_order) << response.status;
     }
     if (response.status / 100 == 4) refused_.insert(request.header("X-Id"));
+    if (response.header("Age") != absent && response.header("X-Cache") == absent) ++counts["from disk"];
     ++counts[response.status == 200 ? response.header("X-Cache") : std::to_string(response.status)];
     const std::string what = location.content == Content::file ? "file" : "page " + path;
     if (response.status == 200) {
@@ -206,7 +229,8 @@ TEST(Combinations, RepliesRefusalsBodiesAndStockStayRight) {
     site.check_totals();
     for (const auto& [kind, count] : site.counts) counts[kind] += count;
   }
-  for (const char* kind : {"HIT", "MISS", "BYPASS", "401", "409", "429", "500"}) EXPECT_GT(counts[kind], 10) << kind;
+  for (const char* kind : {"from disk", "HIT", "MISS", "BYPASS", "401", "409", "429", "500"})
+    EXPECT_GT(counts[kind], 10) << kind;
 }
 
 }  // namespace

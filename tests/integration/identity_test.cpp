@@ -83,7 +83,7 @@ TEST_F(Identity, AVariableThatCouldNotHaveAValueYetIsRefusedByName) {
               names("$jwt_claim_sub"));
   EXPECT_THAT(refusal_of("", "location / { if ($rate_limit_remaining = 0) { return 403; } }"),
               names("$rate_limit_remaining"));
-  EXPECT_THAT(refusal_of("", "location / { cache key=$proxy_host$uri ttl=1m; }"), names("$proxy_host"));
+  EXPECT_THAT(refusal_of("", "location / { cache key=$upstream_addr$uri ttl=1m; }"), names("$upstream_addr"));
   EXPECT_EQ(refusal_of("", "location @moved { set $to $upstream_http_location; proxy_pass $to; }"), "(accepted)");
 }
 

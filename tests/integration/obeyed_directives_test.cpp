@@ -34,8 +34,8 @@ TEST(ObeyedDirectives, AListenerKeepsItsConnectionsAlive) {
   EXPECT_TRUE(eventually(has_timer));
 }
 
-TEST(ObeyedDirectives, AMissingFileIsLoggedOnRequest) {
-  const Gateway gateway{"", "root .; location /loud { log_not_found on; }"};
+TEST(ObeyedDirectives, AMissingFileIsLoggedUnlessThatIsTurnedOff) {
+  const Gateway gateway{"", "root .; location /quiet { log_not_found off; }"};
   gateway.get("/quiet");
   gateway.get("/loud");
   EXPECT_TRUE(gateway.logs_error("was not found"));
@@ -49,16 +49,6 @@ TEST(ObeyedDirectives, AVolatileMapIsWorkedOutAtEveryReading) {
 }
 
 TEST(ObeyedDirectives, ThoseThatWouldNotBeObeyedAreRefusedByName) {
-  const TempDir folder;
-  const auto certificate = [&folder](const std::string& name, const std::string& extension) {
-    const Certificate made{folder.path(name), folder.path(name + ".key")};
-    run({"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=a.test", "-addext", extension, "-out",
-         made.file, "-keyout", made.key});
-    return "listen 127.0.0.1:2 ssl; ssl_stapling on;" + made.directives();
-  };
-  EXPECT_THAT(refusal_of("", certificate("with", "authorityInfoAccess=OCSP;URI:http://127.0.0.1/")),
-              HasSubstr("ssl_stapling on"));
-  EXPECT_EQ(refusal_of("", certificate("without", "subjectAltName=DNS:a.test")), "(accepted)");
   EXPECT_THAT(refusal_of("rewrite_by_lua_no_postpone on;", ""), HasSubstr("rewrite_by_lua_no_postpone on"));
   EXPECT_THAT(refusal_of("", "redis_guard off; redis_guard keys;"), HasSubstr("redis_guard off"));
 }

@@ -133,7 +133,7 @@ TEST(Routing, AMistakeIsRefusedWithItsCause) {
       {"", "location / { try_files $uri @ap; } location @app { }", R"(did you mean "@app")"},
       {"", "error_page 404 @none;", R"(unknown location "@none")"},
       {"", "error_page 200 /x;", "300"},
-      {"", "location / { if ($uri) { proxy_pass http://a.test; } }", "not allowed in if"},
+      {"", "location / { if ($uri) { index a; } }", "not allowed in if"},
       {"", "if ($uri=1) { }", "needs spaces"},
       {"", "if $uri { }", "parentheses"},
       {"", "location / { root a; alias b; }", "cannot stand beside"},

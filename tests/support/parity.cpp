@@ -43,7 +43,8 @@ struct Answer {
       result += fmt::format("{} {} {}\n{}{}\n", request.method, request.target, request.version,
                             describe(request.headers, ignored), request.body);
     }
-    ignored.insert(ignored.end(), {"date", "server"});
+    // Sluice also tells a client that it has refused when to come back.
+    ignored.insert(ignored.end(), {"date", "server", "retry-after"});
     if (!with_body) ignored.emplace_back("content-type");
     result += fmt::format("=> {}\n{}{}", response.status, describe(response.headers, ignored),
                           with_body ? response.body : "");

@@ -40,11 +40,18 @@ Batch::Batch(Loop& loop, std::shared_ptr<LogOutput> output, Rules rules)
 void Batch::add(const LineFormat& format, Exchange& exchange) {
   const bool is_first = lines_.empty();
   format.append_line(lines_, exchange);
-  // The first line after a quiet time is not held back.
-  if (lines_.size() >= full_batch ||
-      (is_first && rules_.gzip_level == 0 && Clock::now() - flushed_at_ > rules_.longest_delay))
-    return flush();
+  if (lines_.size() >= full_batch || (is_first && rules_.gzip_level == 0 && is_quiet())) return flush();
   if (is_first) timer_.set(rules_.longest_delay);
+}
+
+// The first few lines of each period are not held back, so a log that has little traffic is always up to date.
+bool Batch::is_quiet() {
+  constexpr int most_prompt_lines = 8;
+  if (const Instant now = Clock::now(); now - period_start_ > rules_.longest_delay) {
+    period_start_ = now;
+    prompt_lines_ = 0;
+  }
+  return ++prompt_lines_ <= most_prompt_lines;
 }
 
 void Batch::flush() {
@@ -52,7 +59,6 @@ void Batch::flush() {
   if (rules_.gzip_level > 0) lines_ = gzipped(lines_, rules_.gzip_level);
   output_->write(lines_, std::nullopt);
   lines_.clear();
-  flushed_at_ = Clock::now();
 }
 
 struct VariableFiles::Queue {

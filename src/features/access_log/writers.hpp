@@ -24,12 +24,14 @@ class Batch {
   void add(const LineFormat& format, Exchange& exchange);
 
  private:
+  bool is_quiet();
   void flush();
 
   std::shared_ptr<LogOutput> output_;
   Rules rules_;
   std::string lines_;
-  Instant flushed_at_;
+  Instant period_start_;
+  int prompt_lines_ = 0;
   Timer timer_;
 };
 

@@ -6,6 +6,7 @@ namespace sluice::features::cache {
 namespace {
 
 constexpr Duration time_between_renewals{1000};
+constexpr Duration shortest_time_to_revalidate{10'000};
 
 Task<> ignoring_result(Task<RedisResult> task) { co_await task; }
 
@@ -41,8 +42,10 @@ Task<> RedisFillLock::store_entry(CachedReply& cached, const Cacheability& cache
   const Duration fresh = cacheability.fresh - Duration{std::uniform_int_distribution<Duration::rep>{
                                                   0, cacheability.fresh.count() / 10}(store_.random_)};
   // An entry that the origin can revalidate with a 304 is worth keeping after it expires.
-  const Duration redis_ttl = fresh + std::max({cacheability.stale, cacheability.stale_terms.if_error,
-                                               cached.entry->validators().size() > 0 ? fresh : Duration{0}});
+  const Duration redis_ttl =
+      fresh +
+      std::max({cacheability.stale, cacheability.stale_terms.if_error,
+                cached.entry->validators().size() > 0 ? std::max(fresh, shortest_time_to_revalidate) : Duration{0}});
   cached.start_lifetime(cacheability, fresh);
 
   const std::string& text = cached.entry->text();

@@ -71,7 +71,9 @@ class Script final : public Handler {
         if (!runs_scripts) continue;
         if (const Verdict verdict = (*step)(exchange); verdict != Verdict::next) return verdict;
       } else if (const auto* reply = std::get_if<FixedReply>(&instruction)) {
-        return reply->give(exchange, exchange.type_by_extension());
+        // A backend that has sent X-Accel-Redirect may have named the type.
+        return reply->give(exchange,
+                           exchange.response.headers.find("Content-Type").value_or(exchange.type_by_extension()));
       } else if (const auto* rule = std::get_if<RewriteRule>(&instruction)) {
         if (!rule->matches(exchange)) continue;
         if (const Verdict verdict = rule->apply(exchange); verdict != Verdict::next) return verdict;

@@ -37,7 +37,7 @@ TEST(CacheEntry, AnyReplySurvivesARoundTripAndAnyDamageIsDetected) {
       reply.headers.add(field.name, field.value);
     }
 
-    const std::string text = Entry::of(reply)->text();
+    const std::string text = Entry::of(reply, {}, true)->text();
     const std::shared_ptr<const Entry> entry = Entry::read(text);
     ASSERT_TRUE(entry);
     ASSERT_EQ(entry->reply().status, reply.status);
@@ -59,9 +59,23 @@ TEST(CacheEntry, AGeneratedETagIsServedButNeverSentToTheOrigin) {
   reply.status = 200;
   reply.body = "abc";
   reply.headers.add("Age", "7");
-  const std::shared_ptr<const Entry> entry = Entry::of(reply);
-  EXPECT_EQ(entry->text().substr(20), "200 01\r\nETag: \"a9993e364706816aba3e2571\"\r\n\r\nabc");
+  const std::shared_ptr<const Entry> entry = Entry::of(reply, {}, true);
+  EXPECT_EQ(entry->text().substr(20), "200 001 0 -\r\nETag: \"a9993e364706816aba3e2571\"\r\n\r\n\r\nabc");
   EXPECT_EQ(lines_of(entry->validators()), Lines{});
+}
+
+TEST(CacheEntry, HiddenFieldsAndTermsAreKeptButNoCookieIs) {
+  constexpr Field hidden[] = {{"X-Accel-Expires", "5"}, {"Set-Cookie", "secret=1"}};
+  Response reply{.status = 200, .content_length = 70'000, .hidden_fields = hidden};
+  reply.headers.add("Set-Cookie", "secret=2");
+  const std::shared_ptr<const Entry> entry = Entry::read(Entry::of(reply, {Duration{9000}, true}, false)->text());
+  EXPECT_EQ(entry->text().find("secret"), std::string::npos);
+  EXPECT_EQ(lines_of(entry->reply().headers), Lines{});
+  ASSERT_EQ(entry->reply().hidden_fields.size(), 1U);
+  EXPECT_EQ(entry->reply().hidden_fields[0].value, "5");
+  EXPECT_EQ(entry->reply().content_length, 70'000);
+  EXPECT_EQ(entry->stale_terms().if_error, Duration{9000});
+  EXPECT_TRUE(entry->stale_terms().is_forbidden);
 }
 
 TEST(CacheEntry, RevalidationUsesTheOriginsValidatorsAndUpdatesTheHeaders) {
@@ -71,12 +85,13 @@ TEST(CacheEntry, RevalidationUsesTheOriginsValidatorsAndUpdatesTheHeaders) {
   reply.headers.add("Cache-Control", "max-age=1");
   reply.headers.add("ETag", "\"v1\"");
   reply.headers.add("Last-Modified", "then");
-  const std::shared_ptr<const Entry> entry = Entry::of(reply);
+  const std::shared_ptr<const Entry> entry = Entry::of(reply, {}, true);
   EXPECT_EQ(lines_of(entry->validators()), (Lines{"If-None-Match: \"v1\"", "If-Modified-Since: then"}));
 
-  Headers not_modified;
-  not_modified.add("cache-control", "max-age=60");
-  const Response updated = entry->revalidated_by(not_modified);
+  std::vector<Field> hidden;
+  Response not_modified;
+  not_modified.headers.add("cache-control", "max-age=60");
+  const Response updated = entry->revalidated_by(not_modified, hidden);
   EXPECT_EQ(updated.body, "abc");
   EXPECT_EQ(lines_of(updated.headers), (Lines{"ETag: \"v1\"", "Last-Modified: then", "cache-control: max-age=60"}));
 }
