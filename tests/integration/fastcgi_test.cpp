@@ -59,6 +59,17 @@ TEST_F(PhpFpm, AnUploadAndASessionWorkOverBothVersionsOfHttp) {
   EXPECT_TRUE(upload("-HTransfer-Encoding: chunked") == "photo 3000000,3000000,3000000 " + content);
 }
 
+TEST_F(PhpFpm, PagesAreCachedButNotThoseThatStartASession) {
+  const Gateway gateway =
+      start(R"(if (isset($_GET["login"])) session_start(); echo random_int(0, PHP_INT_MAX);)",
+            "fastcgi_cache pages; fastcgi_cache_valid 1h;", "fastcgi_cache_path cache keys_zone=pages:1m;");
+  const std::string page = gateway.get("/a").body;
+  EXPECT_EQ(gateway.get("/a").body, page);
+  EXPECT_NE(gateway.get("/b").body, page);
+  const std::string personal = gateway.get("/?login").body;
+  EXPECT_NE(gateway.get("/?login").body, personal);
+}
+
 TEST_F(PhpFpm, TheScriptSeesNginxsVariablesAndNoForgedOnes) {
   const Gateway gateway = start("echo json_encode($_SERVER);", R"(fastcgi_split_path_info ^(.+\.php)(/.*)$;
     fastcgi_param PATH_INFO $fastcgi_path_info; fastcgi_param HTTP_X_USER gateway;)");
