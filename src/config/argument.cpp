@@ -114,7 +114,9 @@ const std::string& Argument::field_name() const {
 void Argument::fail(std::string_view message, std::string_view missing) const { position_.fail(message, missing); }
 
 void Argument::fail_expecting(std::string_view expected) const {
-  fail(fmt::format(R"(invalid value "{}" in "{}": expected {})", shown(), directive_->name, expected));
+  // A line of a block such as `geo` has no name of its own.
+  const Directive& named = directive_->name == "entry" && directive_->parent ? *directive_->parent : *directive_;
+  fail(fmt::format(R"(invalid value "{}" in "{}": expected {})", shown(), named.name, expected));
 }
 
 }  // namespace sluice

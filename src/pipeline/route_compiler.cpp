@@ -55,8 +55,11 @@ class Builder final : public RouteBuilder {
     guards_.emplace(stage, &source);
   }
   void authorize(HandlerPtr handler, const Directive& source, AccessStage stage) override {
-    const Argument* rule = block_.inherited_value("satisfy");
-    if (!rule || *rule != "any") return guard(std::move(handler), source, stage);
+    const Directive* rule = block_.inherited("satisfy");
+    // A script from further out, such as a ban list, was not written to let anyone in.
+    const bool is_outer_script =
+        rule && source.name.starts_with("access_by_lua") && source.parent->inherited("satisfy") != rule;
+    if (!rule || (*rule)[0] != "any" || is_outer_script) return guard(std::move(handler), source, stage);
     alternatives_.push_back(std::move(handler));
     guards_.emplace(stage, &source);
   }
@@ -113,6 +116,8 @@ class Builder final : public RouteBuilder {
     for (const auto& [stage, handler] : access_) {
       if (stage == AccessStage::late_rewrite) route_.late_rewrite = route_.handlers.size();
       route_.handlers.push_back(handler);
+      // As in nginx, subrequests run the first stage too.
+      if (stage == AccessStage::preaccess) route_.access_begin = route_.handlers.size();
     }
     route_.content_begin = route_.handlers.size();
     route_.handlers.insert(route_.handlers.end(), before_content_.begin(), before_content_.end());

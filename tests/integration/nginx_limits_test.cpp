@@ -12,6 +12,7 @@ TEST(NginxLimits, BurstsZonesAndDryRunsGiveNginxsAnswers) {
   expect_same_answers(R"(
     limit_req_zone $arg_k zone=a:1m rate=1r/m;
     limit_req_zone $arg_j zone=b:1m rate=1r/m;
+    limit_req_zone all zone=c:1m rate=1r/m;
     server {
       listen 127.0.0.1:@PORT@;
       add_header X-Limit $limit_req_status always;
@@ -19,6 +20,9 @@ TEST(NginxLimits, BurstsZonesAndDryRunsGiveNginxsAnswers) {
       location /one   { limit_req zone=a; proxy_pass http://backend; }
       location /burst { limit_req zone=a burst=2 nodelay; limit_req_status 429; proxy_pass http://backend; }
       location /two   { limit_req zone=a burst=1 nodelay; limit_req zone=b; proxy_pass http://backend; }
+      location /asks  { add_header X-A a; auth_request /check; proxy_pass http://backend; }
+      location /both  { limit_req zone=b; auth_request /check; proxy_pass http://backend; }
+      location /check { limit_req zone=c; proxy_pass http://backend; }
       location /dry   { limit_req zone=a burst=1; limit_req_dry_run on; proxy_pass http://backend; }
     })",
                       {{200, "/one?k=1"},
@@ -36,7 +40,10 @@ TEST(NginxLimits, BurstsZonesAndDryRunsGiveNginxsAnswers) {
                        {503, "/two?k=4&j=3"},
                        {200, "/dry?k=5"},
                        {200, "/dry?k=5"},
-                       {200, "/dry?k=5"}});
+                       {200, "/dry?k=5"},
+                       {200, "/asks"},
+                       {500, "/asks"},
+                       {200, "/both?j=9"}});
 }
 
 TEST(NginxLimits, RequestsPastTheDelayWaitForTheirTurn) {

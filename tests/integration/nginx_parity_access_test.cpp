@@ -92,6 +92,17 @@ TEST(BasicAuth, TakesWhatHtpasswdWritesAndSeesAnEditAtOnce) {
   EXPECT_THAT(gateway.error_log(), Not(HasSubstr("guess")));
 }
 
+TEST(Satisfy, OnlyAScriptThatBelongsWithItCanLetAClientIn) {
+  const Gateway gateway{"", R"(access_by_lua_block { if ngx.var.arg_ban then ngx.exit(403) end }
+      location /staff  { satisfy any; deny all; respond 200; }
+      location /office { satisfy any; allow 127.0.0.1; deny all; respond 200; }
+      location /login  { satisfy any; deny all; access_by_lua_block { return } respond 200; })"};
+  EXPECT_EQ(gateway.get("/staff").status, 403);
+  EXPECT_EQ(gateway.get("/office").status, 200);
+  EXPECT_EQ(gateway.get("/office?ban=1").status, 403);
+  EXPECT_EQ(gateway.get("/login").status, 200);
+}
+
 TEST(NginxParity, GeoAndReferers) {
   const auto from = [](const char* referer) { return Headers{{"Referer", referer}}; };
   expect_same_answers(R"(

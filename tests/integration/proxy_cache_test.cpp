@@ -103,6 +103,30 @@ TEST(ProxyCache, TheLockSendsOneOfManyRequestsToTheOrigin) {
   for (HttpClient& client : clients) EXPECT_EQ(client.read_response().body, "1");
 }
 
+TEST(ProxyCache, ARedirectThatVariablesHaveRewrittenIsNotGivenToAnotherClient) {
+  const CacheSite site{valid + "proxy_cache_key $uri; proxy_redirect http://app/ /$arg_land/;"};
+  const Headers redirect{{"X-Status", "302"}, {"X-Reply", "Location=http://app/home"}};
+  EXPECT_THAT(site.gateway.get("/?land=de", redirect).header("Location"), EndsWith("/de/home"));
+  EXPECT_THAT(site.gateway.get("/?land=us", redirect).header("Location"), EndsWith("/us/home"));
+  EXPECT_THAT(site.ask("/?land=de"), StartsWith("HIT 302"));
+}
+
+TEST(ProxyCache, AHitKeepsTheOriginsRateUnlessThatIsIgnored) {
+  for (const std::string ignored : {"X-Accel-Limit-Rate", "Expires"}) {
+    const CacheSite site{valid + "add_header X-Rate $limit_rate; proxy_ignore_headers " + ignored + ";"};
+    site.ask("/", {{"X-Reply", "X-Accel-Limit-Rate=9000"}});
+    EXPECT_EQ(site.gateway.get("/").header("X-Rate"), ignored == "Expires" ? "9000" : "0");
+  }
+}
+
+TEST(CacheAndFilters, AReplyThatMoreSetHeadersMarksPrivateIsNotStored) {
+  const Gateway gateway{
+      "",
+      R"(more_set_headers "Cache-Control: private"; location / { cache key=$uri ttl=1m; respond 200 $request_id; })"};
+  const std::string first = gateway.get("/").body;
+  EXPECT_NE(gateway.get("/").body, first);
+}
+
 TEST(ProxyCache, MinUsesDelaysStoring) {
   const CacheSite site{valid + "proxy_cache_min_uses 3;"};
   for (const char* expected : {"MISS 200 1", "MISS 200 2", "MISS 200 3", "HIT 200 3"})
@@ -160,6 +184,7 @@ TEST(ProxyCache, MistakesAreRefusedByName) {
   const std::string zone = "proxy_cache_path a keys_zone=pages:1m;";
   EXPECT_THAT(refusal_of(zone, "proxy_cache pagse;"), HasSubstr(R"(unknown cache zone "pagse"; did you mean "pages")"));
   EXPECT_THAT(refusal_of(zone + "fastcgi_cache_path a/ keys_zone=b:1m;", ""), HasSubstr("already uses this folder"));
+  EXPECT_THAT(refusal_of("proxy_cache_valid 20x 1m;", ""), HasSubstr("20x"));
   EXPECT_THAT(refusal_of("proxy_cache_path a keys_zone=b:1m levels=3;", ""), HasSubstr("such as 1:2"));
   EXPECT_THAT(refusal_of(zone, "location / { cache key=a ttl=1s; proxy_cache pages; proxy_pass http://127.0.0.1:1; }"),
               HasSubstr("cannot share a block"));

@@ -102,6 +102,7 @@ TEST(Mirror, SendsACopyThatDelaysNobodyAndOnlyAfterTheAccessChecks) {
                         R"(mirror /copy;
       location /       { proxy_pass http://backend; }
       location /denied { deny all; }
+      location /shop   { try_files /missing /; }
       location = /copy { internal; proxy_pass http://shadow$request_uri; })",
                         {.main = "worker_shutdown_timeout 10ms;"}};
   EXPECT_EQ(gateway.get("/denied").status, 403);
@@ -111,7 +112,9 @@ TEST(Mirror, SendsACopyThatDelaysNobodyAndOnlyAfterTheAccessChecks) {
   ASSERT_TRUE(shadow.receives(1));
   EXPECT_EQ(shadow.last_request().method + shadow.last_request().target, "POST/a?b=1");
   EXPECT_TRUE(shadow.last_request().body == body);
-  EXPECT_EQ(client.get("/next").body, "/next");
+  EXPECT_EQ(client.post("/shop", "order").body, "order");
+  ASSERT_TRUE(shadow.receives(2));
+  EXPECT_TRUE(throughout(100ms, [&] { return shadow.requests().size() == 2; }));
 }
 
 TEST(ErrorReplies, AreHtmlOnlyForAClientThatPrefersIt) {

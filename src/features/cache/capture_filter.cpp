@@ -109,6 +109,12 @@ CachedReply CaptureFilter::make_reply() {
     if (equals_ignoring_case(field.name, "Set-Cookie"))
       earlier_headers_.add(field.name, exchange_.arena.keep(field.value));
   }
+  std::vector<Field> hidden{reply_.hidden_fields.begin(), reply_.hidden_fields.end()};
+  // A hit obeys the stored rate.
+  std::erase_if(hidden, [this](const Field& field) {
+    return equals_ignoring_case(field.name, "X-Accel-Limit-Rate") && settings_.ignores(field.name);
+  });
+  reply_.hidden_fields = hidden_fields_ = std::move(hidden);
   const StaleTerms terms = cacheability_ ? cacheability_->stale_terms : StaleTerms{};
   CachedReply cached{
       result_.lock->store().charge_to_budget(Entry::of(reply_, terms, !settings_.policy().is_nginx_style)),

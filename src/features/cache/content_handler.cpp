@@ -86,7 +86,10 @@ class ContentHandler final : public Handler {
     if (key.empty() || store.is_purge_pending(name)) return pass_to_content(Status::bypass, exchange);
 
     auto [required_sharing, scope] = settings_.scope_rules().of(exchange);
-    if (policy_.destination) scope = exchange.arena.join({sha256(policy_.destination->render(exchange)), scope});
+    for (const Variable* variable : policy_.scope_variables) {
+      const std::string_view value = variable->read(exchange).value_or("");
+      scope = exchange.arena.join({exchange.arena.keep_integer(std::ssize(value)), " ", value, scope});
+    }
     if (!question.empty()) scope = exchange.arena.join({sha256(question), scope});
     const bool replaces = settings_.bypasses(exchange);
     const Instant now = Clock::now();

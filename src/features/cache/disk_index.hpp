@@ -56,7 +56,7 @@ class DiskIndex {
   using FillPtr = std::shared_ptr<Fill>;
 
   struct Query {
-    explicit Query(const LookupRequest& lookup);
+    explicit Query(const LookupRequest& wanted);
 
     const LookupRequest& lookup;
     Digest key;

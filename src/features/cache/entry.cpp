@@ -6,6 +6,7 @@
 
 #include "sluice/base/crypto.hpp"
 #include "sluice/base/text.hpp"
+#include "sluice/config/directive.hpp"
 #include "sluice/http/codec.hpp"
 #include "sluice/http/date.hpp"
 
@@ -102,6 +103,8 @@ Entry::Entry(std::string text) : text_(std::move(text)) {
   reply_.body = rest;
   body_ = {std::string_view{text_}.substr(0, checksum_size), rest, origin_fields_};
   if (const auto date = find_in(reply_.hidden_fields, "Date"); date && parse_http_date(*date)) hidden_date_ = *date;
+  if (const auto rate = find_in(reply_.hidden_fields, "X-Accel-Limit-Rate"))
+    rate_limit_ = parse_size(*rate).value_or(0);
 
   // The origin judges conditions against the resource itself, so a 304 would not confirm a stored error or redirect.
   if (reply_.status != 200) return;

@@ -36,6 +36,9 @@ class Entry {
   // The origin's Date, if it is valid and is not among the reply's headers.
   std::string_view hidden_date() const { return hidden_date_; }
 
+  // The origin's X-Accel-Limit-Rate.
+  std::optional<std::uint64_t> rate_limit() const { return rate_limit_; }
+
   // The If-None-Match and If-Modified-Since headers that revalidate this entry with the origin.
   const Headers& validators() const { return validators_; }
 
@@ -49,6 +52,7 @@ class Entry {
   CachedBody body_;
   StaleTerms stale_terms_;
   std::string_view hidden_date_;
+  std::optional<std::uint64_t> rate_limit_;
   Headers validators_;
   bool has_generated_etag_ = false;
 };

@@ -94,6 +94,7 @@ class Cache final : public Feature, public AdminRoutes {
       }
     }
     if (!store_set_.on_disk.empty()) register_counts(loader);
+    check_policy_directives(loader);
   }
 
   void compile(RouteBuilder& route) override {
@@ -104,6 +105,8 @@ class Cache final : public Feature, public AdminRoutes {
       add_cache(*policy, route);
       invalidated_keys.push_back({policy->key, !policy->is_nginx_style, policy->is_nginx_style});
       reading_methods = {"GET", "HEAD", "OPTIONS"};
+      if (policy->is_nginx_style)
+        reading_methods.insert(reading_methods.end(), {"PROPFIND", "REPORT", "SEARCH", "QUERY"});
       if (policy->caches_post) reading_methods.emplace_back("POST");
     }
     if (!invalidated_keys.empty())

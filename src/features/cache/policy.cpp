@@ -18,6 +18,15 @@ void read_key(const Argument& key, Loader& loader, Policy& policy) {
   policy.key_is_secret |= (policy.key.sources() & source::credential) || !key.expansions().empty();
 }
 
+void add_to_scope(const Argument& text, Loader& loader, Policy& policy) {
+  const Template compiled = loader.compile(text);
+  for (const Template::Part& part : compiled.parts()) {
+    // The scope has these already.
+    const bool is_covered = part.variable && (part.variable->name == "host" || part.variable->name == "scheme");
+    if (part.variable && !is_covered) policy.scope_variables.push_back(part.variable);
+  }
+}
+
 void read_sharing(const Options& options, Policy& policy) {
   policy.key_separates_users |= options.has("authorized");
   if (const Argument* names = options.find("ignore_cookies")) policy.ignored_cookies += names->text() + ',';
@@ -85,8 +94,7 @@ Policy read_nginx_cache(const Directive& directive, std::string_view prefix, Rou
   } else {
     const char* usual = prefix == "proxy_" ? "$scheme$proxy_host$request_uri" : "$scheme$host$request_uri";
     read_key({directive, directive.position, usual}, route.loader(), policy);
-    const Template address = route.loader().compile(*route.content_block().value(directive_name(prefix, "pass")));
-    if (!address.constant()) policy.destination = address;
+    add_to_scope(*route.content_block().value(directive_name(prefix, "pass")), route.loader(), policy);
   }
   policy.lifetimes = read_valid(block.inherited_all(name("valid")));
   read_use_stale(block.inherited_words(name("use_stale")), policy);
@@ -135,6 +143,15 @@ void declare_policy_directives(Registry& registry) {
   registry.setting("proxy_cache_convert_head");
 }
 
+void check_policy_directives(const Loader& loader) {
+  for (const std::string_view prefix : cached_protocols) {
+    read_valid(loader.everywhere(directive_name(prefix, "cache_valid")));
+    Policy unused;
+    for (const Directive* cases : loader.everywhere(directive_name(prefix, "cache_use_stale")))
+      read_use_stale(cases->args, unused);
+  }
+}
+
 std::optional<Policy> read_policy(RouteBuilder& route) {
   std::string_view prefix;
   for (const std::string_view known : cached_protocols) {
@@ -146,6 +163,10 @@ std::optional<Policy> read_policy(RouteBuilder& route) {
       directive->name == "cache" ? read_cache(*directive, route) : read_nginx_cache(*directive, prefix, route);
   if (const Directive* sharing = route.block().inherited("cache_sharing"))
     read_sharing({*sharing, 0, {"ignore_cookies=", "authorized"}}, policy);
+  // An entry holds Location as `proxy_redirect` has rewritten it.
+  for (const Argument& word : route.block().inherited_words("proxy_redirect")) {
+    if (prefix == "proxy_" && !word.text().starts_with('~')) add_to_scope(word, route.loader(), policy);
+  }
   // As in nginx, a reply that is not buffered is not stored.
   if (policy.is_nginx_style && !route.flag(directive_name(prefix, "buffering"), true)) return std::nullopt;
   return policy;

@@ -34,7 +34,7 @@ struct Policy {
   bool is_nginx_style = false;
   Template key;
   bool key_is_secret = false;
-  std::optional<Template> destination;  // Replies under one key are also kept apart by this text.
+  std::vector<const Variable*> scope_variables;  // Replies under one key are also kept apart by their values.
   std::optional<Argument> redis_name;
   Lifetimes lifetimes;
   Duration local_ttl = forever;
@@ -52,6 +52,8 @@ struct Policy {
 };
 
 void declare_policy_directives(Registry& registry);
+// Reports mistakes even in the lists that no route uses.
+void check_policy_directives(const Loader& loader);
 
 // The result is absent if the route caches nothing.
 std::optional<Policy> read_policy(RouteBuilder& route);

@@ -35,6 +35,7 @@ void prepare_response(const CachedReply& cached, Status status, Instant now, Exc
   response.cached_body = &cached.entry->body();
   response.content_length = status_allows_body(response.status) ? stored.content_length : std::nullopt;
   response.allows_ranges = request.is_get_or_head();
+  if (const std::optional<std::uint64_t> rate = cached.entry->rate_limit()) exchange.reply.set_rate_limit(*rate);
   if (response.headers.size() > 0) response.headers.remove("Content-Type");
   for (const Field& field : stored.headers) {
     if (!is_unchanged || !describes_body(field.name)) response.headers.add(field.name, field.value);

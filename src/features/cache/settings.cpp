@@ -14,6 +14,18 @@ constexpr std::pair<std::string_view, std::string_view> backends[] = {{"proxy_",
 constexpr std::string_view header_scripts[] = {"header_filter_by_lua", "header_filter_by_lua_block",
                                                "header_filter_by_lua_file"};
 
+// Whether a filter that runs after the cache has seen a reply may still say that it is private.
+bool may_mark_replies_late(const Directive& block) {
+  const auto names_cache_control = [](const Argument& word) {
+    return starts_with_ignoring_case(word.text(), "Cache-Control");
+  };
+  return std::ranges::any_of(header_scripts, [&block](std::string_view name) { return block.find(name); }) ||
+         std::ranges::any_of(
+             block.all("more_set_headers"),
+             [&](const Directive* one) { return std::ranges::any_of(one->args, names_cache_control); }) ||
+         (block.parent && may_mark_replies_late(*block.parent));
+}
+
 // The directives of this name in the nearest block that has any.
 Directives inherited_list(std::string_view name, RouteBuilder& route) {
   const Directive* nearest = route.block().inherited(name);
@@ -44,11 +56,8 @@ std::vector<Template> read_conditions(std::string_view rest, Sources missing, co
 Settings::Settings(Policy policy, RouteBuilder& route)
     : policy_(std::move(policy)),
       scope_rules_(policy_, route),
-      is_inherited_(policy_.directive->parent != &route.whole_block()),
-      has_header_script_(!policy_.is_nginx_style && std::ranges::any_of(header_scripts,
-                                                                        [&route](std::string_view name) {
-                                                                          return route.block().inherited(name);
-                                                                        })),
+      is_inherited_(!policy_.is_nginx_style && policy_.directive->parent != &route.whole_block()),
+      has_header_script_(!policy_.is_nginx_style && may_mark_replies_late(route.block())),
       bypass_(read_conditions("cache_bypass", source::reply, policy_, route)),
       no_cache_(read_conditions("no_cache", 0, policy_, route)) {
   if (!policy_.is_nginx_style) added_to_reply_ = read_fields("add_header", route);
@@ -101,6 +110,11 @@ std::optional<Cacheability> Settings::cacheability_of(const Response& reply, con
   if (is_private(added)) return std::nullopt;
   for_each_item(added, "Vary", [&effective](std::string_view name) { effective.add("Vary", name); });
   return cache::cacheability_of(reply.status, effective, policy_.lifetimes, unix_time());
+}
+
+bool Settings::ignores(std::string_view field_name) const {
+  return std::ranges::any_of(ignored_fields_,
+                             [field_name](const std::string& name) { return equals_ignoring_case(name, field_name); });
 }
 
 std::string Settings::variant_of(std::string_view vary, Exchange& exchange) const {

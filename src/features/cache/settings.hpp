@@ -21,6 +21,7 @@ class Settings {
   // The start of the key, up to the first place where a secret may appear.
   std::string public_prefix(Exchange& exchange) const;
 
+  bool ignores(std::string_view field_name) const;
   const Policy& policy() const { return policy_; }
   const ScopeRules& scope_rules() const { return scope_rules_; }
 

@@ -6,13 +6,17 @@
 namespace sluice::features::mirror {
 namespace {
 
+struct Mirrored {};
+
 // Sends copies of a request to other locations. They run in the background, so a slow one delays no client.
 class Mirrors final : public Handler {
  public:
   Mirrors(std::vector<std::string> paths, bool copies_body) : paths_(std::move(paths)), copies_body_(copies_body) {}
 
   Step run(Exchange& exchange) const override {
-    if (exchange.parent) return Verdict::next;
+    // An internal redirect must not repeat an order at the mirror.
+    if (exchange.parent || exchange.find<Mirrored>()) return Verdict::next;
+    exchange.state<Mirrored>();
     return copies_body_ && exchange.request.has_body() ? Step{store_body_and_send(exchange)} : send(exchange);
   }
 

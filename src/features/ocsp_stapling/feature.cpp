@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "features/ocsp_stapling/ocsp.hpp"
 #include "sluice/base/log.hpp"
 #include "sluice/net/periodic_job.hpp"

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::proxy {

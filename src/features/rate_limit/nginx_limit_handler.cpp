@@ -16,6 +16,10 @@ struct RequestLimits {
 
   OfKind& operator[](LimitKind kind) { return kinds[static_cast<std::size_t>(kind)]; }
 
+  void copy_to(Exchange& background) const {
+    for (std::size_t i = 0; i < kinds.size(); ++i) background.state<RequestLimits>().kinds[i].status = kinds[i].status;
+  }
+
   std::array<OfKind, 2> kinds;
 };
 
@@ -38,7 +42,7 @@ Task<Verdict> wait_for_turn(Duration delay, Exchange& exchange) {
 
 Step NginxLimitHandler::run(Exchange& exchange) const {
   RequestLimits::OfKind& state = exchange.state<RequestLimits>()[rules_.kind];
-  if (!state.status.empty()) return Verdict::next;
+  if (!state.status.empty() || limit_status(rules_.kind, exchange)) return Verdict::next;
   auto* const charges = static_cast<Charge*>(exchange.arena.allocate(limits_.size() * sizeof(Charge), alignof(Charge)));
   std::size_t size = 0;
   for (const NginxLimit& limit : limits_) {

@@ -1,5 +1,6 @@
 #include "features/cache/disk_index.hpp"
 
+#include <algorithm>
 #include <map>
 #include <random>
 
