@@ -15,6 +15,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import consumers
 from .process import Process
 from .scenarios import FROM_BACKEND, LINK, SALE, TARGET, Scenario
 from .servers import ADMIN_TOKEN, Servers
@@ -46,9 +47,9 @@ def _headers(scenario: Scenario) -> dict[str, str]:
     return {"User-Agent": USER_AGENT} | ({"Accept-Encoding": "gzip"} if scenario.gzip else {})
 
 
-def _sample(connection: http.client.HTTPConnection, scenario: Scenario) -> tuple[int, bytes]:
+def _sample(connection: http.client.HTTPConnection, scenario: Scenario, headers: dict[str, str]) -> tuple[int, bytes]:
     path, form = (text.format(n=1, new=time.monotonic_ns()) for text in (scenario.path, scenario.form))
-    connection.request(scenario.method, path, form or None, _headers(scenario))
+    connection.request(scenario.method, path, form or None, headers)
     reply = connection.getresponse()
     body = reply.read()
     return reply.status, reply.getheader("Location", "").encode() or body
@@ -62,7 +63,9 @@ def prepare(scenario: Scenario, servers: Servers) -> None:
                 raise servers.gateway.failure(f"refused {method} {path}")
 
     ours = not servers.runs_peer_lua
-    if scenario.links == "clicks":
+    if scenario.consumers:
+        consumers.create(scenario.keys, servers)
+    elif scenario.links == "clicks":
         send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
     elif scenario.stock is not None and ours:
         send("PUT", f"/admin/api/sales/{SALE}", json.dumps({"total": scenario.stock}))
@@ -106,6 +109,10 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     connection = _connect(scenario, servers)
     command = (_h2load_command(scenario, servers.http2_port, seconds) if scenario.http2
                else _wrk_command(scenario, connection.port, seconds))
+    headers = _headers(scenario)
+    if scenario.consumers:
+        command.append(str(consumers.key_file(servers)))
+        headers["X-API-Key"] = consumers.key_file(servers).read_text().split()[0]
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
     with Process(command[0], command, core, servers.folder) as generator, contextlib.closing(connection):
@@ -113,7 +120,7 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
             if time.monotonic() > deadline:
                 raise generator.failure("did not finish")
             try:
-                samples[_sample(connection, scenario)] += 1
+                samples[_sample(connection, scenario, headers)] += 1
             except (OSError, http.client.HTTPException) as error:
                 raise servers.gateway.failure(f"failed a request: {error!r}") from error
             time.sleep(SAMPLE_INTERVAL)

@@ -38,6 +38,7 @@ class Scenario:
     links: str = ""  # what Redis must count: "clicks" or "created"
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
+    consumers: bool = False  # each of the `keys` is a consumer, with an API key and a plan
     store: str = ""  # "replica" gives Redis one, and "private" has Sluice use its own server
     runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
     for_peer: "Scenario | None" = None  # where the peer does a smaller job
@@ -52,6 +53,7 @@ class Scenario:
 
 
 OPEN = Zone("open", 1_000_000_000)
+MONTHLY = Zone("monthly", 1_000_000_000)
 TIGHT = Zone("tight", 10)
 CLAIM = f"/claim?sale={SALE}&user={{new}}"
 TOKEN = rb'.*"token":"[0-9a-f]{32}".*\s*'
@@ -67,6 +69,7 @@ SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("gzip", "/gzip/orders.json", ("nginx",), 1.5, file="orders.json", gzip=True),
     Scenario("limit", "/limit?k={n}", ("OpenResty",), 4.5, zone=OPEN),
     Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 3.5, zone=OPEN, keys=10_000),
+    Scenario("plan", "/plan", ("OpenResty",), 4.0, zone=MONTHLY, keys=10_000, consumers=True),
     Scenario("flood", "/flood?k={n}", ("OpenResty",), 5.0, zone=TIGHT, refusal=429),
     Scenario("limit-proxy", "/limitproxy?k={n}", ("OpenResty",), 3.0, zone=OPEN, body=FROM_BACKEND),
     Scenario("redirect", f"/{LINK}", ("OpenResty",), 5.0, status=302, body=re.escape(TARGET.encode()), links="clicks"),

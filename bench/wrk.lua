@@ -1,4 +1,5 @@
--- Arguments: a method, a path, how many numbers to put in turn for its {n}, and a form to post.
+-- Arguments: a method, a path, how many numbers to put in turn for its {n}, a form to post, and perhaps a file
+-- with an API key for each number.
 -- {new}, in the path or the form, becomes a number that no other request has.
 
 function init(args)
@@ -20,7 +21,9 @@ function init(args)
   end
 
   local requests = {}
+  local next_api_key = args[5] and io.lines(args[5])
   for n = 1, keys do
+    wrk.headers["X-API-Key"] = next_api_key and next_api_key()
     requests[n] = wrk.format("GET", (path:gsub("{n}", n)))
   end
   local last = 0

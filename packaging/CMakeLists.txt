@@ -24,7 +24,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION httpd)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, ca-certificates, lua-cjson, lua-resty-lrucache, media-types, redis-server (>= 5:7.0)")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, ca-certificates, lua-cjson, lua-resty-lrucache, media-types, redis-server (>= 5:7.0), tzdata")
 # It would bring nginx with it.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS lua-nginx-redis)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS logrotate)

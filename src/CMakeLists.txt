@@ -54,7 +54,7 @@ function(add_layer folder)
   target_link_libraries(
     ${name}
     PUBLIC ${lower_layers} sluice_settings
-    PRIVATE Boost::headers CLI11::CLI11 date::date ${csv_library} OpenSSL::SSL PkgConfig::libraries spdlog::spdlog sanitized)
+    PRIVATE Boost::headers CLI11::CLI11 date::date-tz ${csv_library} OpenSSL::SSL PkgConfig::libraries spdlog::spdlog sanitized)
   if(folder STREQUAL base)
     target_precompile_headers(${name} PRIVATE <algorithm> <chrono> <coroutine> <filesystem> <functional> <map> <memory>
                               <memory_resource> <mutex> <optional> <set> <string> <unordered_map> <vector> <fmt/format.h>)

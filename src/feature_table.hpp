@@ -12,10 +12,13 @@ inline constexpr FeatureFactory table[] = {
     map::create,               //
     proxy_protocol::create,    //
     real_ip::create,           //
+    cors::create,              //
+    llm_usage::create,         //
     referer::create,           //
     secure_link::create,       //
     rewrite::create,           //
     access::create,            //
+    consumers::create,         //
     auth::create,              //
     rate_limit::create,        //
     redis_call::create,        //

@@ -10,6 +10,22 @@ local used = redis.call("INCR", KEYS[1])
 if used == 1 then redis.call("EXPIRE", KEYS[1], 70) end
 return used]]
 
+-- A token bucket, a count for the month, and the usage by day.
+local PLAN = [[
+local rate, quota, day = tonumber(ARGV[1]), tonumber(ARGV[2]), ARGV[3]
+local clock = redis.call("TIME")
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local bucket = redis.call("HMGET", KEYS[1], "tokens", "at")
+local tokens = math.min(rate, (bucket[1] or rate) + (now - (bucket[2] or now)) * rate / 1000)
+if tokens < 1 or tonumber(redis.call("GET", KEYS[2]) or 0) >= quota then return 0 end
+redis.call("HSET", KEYS[1], "tokens", tokens - 1, "at", now)
+redis.call("PEXPIRE", KEYS[1], 2000)
+if redis.call("INCR", KEYS[2]) == 1 then redis.call("EXPIRE", KEYS[2], 32 * 86400) end
+if redis.call("HINCRBY", KEYS[3], day, 1) == 1 then redis.call("EXPIRE", KEYS[3], 400 * 86400) end
+return 1]]
+
+local PLANS = { pro = { 1e6, 1e9 }, free = { 5, 1e4 } }
+
 local CLAIM = [[
 local stock, buyers, user = KEYS[1], KEYS[2], ARGV[1]
 if redis.call("HEXISTS", buyers, user) == 1 then return -409 end
@@ -41,6 +57,25 @@ end
 function peer.limit(zone, most)
   local key = "rate:" .. zone .. ":" .. (ngx.var.arg_k or "") .. ":" .. math.floor(ngx.time() / 60)
   if run(LIMIT, 1, key) > most then return answer(429) end
+end
+
+-- A key's owner is remembered for a second, so that a revoked key stops working as soon as it does in Sluice.
+function peer.plan()
+  local key = ngx.var.http_x_api_key or ""
+  local owner = ngx.shared.consumers:get(key)
+  if not owner then
+    local client = open()
+    owner = assert(client:get("consumer:" .. ngx.encode_base64(ngx.sha1_bin(key))))
+    client:set_keepalive(10000)
+    if owner == ngx.null then return answer(401) end
+    ngx.shared.consumers:set(key, owner, 1)
+  end
+  local name, plan = owner:match("^(%S+) (%S+)$")
+  local today = ngx.utctime()
+  local month = name .. ":" .. today:sub(1, 7)
+  local passes = run(PLAN, 3, "bucket:" .. name, "rate:monthly:" .. month, "usage:" .. month,
+    PLANS[plan][1], PLANS[plan][2], today:sub(9, 10))
+  if passes == 0 then return answer(429) end
 end
 
 function peer.create()

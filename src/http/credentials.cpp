@@ -40,4 +40,11 @@ bool query_has_credential(std::string_view text) {
   return false;
 }
 
+std::optional<std::string_view> presented_key(const Headers& headers, std::string_view name) {
+  const std::string_view key = headers.find(name).value_or("");
+  const auto differs = [&](const Field& field) { return equals_ignoring_case(field.name, name) && field.value != key; };
+  if (std::ranges::any_of(headers, differs)) return std::nullopt;
+  return equals_ignoring_case(name, "Authorization") && !bearer_token(headers).empty() ? bearer_token(headers) : key;
+}
+
 }  // namespace sluice

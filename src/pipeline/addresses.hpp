@@ -19,6 +19,11 @@ class Addresses {
   std::vector<ListenSettings> sockets() const;
   // Finds the servers for a connection's local address. Returns null if the configuration does not listen there.
   const VirtualHosts* find(const Endpoint& local) const;
+  std::vector<const VirtualHosts*> all() const {
+    std::vector<const VirtualHosts*> hosts;
+    for (const auto& [endpoint, entry] : entries_) hosts.push_back(&entry.hosts);
+    return hosts;
+  }
 
  private:
   struct Entry {

@@ -56,6 +56,7 @@ Task<> run(std::unique_ptr<BackgroundCopy> copy, std::function<Task<>(Exchange&)
   co_await sleep_for(copy->exchange.worker->loop(), Duration{0});
   try {
     co_await work(copy->exchange);
+    copy->exchange.end();
   } catch (const std::exception& exception) {
     copy->exchange.log(Level::error, exception.what());
   }

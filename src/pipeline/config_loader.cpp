@@ -17,7 +17,8 @@ std::string_view giver_of(Sources sources) {
   if (sources & source::decision) return "rate limits and sales have decided";
   if (sources & source::password) return R"("auth_basic" has run in a location)";
   if (sources & source::token) return R"("auth_jwt" has run in a location)";
-  return sources & source::api_key ? R"("auth_key" has run in a location)" : R"("auth_request" has run in a location)";
+  return sources & source::api_key ? R"("auth_key" or "auth_consumer" has run in a location)"
+                                   : R"("auth_request" has run in a location)";
 }
 
 }  // namespace

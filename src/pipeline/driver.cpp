@@ -113,13 +113,15 @@ Task<> drive_request(Exchange& exchange) {
 }
 
 void run_log_phase(Exchange& exchange) noexcept {
-  for (const auto& hook : exchange.routing.route->log) {
+  const auto logging_failure = [&exchange](const auto& work) {
     try {
-      hook->run(exchange);
+      work();
     } catch (const std::exception& exception) {
       exchange.log(Level::error, exception.what());
     }
-  }
+  };
+  for (const auto& hook : exchange.routing.route->log) logging_failure([&] { hook->run(exchange); });
+  logging_failure([&] { exchange.end(); });
 }
 
 }  // namespace sluice

@@ -192,6 +192,7 @@ void Exchange::log(Level level, std::string_view message) const {
 }
 
 void Exchange::reset() {
+  end_handlers_.clear();
   for (; !attachments_.empty(); attachments_.pop_back()) attachments_.back().type->destroy(attachments_.back().object);
   request.reset();
   body.reset();

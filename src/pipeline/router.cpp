@@ -1,5 +1,6 @@
 #include "sluice/pipeline/router.hpp"
 
+#include "pipeline/driver.hpp"
 #include "pipeline/routing.hpp"
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/pipeline/fields.hpp"
@@ -21,6 +22,22 @@ Task<Verdict> predict_all(const Route::Handlers& handlers, Exchange& exchange) {
 
 }  // namespace
 
+Task<Verdict> predict_request(Exchange& exchange) {
+  const Route& server = exchange.routing.server->route;
+  exchange.routing.restarts = true;
+  Verdict verdict = Verdict::reroute;
+  for (int passes = 0; verdict == Verdict::reroute && passes <= most_reroutes; ++passes) {
+    if (std::exchange(exchange.routing.restarts, false)) {
+      exchange.routing.route = &server;
+      verdict = co_await predict_all(server.arrival, exchange);
+    }
+    if (verdict == Verdict::next || verdict == Verdict::reroute) verdict = choose_route(exchange);
+    if (verdict == Verdict::next) verdict = co_await predict_all(exchange.routing.route->handlers, exchange);
+    verdict = apply_error_pages(verdict, exchange);
+  }
+  co_return verdict;
+}
+
 Task<bool> Router::reaches(std::string_view host, std::string target, const Exchange& asker,
                            std::function<bool(Exchange&)> is_wanted) const {
   NoClient stream;
@@ -30,18 +47,9 @@ Task<bool> Router::reaches(std::string_view host, std::string target, const Exch
   exchange.client = asker.client;
   exchange.worker = asker.worker;
   exchange.connection = asker.connection;
-  exchange.routing = {.server = server_, .restarts = true};
+  exchange.routing = {.server = server_};
   try {
-    Verdict verdict = Verdict::reroute;
-    for (int passes = 0; verdict == Verdict::reroute && passes <= most_reroutes; ++passes) {
-      if (std::exchange(exchange.routing.restarts, false)) {
-        exchange.routing.route = &server_->route;
-        verdict = co_await predict_all(server_->route.arrival, exchange);
-      }
-      if (verdict == Verdict::next || verdict == Verdict::reroute) verdict = choose_route(exchange);
-      if (verdict == Verdict::next) verdict = co_await predict_all(exchange.routing.route->handlers, exchange);
-      verdict = apply_error_pages(verdict, exchange);
-    }
+    const Verdict verdict = co_await predict_request(exchange);
     co_return verdict == Verdict::next&& is_wanted(exchange);
   } catch (const BadInput&) {
     co_return false;

@@ -52,6 +52,7 @@ class Subrequest final : public ClientStream {
     co_await drive_request(exchange);
     exchange.bytes.is_reply_complete = is_complete;
     if (exchange.routing.route->settings.logs_subrequests) run_log_phase(exchange);
+    exchange.end();
   }
 
   std::string body;

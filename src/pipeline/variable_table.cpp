@@ -131,6 +131,12 @@ bool VariableTable::add_sources(const Variable& variable, Sources sources, Sourc
   return true;
 }
 
+void VariableTable::for_each(const std::function<void(Variable&, bool)>& visit) {
+  for (auto& [name, variable] : variables_) visit(variable, static_cast<bool>(variable.write));
+  for (auto& [name, variable] : family_members_) visit(variable, false);
+  for (auto& [original, variable] : exact_) visit(variable, static_cast<bool>(variable.write));
+}
+
 void VariableTable::derive(const Variable& variable, const Template& text, Sources kept) {
   for (const Template::Part& part : text.parts()) {
     if (part.variable) pass_on(*part.variable, derived_.emplace(part.variable, Derived{&variable, kept})->second);
@@ -139,7 +145,8 @@ void VariableTable::derive(const Variable& variable, const Template& text, Sourc
 
 // An assignment is checked where it stands, but a computed variable reads its sources wherever it is read.
 void VariableTable::pass_on(const Variable& from, const Derived& to) {
-  add_sources(*to.variable, from.sources & to.kept, computed_.contains(to.variable) ? from.empty_without : 0);
+  add_sources(*to.variable, from.sources & (to.kept | source::unlogged),
+              computed_.contains(to.variable) ? from.empty_without : 0);
 }
 
 void VariableTable::compile_variables(std::string_view text, const Argument& source,

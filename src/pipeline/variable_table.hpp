@@ -31,6 +31,9 @@ class VariableTable {
   bool add_sources(const Variable& variable, Sources sources, Sources empty_without);
   void derive(const Variable& variable, const Template& text, Sources kept);
 
+  // Visits every variable that templates may read, and says whether the configuration defines it.
+  void for_each(const std::function<void(Variable&, bool is_defined)>& visit);
+
   // This lookup changes nothing, so any thread may call it.
   std::optional<Variable> copy_of(std::string_view name) const;
 

@@ -81,7 +81,8 @@ class RedisFeature final : public Feature, public StatusSource {
     const Entry& entry = declared ? *declared : private_entry(what, loader);
     if (what == Stored::pages) return declared ? handle_for(entry.deployment, " pages", loader) : entry.handle;
     entry.deployment->holds_more_than_pages = true;
-    if (what == Stored::links || what == Stored::sales) entry.deployment->holds_durable_data = true;
+    if (what == Stored::links || what == Stored::sales || what == Stored::consumers)
+      entry.deployment->holds_durable_data = true;
     if (what != Stored::transient && user) placements_->place(what, entry.deployment->settings, *user);
     return entry.handle;
   }

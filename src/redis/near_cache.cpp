@@ -143,12 +143,13 @@ class SubscribedCache final : public NearCache {
 }  // namespace
 
 PerWorker<NearCache> near_cache(Loader& loader, const RedisHandle& redis, std::string_view topic,
-                                std::size_t most_bytes) {
+                                std::size_t most_bytes, std::size_t outage_bytes) {
   const auto channel = loader.per_worker<Channel>(redis.identity, [client = redis.client](Worker& worker) {
     return std::make_shared<Channel>(worker.loop(), worker.share(client));
   });
   const std::string key = fmt::format("{} {}", redis.identity, topic);
-  const auto group = loader.shared<NearCacheGroup>(key, [] { return std::make_shared<NearCacheGroup>(); });
+  const auto group =
+      loader.shared<NearCacheGroup>(key, [outage_bytes] { return std::make_shared<NearCacheGroup>(outage_bytes); });
   return loader.per_worker<NearCache>(
       fmt::format("{} {}", key, most_bytes), [channel, group, name = std::string{topic}, most_bytes](Worker& worker) {
         return std::make_shared<SubscribedCache>(worker.share(channel), group, name, most_bytes);

@@ -26,6 +26,8 @@ class NearCacheGroup {
     Instant ignores_announcements_until;
   };
 
+  explicit NearCacheGroup(std::size_t outage_bytes) : for_outage_(outage_bytes) {}
+
   void join(Inbox& inbox);
   void leave(Inbox& inbox);
   // Queues an invalidation for every worker, without waiting for the workers or for Redis.
@@ -37,11 +39,9 @@ class NearCacheGroup {
   void forget_for_outage(const Invalidation& invalidation, Instant announced);
 
  private:
-  static constexpr std::size_t most_bytes_for_outage = 3 * 1024 * 1024;
-
   std::mutex mutex_;
   std::set<Inbox*> inboxes_;
-  LruCache<OutageEntry> for_outage_{most_bytes_for_outage};
+  LruCache<OutageEntry> for_outage_;
 };
 
 }  // namespace sluice::redis

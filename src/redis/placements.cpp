@@ -23,6 +23,7 @@ struct Kind {
 };
 
 Kind kind_of(Stored what) {
+  if (what == Stored::consumers) return {"consumers", "sluice:consumer:1:"};
   if (what == Stored::links) return {"links", "sluice:link:1:"};
   return what == Stored::sales ? Kind{"sales", "sluice:sale:1:"} : Kind{"keys", ""};
 }

@@ -11,12 +11,14 @@
 #include "pipeline/core_settings.hpp"
 #include "server/control.hpp"
 #include "server/daemon.hpp"
+#include "server/replay.hpp"
 
 namespace sluice {
 namespace {
 
 constexpr std::string_view usage =
     R"(Usage: sluice [-?hvVtTq] [-s signal] [-p prefix] [-c file] [-e log] [-g directives]
+       sluice replay [-p prefix] [-c file] [--host name] [--top count] [--json] access-log...
 
 Options:
   -?,-h         : show this help
@@ -30,6 +32,11 @@ Options:
   -c file       : the configuration (default: config/sluice.conf)
   -e log        : the error log, unless the configuration names one (default: stderr)
   -g directives : top-level directives to add to the configuration
+
+replay runs access logs through the configuration's limits, and prints whom they would have refused:
+  --host name   : the host of lines that name none
+  --top count   : how many keys to list for each zone (default: 20)
+  --json        : print JSON in place of a table
 )";
 
 struct Flags {
@@ -41,6 +48,7 @@ struct Flags {
   bool quiet = false;
   std::string signal;
   ConfigSource source;
+  ReplayOptions replay;
 };
 
 Flags parse_flags(int argc, char** argv) {
@@ -61,7 +69,13 @@ Flags parse_flags(int argc, char** argv) {
   parser.add_option("-c", file);
   parser.add_option("-e", flags.source.error_log);
   parser.add_option("-g", flags.source.global_directives);
+  CLI::App* replay = parser.add_subcommand("replay")->fallthrough();
+  replay->add_option("access-log", flags.replay.logs)->take_all();
+  replay->add_option("--host", flags.replay.host);
+  replay->add_option("--top", flags.replay.most_keys)->check(CLI::Range(1, 1'000'000));
+  replay->add_flag("--json", flags.replay.as_json);
   parser.parse(argc, argv);
+  if (replay->parsed() && flags.replay.logs.empty() && !flags.help) throw CLI::RequiredError{"access-log"};
   flags.source.prefix = std::filesystem::absolute(prefix).lexically_normal();
   flags.source.file = (flags.source.prefix / file).lexically_normal();
   return flags;
@@ -113,6 +127,11 @@ int run_command_line(int argc, char** argv, std::span<const FeatureFactory> feat
     if (flags.test || flags.dump) return test_configuration(flags, features);
     if (informs) return 0;
     if (!flags.signal.empty()) return signal_daemon(flags);
+    if (!flags.replay.logs.empty()) {
+      ProcessState process;
+      replay_logs(*load_configuration(flags.source, features, process), flags.replay);
+      return 0;
+    }
     run_daemon(flags.source, Invocation::of(argc, argv), features);
     return 0;
   } catch (const CLI::ParseError& error) {

@@ -26,13 +26,15 @@ class Console : public Test {
   Backend backend;
   Gateway gateway{redis.block("timeout 1s;") + backend.upstream() +
                       R"(access_log off; geoip_database countries; set_real_ip_from 127.0.0.1;
-                      rate_limit_zone customer key=$http_x_customer rate=3/1h;)",
+                      rate_limit_zone customer key=$http_x_customer rate=3/1h;
+                  rate_limit_zone monthly key=$consumer rate=unlimited history=40d;)",
                   link_routes +
                       R"(
                       location = /       { shortlink_form /api/create; }
                       location = /claim  { seckill_token sale=$arg_sale user=$json_user; }
                       location /app/     { rate_limit customer; proxy_pass http://backend; }
-                      location /cached/  { cache key=$uri ttl=1h; proxy_pass http://backend; })",
+                      location /paid/    { auth_consumer on; rate_limit monthly; respond 200 $consumer_plan; }
+      location /cached/  { cache key=$uri ttl=1h; proxy_pass http://backend; })",
                   with_countries()};
   std::optional<Browser> browser;
 };
@@ -191,6 +193,36 @@ TEST_F(Console, ASaleIsCreatedWatchedPausedAndRestocked) {
   EXPECT_TRUE(eventually([&] { return contains(browser->evaluate("return window.saved"), ",drop,bob,1,"); }));
 }
 
+TEST_F(Console, AConsumerIsCreatedGivenAKeyBilledAndRevoked) {
+  sign_in();
+  browser->press("Consumers");
+  browser->press("New consumer");
+  browser->fill("Name", "<b>acme");
+  browser->fill("Plan", std::string{"free"} + Browser::enter);
+  browser->press("Issue a key");
+  browser->press("Issue");
+  ASSERT_TRUE(browser->shows("never shown again"));
+  const Headers key{{"X-API-Key", browser->evaluate("return document.querySelector('dialog[open] code').textContent")}};
+  browser->press("Done");
+  EXPECT_EQ(gateway.get("/paid/", key).body, "free");
+  browser->press("Change plan");
+  browser->fill("Plan", std::string{"pro"} + Browser::enter);
+  ASSERT_TRUE(browser->shows("plan: pro"));
+  EXPECT_EQ(gateway.get("/paid/", key).body, "pro");
+  EXPECT_TRUE(browser->shows("2 this month"));
+  browser->photograph("consumer");
+  browser->evaluate(
+      "URL.createObjectURL = (file) => file.text().then((text) => window.saved = text);"
+      "HTMLAnchorElement.prototype.click = () => {}");
+  browser->press("Export usage");
+  browser->press("Download");
+  EXPECT_TRUE(eventually([&] { return contains(browser->evaluate("return window.saved"), "<b>acme,20"); }));
+  browser->press("Revoke");
+  browser->press("Revoke key");
+  ASSERT_TRUE(browser->shows("No keys yet"));
+  EXPECT_EQ(gateway.get("/paid/", key).status, 401);
+}
+
 TEST_F(Console, TheCacheIsWatchedAndPurged) {
   for (const char* target : {"/cached/a", "/cached/a", "/cached/b", "/cached/c"}) gateway.get(target);
   sign_in();
@@ -217,6 +249,7 @@ TEST_F(Console, WorksByKeyboardAndFitsAPhone) {
   for (const auto& [page, text] : Headers{{"links", "1 in all"},
                                           {"links/" + code, "No visits yet"},
                                           {"limits", "Look up"},
+                                          {"consumers", "No consumers yet"},
                                           {"import", "Check first"},
                                           {"sales", "1,000,000"},
                                           {"sales/drop", "Ledger"},

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "support/consumers.hpp"
 #include "support/database.hpp"
 #include "support/harness.hpp"
 #include "support/signer.hpp"
@@ -18,7 +19,8 @@ TEST(Examples, EachPassesTheCheckWithoutAWarning) {
   for (const auto& entry : std::filesystem::directory_iterator{source_path("config/examples")}) {
     if (entry.path().extension() != ".conf") continue;
     const Outcome outcome =
-        run_sluice({"-tq", "-c", entry.path()}, {.env = {"JWKS_URL=http://127.0.0.1:1/", "DB_PASSWORD=none"}});
+        run_sluice({"-tq", "-c", entry.path()},
+                   {.env = {"JWKS_URL=http://127.0.0.1:1/", "DB_PASSWORD=none", "PROVIDER_KEY=none"}});
     EXPECT_EQ(outcome.status, 0) << entry.path();
     EXPECT_EQ(outcome.err, "") << entry.path();
   }
@@ -105,6 +107,39 @@ TEST(Examples, ASaleInProduction) {
   EXPECT_EQ(gateway.post("/api/order", order, ann).json("/error"), "already_confirmed");
   EXPECT_TRUE(eventually([&] { return gateway.post("/api/claim", R"({"sale":"drop"})", ann).status == 429; }));
   EXPECT_EQ(gateway.get("/api/sale?sale=drop").json("/data/remaining"), "4");
+}
+
+TEST(Examples, AnApiInPlansTakesAKeyOrAToken) {
+  const Signer signer{"ES256"};
+  const Backend issuer{replies({.body = signer.jwks()})};
+  Gateway gateway{example("saas-api.conf"), {.process = {.env = {"JWKS_URL=http://" + issuer.address() + "/"}}}};
+  const auto token = [&signer](std::string_view scope) {
+    const std::string claims = fmt::format(R"({{"org":"acme","plan":"pro","scope":"{}","exp":4070908800}})", scope);
+    return Headers{{"Authorization", "Bearer " + signer.sign(claims)}};
+  };
+  const Headers key = with_key(new_key(gateway, "acme", R"({"plan":"pro"})"));
+  EXPECT_EQ(gateway.get("/api/").status, 401);
+  EXPECT_EQ(gateway.get("/api/", token("profile")).status, 401);
+  EXPECT_EQ(gateway.get("/api/", key).body, "Hello, acme.\n");
+  EXPECT_EQ(gateway.get("/api/", token("profile api")).body, "Hello, acme.\n");
+  for (const char* scope : {"profile", "api"})
+    EXPECT_EQ(gateway.get("/api/", {key[0], token(scope)[0]}).body, "Hello, acme.\n");
+  EXPECT_TRUE(usage_becomes(gateway, "monthly?key=acme", 4));
+  const Headers free = with_key(new_key(gateway, "small"));
+  EXPECT_THAT(gateway.get("/api/", free).header("RateLimit-Policy"),
+              StartsWith(R"("burst";q=5;w=1, "monthly";q=10000)"));
+}
+
+TEST(Examples, OnlyWrongPasswordsLeadToABan) {
+  Gateway gateway{example("login-ban.conf")};
+  const Headers right{{"Authorization", "Basic YW5uOnJpZ2h0"}};
+  for (int i = 0; i < 10; ++i) ASSERT_EQ(gateway.get("/login", right).status, 200);
+  ASSERT_TRUE(count_becomes(gateway, "logins", "127.0.0.1", 0));
+  std::atomic<int> guesses = 0;
+  in_parallel(30, [&](int) { guesses += gateway.get("/login").status == 401 ? 1 : 0; });
+  EXPECT_EQ(guesses, 5);
+  EXPECT_GT(std::stoi(gateway.get("/login", right).header("Retry-After")), 3500);
+  EXPECT_EQ(gateway.connect({.from = "127.0.0.2"}).get("/login", right).status, 200);
 }
 
 TEST(Examples, AUserFromTheCacheOrMysql) {

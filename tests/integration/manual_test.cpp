@@ -90,6 +90,14 @@ TEST(Manual, ThePagesCommandsWorkOnTheDemo) {
   }
 }
 
+TEST(Manual, AConsumerIsCreatedAndBilled) {
+  const Backend backend;
+  const std::string http = replace_all(blocks_of("docs/consumers.md", "nginx").at(0), "8080", "127.0.0.1:@PORT@");
+  const Gateway gateway{WholeFile{"http {" + backend.upstream() + http + "}"}};
+  EXPECT_THAT(type(blocks_of("docs/consumers.md", "sh").at(0), gateway),
+              ContainsRegex("/api/orders.*\nacme,[-0-9]+,1"));
+}
+
 TEST(Manual, TheKeyFilesThatItMakesAreAccepted) {
   Gateway gateway{"", "location / { respond 200; }"};
   const std::vector<std::string> blocks = blocks_of("docs/authentication.md", "sh");

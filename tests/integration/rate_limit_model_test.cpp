@@ -89,7 +89,7 @@ class RateLimitModel : public TestWithParam<Algorithm> {
  protected:
   // Sends all requests in one script call. Each element holds one request's checks.
   void in_redis(Action action, std::vector<std::vector<Check>>& requests) {
-    Batch batch;
+    Batch batch{now};
     std::vector<std::pair<Batch::Position, std::vector<Check*>>> callers(requests.size());
     for (std::size_t i = 0; i < requests.size(); ++i) {
       for (Check& check : requests[i]) callers[i].second.push_back(&check);
@@ -222,11 +222,127 @@ TEST_P(RateLimitModel, TheStoresAgreeThroughRefundsOverridesResetsAndNewRates) {
   }
 }
 
+class SettlingModel : public RateLimitModel {};
+
+TEST_P(SettlingModel, TheStoresAgreeThroughSettlementsBansDelaysAndChangesOfPlan) {
+  for (int round = 0; round < 8; ++round) {
+    const std::string key = fmt::format("key{}", round);
+    Policy policy = random_policy(GetParam());
+    policy.is_variable = policy.reserves = true;
+    policy.ban_ms = round % 4 == 1 ? 700 : 0;
+    policy.delay_ms = round % 4 == 2 && GetParam() != Algorithm::sliding_window ? 900 : 0;
+    std::deque<std::array<Check, 2>> running;
+    for (int step = 0; step < 250; ++step) {
+      SCOPED_TRACE(fmt::format("round {}, step {}", round, step));
+      pass_time();
+      if (random() % 30 == 0) policy.limit = policy.burst = static_cast<std::int64_t>(1 + random() % 12);
+      std::array<Check, 2> checks{Check{policy, key, random_cost()}, Check{}};
+      if (running.empty() || random() % 2 == 0) {
+        checks = on_both(Action::take, checks[0], checks[0]);
+        if (checks[0].result.taken) running.push_back(checks);
+      } else {
+        checks = running.front();
+        running.pop_front();
+        const auto real_cost = static_cast<std::int64_t>(random() % 4 == 0 ? random() % 30 : random() % 3);
+        for (Check& check : checks)
+          std::tie(check.detail, check.real_cost) = std::pair{check.result.receipt, real_cost};
+        checks = on_both(Action::settle, checks[0], checks[1]);
+      }
+      const auto visible = [](const CheckResult& r) {
+        return std::tuple{r.used, r.taken, r.delay_ms, r.taken ? 0 : r.retry_after_ms};
+      };
+      if (checks[0].real_cost == 0 && checks[0].detail == 0) {
+        ASSERT_EQ(visible(checks[0].result), visible(checks[1].result));
+      }
+      ASSERT_EQ(checks[0].result.used, checks[1].result.used);
+    }
+  }
+}
+
+// The C library says which local day or month a moment is in, independently of the calendar under test.
+int local_period(Time now, std::int64_t window_ms) {
+  const std::time_t seconds = now / 1000;
+  std::tm parts{};
+  localtime_r(&seconds, &parts);
+  return window_ms == month_ms ? parts.tm_year * 12 + parts.tm_mon
+                               : static_cast<int>((seconds + parts.tm_gmtoff) / 86'400);
+}
+
+// Each period starts with what the last one overdrew, less one limit for each period that has passed.
+struct CalendarModel {
+  void advance(int to, std::int64_t limit) {
+    for (; period < to; ++period) {
+      used = debt;
+      debt = std::max<std::int64_t>(0, used - limit);
+    }
+    if (used <= limit) debt = 0;
+  }
+  void settle(std::int64_t change, std::int64_t limit) {
+    used += change;
+    debt = std::max<std::int64_t>(
+        0, debt + (change < 0 ? change : std::min(change, std::max<std::int64_t>(0, used - limit))));
+  }
+
+  int period;
+  std::int64_t used = 0;
+  std::int64_t debt = 0;
+};
+
+class CalendarQuota : public RateLimitModel {};
+
+TEST_F(CalendarQuota, BothStoresFollowMonthEndsDaylightSavingDebtsAndPlans) {
+  for (const char* zone : {"UTC", "Europe/Berlin", "America/Santiago", "Australia/Lord_Howe"}) {
+    setenv("TZ", zone, 1);
+    tzset();
+    for (const std::int64_t window_ms : {day_ms, month_ms}) {
+      const std::string key = fmt::format("{}{}", zone, window_ms);
+      Policy policy{Algorithm::calendar_window, 20, 20, window_ms, 0, 0, Calendar{zone}, true, true};
+      now = 1'800'000'000'000;
+      CalendarModel model{local_period(now, window_ms)};
+      for (int step = 0; step < 1200; ++step) {
+        SCOPED_TRACE(fmt::format("{}, step {}, at {}", key, step, now));
+        // Half of the steps land on a half hour or just before one, which is where periods end.
+        now += static_cast<Time>(random() % (window_ms == day_ms ? day_ms / 2 : 3 * day_ms)) + 1'800'001;
+        if (random() % 2 == 0) now -= now % 1'800'000 + static_cast<Time>(random() % 2);
+        model.advance(local_period(now, window_ms), policy.limit);
+        if (random() % 25 == 0) {
+          on_both(Action::read, {policy, key}, {policy, key});
+          policy.limit = policy.burst = static_cast<std::int64_t>(10 + random() % 30);
+          model.advance(model.period, policy.limit);
+        }
+        const Check wanted{policy, key, 1 + random_cost()};
+        std::array<Check, 2> checks = on_both(Action::take, wanted, wanted);
+        const bool fits = model.used + wanted.cost <= policy.limit;
+        for (const Check& check : checks) ASSERT_EQ(check.result.taken, fits);
+        if (fits) {
+          const auto real_cost = static_cast<std::int64_t>(random() % 10 == 0 ? random() % 90 : random() % 5);
+          for (Check& check : checks)
+            std::tie(check.detail, check.real_cost) = std::pair{check.result.receipt, real_cost};
+          checks = on_both(Action::settle, checks[0], checks[1]);
+          model.used += wanted.cost;
+          model.settle(real_cost - wanted.cost, policy.limit);
+        }
+        for (const Check& check : checks) {
+          ASSERT_EQ(check.result.used, model.used);
+          if (model.used == 0 || model.debt > 0) continue;
+          ASSERT_EQ(local_period(now + check.result.reset_ms - 1, window_ms), model.period);
+          ASSERT_EQ(local_period(now + check.result.reset_ms, window_ms), model.period + 1);
+        }
+      }
+    }
+  }
+}
+
 constexpr const char* algorithm_names[] = {"Fixed", "Clock", "Log", "Sliding", "Bucket", "Concurrency"};
 
 INSTANTIATE_TEST_SUITE_P(, RateLimitModel,
                          Values(Algorithm::fixed_window, Algorithm::clock_window, Algorithm::sliding_log,
                                 Algorithm::sliding_window, Algorithm::token_bucket, Algorithm::concurrency),
+                         [](const auto& test) { return algorithm_names[test.index]; });
+
+INSTANTIATE_TEST_SUITE_P(, SettlingModel,
+                         Values(Algorithm::fixed_window, Algorithm::clock_window, Algorithm::sliding_log,
+                                Algorithm::sliding_window, Algorithm::token_bucket),
                          [](const auto& test) { return algorithm_names[test.index]; });
 
 }  // namespace

@@ -108,6 +108,18 @@ class Exchange {
   void log(Level level, std::string_view message) const;
   bool logs(Level level) const;
 
+  // Has the handler run when the request has ended, after its route's log handlers. It must last as long as the
+  // request.
+  void at_end(const LogHandler& handler) { end_handlers_.push_back(&handler); }
+  // Runs those handlers, each once.
+  void end() {
+    while (!end_handlers_.empty()) {
+      const LogHandler* handler = end_handlers_.back();
+      end_handlers_.pop_back();
+      handler->run(*this);
+    }
+  }
+
   // Clears the exchange for the next request, and keeps its storage.
   void reset();
 
@@ -132,6 +144,7 @@ class Exchange {
   const ConnectionInfo* connection = nullptr;
   Exchange* parent = nullptr;  // Only a subrequest has a parent.
   bool is_captured = false;    // The request is a subrequest whose reply is kept.
+  bool is_replayed = false;    // The request comes from a log, and is only predicted.
   bool is_background = false;  // No client waits for this request's reply.
 
  private:
@@ -153,6 +166,7 @@ class Exchange {
 
   ClientStream& stream_;
   std::vector<Attachment> attachments_;
+  std::vector<const LogHandler*> end_handlers_;
   mutable std::string_view id_;
   mutable std::array<char, 32> id_text_{};
   bool is_in_script_ = false;

@@ -30,6 +30,7 @@ inline constexpr Sources reply = 1 << 5;
 inline constexpr Sources credential = 1 << 6;  // The value is a secret that the client sent.
 inline constexpr Sources query = 1 << 7;       // The value holds the whole query, which may hold a credential.
 inline constexpr Sources json = 1 << 8;        // The value comes from the body, read as JSON.
+inline constexpr Sources unlogged = 1 << 10;   // A log that is being replayed does not show the value.
 // These sources change while a request is being served.
 inline constexpr Sources late = authentication | script | decision | reply;
 }  // namespace source

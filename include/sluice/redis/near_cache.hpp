@@ -44,8 +44,9 @@ class NearCache {
   virtual RedisWords announcement(std::string_view key) const = 0;
 };
 
-// Caches with the same Redis and topic invalidate each other on every gateway. `most_bytes` applies to each worker.
+// Caches with the same Redis and topic invalidate each other on every gateway. `most_bytes` applies to each worker, and
+// `outage_bytes` to what the process keeps for an outage.
 PerWorker<NearCache> near_cache(Loader& loader, const RedisHandle& redis, std::string_view topic,
-                                std::size_t most_bytes);
+                                std::size_t most_bytes, std::size_t outage_bytes = 3 * 1024 * 1024);
 
 }  // namespace sluice

@@ -154,6 +154,7 @@ enum class Stored {
   user_keys,  // The keys belong to commands and scripts that the user wrote.
   links,
   sales,
+  consumers,
   // Cached pages get their own connections, and by default a private server without persistence.
   pages,
 };

@@ -31,6 +31,8 @@ class AddressRules final : public Handler {
     return Verdict::next;
   }
 
+  Step predict(Exchange& exchange) const override { return exchange.is_replayed ? run(exchange) : Verdict::next; }
+
   const Directive* first_deny = nullptr;
 
  private:

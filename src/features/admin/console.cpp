@@ -48,6 +48,10 @@ constexpr File files[] = {
 #include "features/admin/console/cache.js.inc"
     },
     {
+        "consumers.js",
+#include "features/admin/console/consumers.js.inc"
+    },
+    {
         "overview.js",
 #include "features/admin/console/overview.js.inc"
     },

@@ -2,6 +2,7 @@
 
 #include "features/auth/api_key_file.hpp"
 #include "sluice/base/crypto.hpp"
+#include "sluice/http/credentials.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::auth {
@@ -26,22 +27,17 @@ class ApiKeyGuard final : public Handler {
 
   // Keys are looked up by digest, so the timing reveals nothing about a key.
   Step run(Exchange& exchange) const override {
-    const Headers& headers = exchange.request.headers;
-    std::string_view key = headers.find(header_).value_or("");
-    const auto differs = [&](const Field& field) {
-      return equals_ignoring_case(field.name, header_) && field.value != key;
-    };
-    if (std::ranges::any_of(headers, differs)) return exchange.fail(two_keys);
-    if (equals_ignoring_case(header_, "Authorization") && !bearer_token(headers).empty()) key = bearer_token(headers);
-    const auto owner = names_.find(to_hex(sha256(key)));
+    const std::optional<std::string_view> key = presented_key(exchange.request.headers, header_);
+    if (!key) return exchange.fail(two_keys);
+    const auto owner = names_.find(to_hex(sha256(*key)));
     if (owner != names_.end()) {
       exchange.state<ApiKeyOwner>().name = owner->second;
       exchange.client.checked_by |= source::api_key;
       return Verdict::next;
     }
     exchange.response.headers.set("WWW-Authenticate", challenge_);
-    return exchange.fail(key.empty() ? Error{401, "missing_api_key", missing_}
-                                     : Error{401, "invalid_api_key", "the key is not known"});
+    return exchange.fail(key->empty() ? Error{401, "missing_api_key", missing_}
+                                      : Error{401, "invalid_api_key", "the key is not known"});
   }
 
  private:

@@ -31,12 +31,21 @@ double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+// The variables of a token that failed a requirement may still be in use.
+struct RefusedTokens : std::vector<SharedClaims> {};
+
+struct Requirement {
+  Template text;
+  int status;
+};
+
 struct Settings {
   std::string challenge;
   std::optional<Template> token;
   JwtDirectives::Keys keys;
   ClaimRequirements expected;
   PerWorker<VerifiedTokens> cache;
+  std::vector<Requirement> requirements;
 };
 
 class JwtGuard final : public Handler {
@@ -90,6 +99,20 @@ class JwtGuard final : public Handler {
                               bytes_per_claim * (claims->texts.size() + claims->audiences.size());
     if (!cached) cache.store(cache_key, claims, bytes);
     exchange.state<AcceptedTokens>().push_back(std::move(claims));
+    return check_requirements(exchange);
+  }
+
+  Verdict check_requirements(Exchange& exchange) const {
+    for (const auto& [text, status] : settings_.requirements) {
+      if (const std::string_view value = text.render(exchange); !value.empty() && value != "0" && value != "false")
+        continue;
+      // Under `satisfy any` the request may yet pass in another way, and must not do so with this token's claims.
+      AcceptedTokens& accepted = exchange.state<AcceptedTokens>();
+      exchange.state<RefusedTokens>().push_back(std::move(accepted.back()));
+      accepted.pop_back();
+      constexpr std::string_view reason = "the token does not meet this route's requirements";
+      return status == 401 ? refuse(reason, exchange) : exchange.fail({403, "insufficient_scope", reason});
+    }
     exchange.client.checked_by |= source::token;
     return Verdict::next;
   }
@@ -131,13 +154,30 @@ std::vector<std::string> words_of(const Directive* directive) {
 Variable claim_variable(std::string_view wanted) {
   return Variable::given_by(source::token, [name = std::string{wanted}](Exchange& exchange) -> Value {
     const AcceptedTokens* accepted = exchange.outermost().find<AcceptedTokens>();
-    if (!accepted) return std::nullopt;
+    if (!accepted || accepted->empty()) return std::nullopt;
     const auto& texts = accepted->back()->texts;
     const auto claim = texts.find(name);
     if (claim != texts.end()) return claim->second;
     const std::optional<std::string> nested = accepted->back()->nested_text(name);
     return nested ? Value{exchange.arena.keep(*nested)} : std::nullopt;
   });
+}
+
+std::vector<Requirement> read_required_values(RouteBuilder& route) {
+  std::vector<Requirement> requirements;
+  for (const Directive* directive : route.block().inherited_all("auth_jwt_require")) {
+    route.uses(*directive);
+    const bool has_status = directive->args.back().text().starts_with("error=");
+    const int status = has_status && directive->args.back().slice(6).one_of({"401", "403"}) == 1 ? 403 : 401;
+    if (has_status && directive->args.size() == 1) directive->fail(R"("auth_jwt_require" needs a variable)");
+    for (const Argument& word : std::span{directive->args}.first(directive->args.size() - (has_status ? 1 : 0))) {
+      const Template text = route.loader().compile(word);
+      if (text.constant()) word.fail_expecting("a variable, such as one from a map of a claim");
+      route.loader().require_values(text, source::decision | source::reply, *directive);
+      requirements.push_back({text, status});
+    }
+  }
+  return requirements;
 }
 
 ClaimRequirements read_requirements(RouteBuilder& route) {
@@ -161,6 +201,7 @@ void JwtDirectives::declare(Registry& registry) {
   registry.directive({"auth_jwt_issuer", any_http_level, 1, DirectiveRule::many});
   registry.directive({"auth_jwt_audience", any_http_level, 1, DirectiveRule::many});
   registry.setting("auth_jwt_leeway");
+  registry.directive({"auth_jwt_require", any_http_level_or_limit_except, 1, DirectiveRule::many, true});
   registry.variable_family("jwt_claim_", claim_variable);
 }
 
@@ -185,14 +226,19 @@ void JwtDirectives::compile(RouteBuilder& route) {
   Loader& loader = route.loader();
   const auto keys = keys_.of(route, [&](Directives listed) { return read_keys(listed, loader); });
   const ClaimRequirements expected = read_requirements(route);
+  std::vector<Requirement> requirements = read_required_values(route);
   const Directive* directive = route.inherited("auth_jwt");
+  if (const Directive* own = route.block().find("auth_jwt_require");
+      own && !directive && route.block().name == "location" && !route.block().find("location"))
+    own->fail(R"("auth_jwt_require" needs "auth_jwt" in its block or above)", "auth_jwt");
   if (!directive || (*directive)[0] == "off") return;
   if (route.block().name == "http") return;
   if (!keys)
     directive->fail(R"("auth_jwt" needs "auth_jwt_key_file" or "auth_jwt_key_url" in its block or above)",
                     "auth_jwt_key_file");
 
-  Settings settings{.challenge = "Bearer realm=\"", .keys = *keys, .expected = expected};
+  Settings settings{
+      .challenge = "Bearer realm=\"", .keys = *keys, .expected = expected, .requirements = std::move(requirements)};
   append_json_escaped(settings.challenge, (*directive)[0].text());
   settings.challenge += '"';
   const Options options{*directive, 1, {"token="}};

@@ -35,6 +35,7 @@ bool identifies_user(std::string_view field) {
 bool is_user_variable(const Variable& variable) {
   constexpr std::string_view names[] = {"jwt_claim_sub",
                                         "api_key_name",
+                                        "consumer",
                                         "remote_user",
                                         "ssl_client_fingerprint",
                                         "ssl_client_s_dn",

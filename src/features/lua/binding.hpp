@@ -37,6 +37,7 @@ void open_regexes(lua_State* state);
 void open_shared_dicts(lua_State* state);
 void open_sockets(lua_State* state);
 void open_sluice_module(lua_State* state);
+void open_sluice_limits(lua_State* state);
 
 // Adds functions to the table on top of the stack. A std::exception from any of them becomes a Lua error.
 void register_functions(lua_State* state, std::initializer_list<luaL_Reg> functions);

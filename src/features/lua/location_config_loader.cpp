@@ -81,7 +81,7 @@ void LocationConfigLoader::add_sluice_module(LocationConfig& location, RouteBuil
       config_.redis_clients.push_back(*location.redis);
     }
   }
-  if (route.block().name == "http") return;
+  if (route.block().name == "http" && !wants_redis && !location.redis) return;
   std::shared_ptr<Limiters>& limiters = limiters_[route.block().inherited("redis_use")];
   if (!limiters) {
     limiters = std::make_shared<Limiters>();

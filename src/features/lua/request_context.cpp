@@ -7,6 +7,7 @@ namespace sluice::features::lua {
 
 RequestContext::~RequestContext() {
   if (!vm) return;
+  if (limit_exchange && vm->worker()) limit_exchange->end();
   while (!sockets.empty()) sockets.back()->close();
   luaL_unref(vm->state(), LUA_REGISTRYINDEX, ctx_ref);
   // A background request may still be using the request's own VM.

@@ -20,6 +20,8 @@ struct RequestContext {
   Vm* vm = nullptr;
   std::shared_ptr<Vm> own_vm;  // Under `lua_code_cache off`, each request has its own VM.
   Exchange* exchange = nullptr;
+  // A timer charges its limits to this, which stands in for a request.
+  std::shared_ptr<Exchange> limit_exchange;
   int ctx_ref = LUA_NOREF;  // This is the registry reference of ngx.ctx.
   // ngx.ctx is replaced when the request's number of internal redirects differs from this.
   int ctx_redirects = 0;

@@ -3,7 +3,7 @@
 #include "features/lua/binding.hpp"
 #include "sluice/redis/user_commands.hpp"
 
-// The bindings behind `require "sluice"`: the gateway's Redis client and rate limits.
+// The bindings behind `require "sluice"`: the gateway's Redis client.
 namespace sluice::features::lua {
 namespace {
 
@@ -153,44 +153,14 @@ int call_script(lua_State* state) {
   });
 }
 
-Task<int> take_from(LightThread& thread, const Limiter& limiter, std::optional<std::string_view> key,
-                    std::optional<std::int64_t> cost) {
-  using Outcome = LimitAnswer::Outcome;
-  const LimitAnswer answer = co_await limiter.take(*thread.run.context.exchange, key, cost);
-  lua_State* state = thread.results;
-  if (answer.outcome == Outcome::unavailable) co_return push_all(state, nil, "redis_unavailable");
-  if (answer.outcome == Outcome::missing_key) co_return push_all(state, nil, "missing_key");
-  if (answer.outcome == Outcome::bad_cost) co_return push_all(state, nil, "bad_cost");
-  push(state, answer.outcome == Outcome::passed);
-  co_return answer.usage
-      ? 1 + push_all(state, answer.usage->remaining, answer.usage->seconds_to_reset, answer.usage->limit)
-      : 1;
-}
-
-int limit(lua_State* state) {
-  ScriptRun& run = require_phase(state, output_phases);
-  const auto limiter = run.location.limiters->find(text_at(state, 1));
-  if (limiter == run.location.limiters->end()) {
-    throw std::runtime_error{fmt::format(R"(there is no rate_limit_zone "{}")", text_at(state, 1))};
-  }
-  const auto key = lua_isnoneornil(state, 2) ? std::nullopt : std::optional{run.context.keep(text_at(state, 2))};
-  std::optional<std::int64_t> cost;
-  if (!lua_isnoneornil(state, 3)) {
-    cost = integer_at(state, 3);
-    if (static_cast<double>(*cost) != lua_tonumber(state, 3)) cost = -1;
-  }
-  run.context.charge(1024);  // The limiter's decision stays in memory until the request ends.
-  return await_task(state, run, [&](LightThread& thread) { return take_from(thread, *limiter->second, key, cost); });
-}
-
 }  // namespace
 
 void open_sluice_module(lua_State* state) {
   register_functions(state, {{"redis_call", call},
                              {"redis_pipeline", pipeline},
                              {"redis_script", make_script},
-                             {"redis_call_script", call_script},
-                             {"limit", limit}});
+                             {"redis_call_script", call_script}});
+  open_sluice_limits(state);
   push(state, SLUICE_VERSION);
   lua_setfield(state, -2, "sluice_version");
 }

@@ -70,6 +70,8 @@ class Vm {
   bool repeats_init() const { return !is_first_ && !loop_; }
   bool is_exiting() const;
   int worker_number() const { return worker_number_; }
+  // Returns null once the worker has left this configuration.
+  Worker* worker() const { return worker_; }
   Loop& loop() const { return *loop_; }
   Timers& timers() const { return *timers_; }
   CosocketPools& pools() const { return *pools_; }

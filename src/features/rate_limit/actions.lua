@@ -1,18 +1,21 @@
 -- Returns a function that runs one action of the batch that batch.lua receives.
 --
--- A key's state (format 1) is seven little-endian doubles:
---   1, 2  the algorithm's first two fields, which algorithms.lua names
---   3     the time at which the state expires, from which the key's TTL was set
---   4, 5  the time at which an override ends, and the override's limit
---   6, 7  the algorithm's last two fields
+-- A key's state (format 1) is seven little-endian doubles, or twelve if it is banned or its policy comes from variables:
+--   1, 2   the algorithm's first two fields, which algorithms.lua names
+--   3      the time at which the state expires, from which the key's TTL was set
+--   4, 5   the time at which an override ends, and the override's limit
+--   6, 7   the algorithm's last two fields
+--   8      the time at which a ban ends
+--   9-12   the limit, burst, window and algorithm that the key was last counted under
 -- The state is the key's whole value, or the hash field "state" if the algorithm keeps entries. Times are Unix times
 -- in milliseconds.
-local now, algorithms, stored = ...
+local now, algorithms, stored, record = ...
 local call, floor, min, max = redis.call, math.floor, math.min, math.max
-local TAKE, ADD, REFUND, READ, SET_LIMIT, RESET = 1, 2, 3, 4, 5, 6
+
+local TAKE, ADD, REFUND, READ, SET_LIMIT, RESET, SETTLE, RECORD = 1, 2, 3, 4, 5, 6, 7, 8
 local CONCURRENCY = 6
-local STATE, NO_STATE = "<ddddddd", string.rep("\0", 56)
-local TTL_MARGIN_MS = 1000
+local STATE, NO_STATE, LONG_STATE_SIZE = "<ddddddd", string.rep("\0", 56), 96
+local TTL_MARGIN_MS, LONGEST_MS = 1000, 3650 * 86400000
 
 local function set_quota(s, quota)
   s.quota = quota
@@ -25,31 +28,38 @@ local function set_quota(s, quota)
   end
 end
 
-local function load(s, key, position)
-  s.key = key
-  s.kind, s.shadow, s.limit, s.burst, s.window_ms, s.cost, s.detail, s.lease, position =
-    struct.unpack("<BBddddds", ARGV[1], position)
-  s.algorithm, s.shadow = algorithms[s.kind], s.shadow == 1
-  s.stored = s.algorithm.keeps_entries and call("HGET", key, "state") or stored[key]
-  local fields = s.algorithm.fields
+local function load(s)
+  s.algorithm, s.waits_ms = algorithms[s.kind], 0
+  s.stored = s.algorithm.keeps_entries and call("HGET", s.key, "state") or stored[s.key]
+  local size, fields = s.stored and #s.stored, s.algorithm.fields
   s[fields[1]], s[fields[2]], s.expires_at_ms, s.override_ends_ms, s.override_limit, s[fields[3]], s[fields[4]] =
-    struct.unpack(STATE, s.stored and #s.stored == #NO_STATE and s.stored or NO_STATE)
+    struct.unpack(STATE, (size == #NO_STATE or size == LONG_STATE_SIZE) and s.stored or NO_STATE)
+  s.ban_ends_ms = size == LONG_STATE_SIZE and struct.unpack("<d", s.stored, #NO_STATE + 1) or 0
+  -- A reservation of nothing still needs a budget that is not spent.
+  s.needed = s.reserves and max(s.cost, 1) or s.cost
   set_quota(s, s.override_ends_ms > now and s.override_limit or s.limit)
   s.algorithm.advance(s)
-  return position
 end
 
 local function save(s, reset_ms)
-  local expires_at_ms = max(now + reset_ms, s.override_ends_ms)
+  local expires_at_ms = max(now + reset_ms, s.override_ends_ms, s.ban_ends_ms)
   local fields = s.algorithm.fields
-  local state = expires_at_ms > now and struct.pack(STATE,
-    s[fields[1]], s[fields[2]], expires_at_ms, s.override_ends_ms, s.override_limit, s[fields[3]], s[fields[4]])
-  if state == (s.stored or false) then return end
+  local state = expires_at_ms > now
+    and struct.pack(STATE, s[fields[1]], s[fields[2]], expires_at_ms, s.override_ends_ms, s.override_limit,
+      s[fields[3]], s[fields[4]])
+  if state and (s.is_variable or s.ban_ends_ms > now) then
+    state = state .. struct.pack("<ddddd", s.ban_ends_ms, s.limit, s.burst, s.window_ms, s.kind)
+  end
+  if state == (s.stored or false) then
+    return
+  end
   if not state then
     call("DEL", s.key)
   elseif s.algorithm.keeps_entries then
     call("HSET", s.key, "state", state)
-    if expires_at_ms ~= s.expires_at_ms then call("PEXPIRE", s.key, expires_at_ms - now + TTL_MARGIN_MS) end
+    if expires_at_ms ~= s.expires_at_ms then
+      call("PEXPIRE", s.key, expires_at_ms - now + TTL_MARGIN_MS)
+    end
   elseif expires_at_ms ~= s.expires_at_ms then
     call("SET", s.key, state, "PX", expires_at_ms - now + TTL_MARGIN_MS)
   else
@@ -59,27 +69,68 @@ local function save(s, reset_ms)
 end
 
 local function how_many_fit(s, most)
-  if s.cost == 0 then return most end
-  return max(0, min(most, floor((s.capacity - s.algorithm.usage(s)) / s.cost)))
+  local room = s.capacity - s.algorithm.usage(s)
+  if s.ban_ends_ms > now or (s.needed > 0 and room < s.needed) then
+    return 0
+  end
+  return s.cost == 0 and most or min(most, floor(room / s.cost))
 end
 
-local function retry_after(s)
-  if how_many_fit(s, 1) == 1 then return 0 end
+-- A take that may be delayed always stands for one request.
+local function how_many_pass(s, most)
+  local count = how_many_fit(s, most)
+  if count > 0 or s.delay_ms == 0 or s.kind == CONCURRENCY or s.ban_ends_ms > now or s.needed > s.capacity then
+    return count
+  end
+  local wait_ms = max(1, s.algorithm.wait(s, s.needed))
+  s.waits_ms = wait_ms <= s.delay_ms and wait_ms or 0
+  return s.waits_ms > 0 and most or 0
+end
+
+local function time_until_it_passes(s)
+  if s.needed == 0 or s.algorithm.usage(s) + s.needed <= s.capacity then
+    return 0
+  end
   local lowered_for = s.quota < s.limit and s.override_ends_ms - now
-  if s.cost > s.capacity then return lowered_for or s.window_ms end
-  return max(1, min(s.algorithm.wait(s, s.cost), lowered_for or math.huge))
+  if s.needed > s.capacity then
+    return lowered_for or s.window_ms
+  end
+  local wait_ms = s.algorithm.wait(s, s.needed) - (s.kind == CONCURRENCY and 0 or s.delay_ms)
+  return max(1, min(wait_ms, lowered_for or LONGEST_MS, LONGEST_MS))
 end
 
-local function apply(s, action, granted)
+-- Returns the receipt, the number of requests that were granted, and the time until a take would pass.
+local function take(s, requests, granted)
+  local count = s.shadow and min(granted, how_many_pass(s, requests)) or granted
+  local amount, receipt = count * s.cost, 0
+  if amount > 0 then
+    receipt = s.waits_ms > 0 and s.algorithm.overdraw(s, amount, s.waits_ms) or s.algorithm.take(s, amount, 0)
+    record(s, amount)
+  end
+  if s.waits_ms > 0 then
+    return receipt, count, count > 0 and -s.waits_ms or 0
+  end
+  local retry_ms = time_until_it_passes(s)
+  if retry_ms > 0 and count < requests and s.ban_ends_ms <= now and s.ban_ms > 0 then
+    s.ban_ends_ms = now + s.ban_ms
+  end
+  return receipt, count, max(retry_ms, s.ban_ends_ms - now)
+end
+
+local function apply(s, action)
   local algorithm = s.algorithm
-  if action == TAKE or action == ADD then
-    local count = action == ADD and 1 or s.shadow and how_many_fit(s, granted) or granted
-    return count * s.cost > 0 and algorithm.take(s, count * s.cost, s.detail) or 0, count
-  elseif action == REFUND then
-    algorithm.refund(s, s.cost, s.detail)
+  if action == ADD then
+    return s.cost > 0 and algorithm.take(s, s.cost, s.detail) or 0, 1, 0
+  elseif action == REFUND or action == SETTLE then
+    local change = (action == SETTLE and s.real_cost or 0) - s.cost
+    if change > 0 then
+      algorithm.overdraw(s, change, 0)
+    else
+      algorithm.refund(s, -change, s.detail)
+    end
+    record(s, change)
   elseif action == SET_LIMIT then
-    s.override_ends_ms = now + s.detail
-    s.override_limit = s.cost
+    s.override_ends_ms, s.override_limit, s.ban_ends_ms = now + s.detail, s.cost, 0
     set_quota(s, s.cost)
   elseif action == RESET then
     -- A reset keeps the second field, which is a time. Leases are kept too, because their requests are still running.
@@ -87,35 +138,39 @@ local function apply(s, action, granted)
       local fields = algorithm.fields
       s[fields[1]], s[fields[3]], s[fields[4]] = 0, 0, 0
     end
-    s.override_ends_ms = 0
+    s.override_ends_ms, s.ban_ends_ms = 0, 0
     set_quota(s, s.limit)
   else
     assert(action == READ)
   end
-  return max(0, s.override_ends_ms - now), 0
+  return max(0, s.override_ends_ms - now), 0, max(0, s.ban_ends_ms - now)
 end
 
--- The state tables are reused between actions, which reduces garbage collection.
-local states = {}
-
--- Appends each check's result to the reply, and returns the position of the next action in ARGV[1].
-return function(position, reply)
-  local action, requests, checks
-  action, requests, checks, position = struct.unpack("<BdB", ARGV[1], position)
+-- Runs the action on the first `count` of `checks`, and appends their results to the reply.
+return function(action, requests, checks, count, reply)
+  if action == RECORD then
+    record(checks[1], checks[1].cost)
+    reply[#reply + 1] = struct.pack("<dddddd", 0, 0, 0, 0, 0, 0)
+    return
+  end
   local granted = requests
-  for c = 1, checks do
-    local s = states[c] or {}
-    states[c] = s
-    position = load(s, KEYS[#reply + c], position)
-    if not s.shadow then granted = how_many_fit(s, granted) end
+  for c = 1, count do
+    local s = checks[c]
+    load(s)
+    if action == TAKE and not s.shadow then
+      granted = min(granted, how_many_pass(s, requests))
+    end
   end
-  for c = 1, checks do
-    local s = states[c]
-    local receipt, taken = apply(s, action, granted)
-    local reset_ms = s.algorithm.reset(s)
+  for c = 1, count do
+    local s = checks[c]
+    local receipt, taken, retry_ms
+    if action == TAKE then
+      receipt, taken, retry_ms = take(s, requests, granted)
+    else
+      receipt, taken, retry_ms = apply(s, action)
+    end
+    local reset_ms = min(s.algorithm.reset(s), LONGEST_MS)
     save(s, reset_ms)
-    local retry = action == TAKE and retry_after(s) or 0
-    reply[#reply + 1] = struct.pack("<dddddd", s.quota, s.algorithm.usage(s), reset_ms, retry, receipt, taken)
+    reply[#reply + 1] = struct.pack("<dddddd", s.quota, s.algorithm.usage(s), reset_ms, retry_ms, receipt, taken)
   end
-  return position
 end

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rate_limit/charge.hpp"
+#include "features/rate_limit/stored_state.hpp"
+#include "features/rate_limit/usage_report.hpp"
 #include "sluice/base/crypto.hpp"
 #include "sluice/base/unix_time.hpp"
 #include "sluice/pipeline/fields.hpp"
@@ -21,9 +23,11 @@ constexpr Error invalidation_failed = errors::redis_unavailable.saying(
 Json describe(const Zone& zone, const StorageByZone& storages, Exchange& exchange) {
   ZoneTotals& totals = *zone.totals;
   Json entry{{"name", zone.name},
-             {"algorithm", zone.algorithm_name()},
+             {"algorithm", algorithm_name(zone.policy.algorithm)},
              {"store", zone.is_local ? "local" : "redis"},
-             {"limit", zone.policy.limit},
+             {"limit", zone.policy.is_unlimited ? Json{} : Json(zone.policy.limit)},
+             {"from_variables", zone.policy.is_variable},
+             {"has_history", zone.history > Duration{0}},
              {"shadow", zone.shadow},
              {"keys_hidden", zone.hides_keys},
              {"passed", totals.passed->value()},
@@ -33,14 +37,13 @@ Json describe(const Zone& zone, const StorageByZone& storages, Exchange& exchang
              {"most_refused", Json::array()}};
   if (zone.policy.algorithm != Algorithm::concurrency)
     entry["window"] = static_cast<double>(zone.policy.window_ms) / 1000;
-  if (zone.policy.algorithm == Algorithm::token_bucket) entry["burst"] = zone.policy.burst;
+  if (zone.policy.algorithm == Algorithm::calendar_window) entry["timezone"] = zone.policy.calendar.name();
+  if (zone.policy.algorithm == Algorithm::token_bucket && !zone.policy.is_unlimited) entry["burst"] = zone.policy.burst;
   if (const auto used = storages.find(&zone); used != storages.end() && used->second.redis_limits) {
     entry["gateways"] = exchange.local(*used->second.redis_limits).process->gateway_counter.gateways();
   }
   for (const auto& refused : totals.most_refused()) {
-    const bool is_hidden = zone.hides_keys || zone.encoding.holds_secret(refused.key);
-    const std::string key = is_hidden ? "sha256:" + to_hex(sha256(refused.key)).substr(0, 16) : refused.key;
-    entry["most_refused"].push_back({{"key", key}, {"refusals", refused.refusals}});
+    entry["most_refused"].push_back({{"key", zone.shown_client(refused.key)}, {"refusals", refused.refusals}});
   }
   return entry;
 }
@@ -53,7 +56,10 @@ Json describe(const Charge& charge) {
              {"used", result.used},
              {"remaining", charge.remaining()},
              {"reset", charge.is_slot() ? 0 : whole_seconds(result.reset_ms)},
-             {"override", nullptr}};
+             {"override", nullptr},
+             {"banned_until", nullptr}};
+  if (charge.is_boundless()) usage["limit"] = usage["remaining"] = nullptr;
+  if (result.retry_after_ms > 0) usage["banned_until"] = whole_seconds(unix_time<Duration>() + result.retry_after_ms);
   if (result.receipt > 0) {
     usage["override"] = {{"limit", result.quota},
                          {"expires_at", whole_seconds(unix_time<Duration>() + result.receipt)}};
@@ -74,6 +80,9 @@ void read_override(const Exchange& exchange, Check& check) {
 Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   const ZoneStorage& storage = *charge.storage;
   if (storage.migration) co_await exchange.local(*storage.migration).wait();
+  const std::optional<Policy> policy = co_await latest_policy(storage, charge.check.key, exchange);
+  if (!policy) co_return exchange.fail(errors::redis_unavailable);
+  charge.check.policy = *policy;
   if (!storage.redis_limits || action == Action::reset)
     storage.local->apply(action, charge.check, unix_time<Duration>());
   if (storage.redis_limits) {
@@ -88,7 +97,22 @@ Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   co_return exchange.respond_data(describe(charge));
 }
 
-Step handle_key_request(Action action, AdminCall& call, const Named<Zone>& zones, const StorageByZone& storages) {
+Step handle_key_request(Action action, const ZoneStorage& storage, Exchange& exchange) {
+  const std::optional<ClientKey> client_key = storage.zone.key_in_query(exchange);
+  if (!client_key) return exchange.fail(errors::bad_request.saying("key parameter is required"));
+  Charge charge{&storage, *client_key, {storage.zone.policy, storage.storage_key(*client_key, exchange)}};
+  if (action == Action::set_limit) read_override(exchange, charge.check);
+  return apply(action, charge, exchange);
+}
+
+Step handle_usage_request(const ZoneStorage& storage, Exchange& exchange) {
+  if (!storage.history) return exchange.fail({404, "no_history", "this zone has no history= option"});
+  return report_usage(storage, exchange);
+}
+
+using ZoneHandler = std::function<Step(const ZoneStorage&, Exchange&)>;
+
+Step with_zone(const ZoneHandler& handle, AdminCall& call, const Named<Zone>& zones, const StorageByZone& storages) {
   Exchange& exchange = call.exchange;
   const Zone* zone = zones.find(call.parameters[0]);
   if (!zone) {
@@ -97,15 +121,7 @@ Step handle_key_request(Action action, AdminCall& call, const Named<Zone>& zones
   }
   const auto used = storages.find(zone);
   if (used == storages.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
-  const ZoneStorage& storage = used->second;
-
-  const std::optional<std::string> key = exchange.query("key");
-  const std::string text = key ? *key : exchange.query("address").value_or("");
-  if (text.empty()) return exchange.fail(errors::bad_request.saying("key parameter is required"));
-  const ClientKey client_key{zone->group_address(exchange.arena.keep(text), exchange.arena), !key};
-  Charge charge{&storage, client_key, {zone->policy, storage.storage_key(client_key, exchange)}};
-  if (action == Action::set_limit) read_override(exchange, charge.check);
-  return apply(action, charge, exchange);
+  return handle(used->second, exchange);
 }
 
 }  // namespace
@@ -116,9 +132,23 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZo
     for (const auto& [name, zone] : zones) described.push_back(describe(zone, storages, call.exchange));
     return call.exchange.respond_data(described);
   };
-  const auto handler_for = [&zones, &storages](Action action) {
-    return [action, &zones, &storages](AdminCall& call) { return handle_key_request(action, call, zones, storages); };
+  const auto in_zone = [&zones, &storages](const ZoneHandler& handle) {
+    return [handle, &zones, &storages](AdminCall& call) { return with_zone(handle, call, zones, storages); };
   };
+  const auto handler_for = [&in_zone](Action action) {
+    return in_zone([action](const ZoneStorage& storage, Exchange& exchange) {
+      return handle_key_request(action, storage, exchange);
+    });
+  };
+  const std::vector<ApiField> page_fields{{"limit", "integer", "About how many a page holds"},
+                                          {"cursor", "string", "An earlier page's next_cursor"}};
+  const std::vector<ApiField> usage_fields{{"key", "string", "Without it, everyone's usage"},
+                                           {"from", "string", "A date or a month"},
+                                           {"to", "string", "The last date or month"},
+                                           {"by", "string", "day or month"},
+                                           {"format", "string", "json or csv"},
+                                           page_fields[0],
+                                           page_fields[1]};
   const std::vector<ApiField> key_fields{
       {"key", "string", "Required unless address is given"},
       {"address", "string", "A client counted by address because its key was empty"}};
@@ -135,6 +165,11 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZo
        "limits/{zone}",
        {"resetLimit", "Clear one key's usage and override", key_fields},
        handler_for(Action::reset)},
+      {"GET",
+       "limits/{zone}/overrides",
+       {"listOverrides", "Overrides, blocks and bans", page_fields},
+       in_zone(list_overrides)},
+      {"GET", "usage/{zone}", {"readUsage", "Usage by day or month", usage_fields}, in_zone(handle_usage_request)},
   };
 }
 

@@ -17,6 +17,8 @@ struct ActiveLimit {
   double capacity = 0;           // At most this much can be in use at once.
   double refill_per_window = 0;  // A token bucket refills by the quota, or by the configured limit if the quota is 0.
   bool aligned_to_clock = false;
+  double period_start_ms = 0;  // Only a calendar window has a period.
+  double period_end_ms = 0;
 };
 
 inline double at_least_zero(double value) { return std::max(0.0, value); }
@@ -29,32 +31,65 @@ inline double at_least_zero(double value) { return std::max(0.0, value); }
 //   reset_ms  returns the time until nothing is in use.
 //   wait_ms   returns the time until a cost would fit. The cost must be within the capacity, and must not fit now.
 //   take      adds a cost that was incurred `age_ms` ago, and returns a receipt.
+//   overdraw  adds a cost in full, even beyond the capacity, and returns a receipt. If `wait_ms` is above 0, the cost
+//             is for a request that will wait so long.
 //   refund    gives back a cost, given the receipt of its take.
 
-// Counts in a window that opens with the first request, or on a multiple of its length if it is aligned to the clock.
+// Counts in a window that opens with the first request, on a multiple of its length, or with a calendar period. What
+// was overdrawn is a debt, which the next windows pay off.
 struct FixedWindow {
+  // Calendar periods differ in length, by less than a tenth.
+  static double length_ms(const ActiveLimit& limit, double margin) {
+    return limit.period_end_ms > 0 ? std::floor(limit.window_ms * margin) : limit.window_ms;
+  }
+  double end_ms(const ActiveLimit& limit) const {
+    if (limit.period_end_ms > 0)
+      return first_hit_ms >= limit.period_start_ms ? limit.period_end_ms : limit.period_start_ms;
+    return first_hit_ms - (limit.aligned_to_clock ? std::fmod(first_hit_ms, limit.window_ms) : 0) + limit.window_ms;
+  }
+
   void advance(const ActiveLimit& limit) {
-    if (reset_ms(limit) <= 0) used = 0;
+    if (const double ended_ms = end_ms(limit); used > 0 && limit.now_ms >= ended_ms) {
+      const bool is_calendar = limit.period_end_ms > 0;
+      const double missed = is_calendar ? at_least_zero(std::floor((ended_ms - debt_due_ms) / limit.window_ms + 0.5))
+                                        : std::floor((limit.now_ms - ended_ms) / limit.window_ms);
+      used = at_least_zero(debt - missed * limit.refill_per_window);
+      if (used > 0) first_hit_ms = is_calendar ? ended_ms : ended_ms + missed * limit.window_ms;
+      debt = at_least_zero(used - limit.refill_per_window);
+    }
+    if (used <= limit.capacity) debt = 0;
+    debt_due_ms = debt > 0 ? end_ms(limit) : 0;
   }
   double usage(const ActiveLimit& /*limit*/) const { return used; }
   double reset_ms(const ActiveLimit& limit) const {
     if (used == 0) return 0;
-    const double start_ms =
-        limit.aligned_to_clock ? first_hit_ms - std::fmod(first_hit_ms, limit.window_ms) : first_hit_ms;
-    return start_ms + limit.window_ms - limit.now_ms;
+    return end_ms(limit) - limit.now_ms + std::ceil(debt / limit.refill_per_window) * length_ms(limit, 1.1);
   }
-  double wait_ms(const ActiveLimit& limit, double /*cost*/) const { return reset_ms(limit); }
+  double wait_ms(const ActiveLimit& limit, double cost) const {
+    const double windows = at_least_zero(std::ceil((debt + cost - limit.capacity) / limit.refill_per_window));
+    return end_ms(limit) - limit.now_ms + windows * length_ms(limit, 0.9);
+  }
   double take(const ActiveLimit& limit, double cost, double age_ms) {
     if (used == 0) first_hit_ms = limit.now_ms - age_ms;
     used += cost;
     return first_hit_ms;
   }
+  double overdraw(const ActiveLimit& limit, double cost, double wait_ms) {
+    take(limit, cost, 0);
+    debt += wait_ms > 0 ? cost : std::min(cost, at_least_zero(used - limit.refill_per_window));
+    debt_due_ms = debt > 0 ? end_ms(limit) : 0;
+    return first_hit_ms;
+  }
   void refund(const ActiveLimit& /*limit*/, double cost, double receipt) {
-    if (receipt == first_hit_ms) used = at_least_zero(used - cost);
+    if (receipt != first_hit_ms) return;
+    used = at_least_zero(used - cost);
+    debt = at_least_zero(debt - cost);
   }
 
   double used = 0;
   double first_hit_ms = 0;
+  double debt = 0;
+  double debt_due_ms = 0;  // The window in which the debt was last seen ends at this time.
 };
 
 // Records every request of the last window. A receipt is the number of the request's entry.
@@ -69,7 +104,8 @@ struct SlidingLog {
   };
 
   void advance(const ActiveLimit& limit) {
-    if (!log) log = std::make_unique<Log>();
+    // A reservation may outlive the key, and its number must not then stand for another request's entry.
+    if (!log) log = std::make_unique<Log>(Log{.first_number = limit.now_ms * 1000});
     while (!log->entries.empty() && log->entries.front().time_ms + limit.window_ms <= limit.now_ms) {
       used -= log->entries.front().amount;
       log->entries.pop_front();
@@ -92,6 +128,7 @@ struct SlidingLog {
     log->entries.push_back({newest_ms, cost});
     return log->first_number + static_cast<double>(log->entries.size() - 1);
   }
+  double overdraw(const ActiveLimit& limit, double cost, double wait_ms) { return take(limit, cost, -wait_ms); }
   void refund(const ActiveLimit& /*limit*/, double cost, double receipt) {
     const auto index = static_cast<std::size_t>(static_cast<std::int64_t>(receipt - log->first_number));
     if (index >= log->entries.size()) return;
@@ -134,6 +171,7 @@ struct SlidingWindow {
     current += cost;
     return start_ms;
   }
+  double overdraw(const ActiveLimit& limit, double cost, double /*wait_ms*/) { return take(limit, cost, 0); }
   void refund(const ActiveLimit& limit, double cost, double receipt) {
     if (receipt == start_ms) current = at_least_zero(current - cost);
     if (receipt == start_ms - limit.window_ms) previous = at_least_zero(previous - cost);
@@ -166,6 +204,11 @@ struct TokenBucket {
         std::max(deficit_units, std::min(deficit_units + cost * limit.window_ms, limit.capacity * limit.window_ms));
     return full_at_ms;
   }
+  double overdraw(const ActiveLimit& limit, double cost, double /*wait_ms*/) {
+    const double full_at_ms = take(limit, 0, 0);
+    deficit_units += cost * limit.window_ms;
+    return full_at_ms;
+  }
   void refund(const ActiveLimit& limit, double cost, double full_at_ms) {
     const double refilled_units = at_least_zero(limit.now_ms - full_at_ms) * limit.refill_per_window;
     deficit_units = at_least_zero(deficit_units - at_least_zero(cost * limit.window_ms - refilled_units));
@@ -188,6 +231,7 @@ struct Concurrency {
     slots += cost;
     return 0;
   }
+  double overdraw(const ActiveLimit& limit, double cost, double /*wait_ms*/) { return take(limit, cost, 0); }
   void refund(const ActiveLimit& /*limit*/, double cost, double /*receipt*/) { slots = at_least_zero(slots - cost); }
 
   double slots = 0;

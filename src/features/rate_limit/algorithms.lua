@@ -5,7 +5,7 @@
 -- numbers that belong to it. Log entries and leases are hash fields that hold "TIME:AMOUNT".
 local now = ...
 local call, floor, ceil, min, max = redis.call, math.floor, math.ceil, math.min, math.max
-local CLOCK_WINDOW = 2
+local CLOCK_WINDOW, CALENDAR_WINDOW = 2, 7
 
 local function pack(time, amount) return string.format("%.0f:%.0f", time, amount) end
 
@@ -16,33 +16,75 @@ end
 
 local function plain_usage(s) return s.used end
 
--- A fixed window opens with the first request, or on a multiple of its length if it is aligned to the clock.
+-- A fixed window opens with the first request, on a multiple of its length, or with a calendar period.
 local fixed = {
-  fields = { "used", "first_hit_ms", "unused_1", "unused_2" },
+  fields = { "used", "first_hit_ms", "debt", "debt_due_ms" },
   usage = plain_usage,
 }
 
-function fixed.reset(s)
-  if s.used == 0 then return 0 end
-  local start_ms = s.kind == CLOCK_WINDOW and s.first_hit_ms - s.first_hit_ms % s.window_ms or s.first_hit_ms
-  return start_ms + s.window_ms - now
+local function refill(s)
+  return s.quota > 0 and s.quota or s.limit
+end
+
+local function window_length(s, margin)
+  return s.kind == CALENDAR_WINDOW and floor(s.window_ms * margin) or s.window_ms
+end
+
+local function window_end(s)
+  if s.kind == CALENDAR_WINDOW then
+    return s.first_hit_ms >= s.period_start_ms and s.period_end_ms or s.period_start_ms
+  end
+  return s.first_hit_ms - (s.kind == CLOCK_WINDOW and s.first_hit_ms % s.window_ms or 0) + s.window_ms
 end
 
 function fixed.advance(s)
-  if fixed.reset(s) <= 0 then s.used = 0 end
+  -- An expired debt has been paid, perhaps at a rate that no longer applies.
+  if s.debt > 0 and now >= s.expires_at_ms then s.debt = 0 end
+  local ended_ms = window_end(s)
+  if s.used > 0 and now >= ended_ms then
+    local is_calendar = s.kind == CALENDAR_WINDOW
+    local missed = is_calendar and max(0, floor((ended_ms - s.debt_due_ms) / s.window_ms + 0.5))
+      or floor((now - ended_ms) / s.window_ms)
+    s.used = max(0, s.debt - missed * refill(s))
+    if s.used > 0 then
+      s.first_hit_ms = is_calendar and ended_ms or ended_ms + missed * s.window_ms
+    end
+    s.debt = max(0, s.used - refill(s))
+  end
+  if s.used <= s.capacity then
+    s.debt = 0
+  end
+  s.debt_due_ms = s.debt > 0 and window_end(s) or 0
+end
+
+function fixed.reset(s)
+  return s.used > 0 and window_end(s) - now + ceil(s.debt / refill(s)) * window_length(s, 1.1) or 0
+end
+
+function fixed.wait(s, amount)
+  return window_end(s) - now + max(0, ceil((s.debt + amount - s.capacity) / refill(s))) * window_length(s, 0.9)
 end
 
 function fixed.take(s, amount, age_ms)
-  if s.used == 0 then s.first_hit_ms = now - age_ms end
+  if s.used == 0 then
+    s.first_hit_ms = now - age_ms
+  end
   s.used = s.used + amount
   return s.first_hit_ms
 end
 
-function fixed.refund(s, amount, receipt)
-  if receipt == s.first_hit_ms then s.used = max(0, s.used - amount) end
+function fixed.overdraw(s, amount, wait_ms)
+  fixed.take(s, amount, 0)
+  s.debt = s.debt + (wait_ms > 0 and amount or min(amount, max(0, s.used - refill(s))))
+  s.debt_due_ms = s.debt > 0 and window_end(s) or 0
+  return s.first_hit_ms
 end
 
-fixed.wait = fixed.reset
+function fixed.refund(s, amount, receipt)
+  if receipt == s.first_hit_ms then
+    s.used, s.debt = max(0, s.used - amount), max(0, s.debt - amount)
+  end
+end
 
 -- A sliding log has one hash field for each request, numbered from first_number to just below next_number.
 local log = {
@@ -81,9 +123,15 @@ end
 function log.reset(s) return s.used > 0 and s.newest_ms + s.window_ms - now or 0 end
 
 function log.take(s, amount, age_ms)
+  -- A reservation may outlive the key, and its number must not then stand for another request's entry.
+  if s.reserves and s.next_number == 0 then s.first_number, s.next_number = now * 1000, now * 1000 end
   s.newest_ms, s.used, s.next_number = max(s.newest_ms, now - age_ms), s.used + amount, s.next_number + 1
   call("HSET", s.key, s.next_number - 1, pack(s.newest_ms, amount))
   return s.next_number - 1
+end
+
+function log.overdraw(s, amount, wait_ms)
+  return log.take(s, amount, -wait_ms)
 end
 
 function log.refund(s, amount, number)
@@ -130,6 +178,8 @@ function sliding.take(s, amount)
   return s.start_ms
 end
 
+sliding.overdraw = sliding.take
+
 function sliding.refund(s, amount, receipt)
   if receipt == s.start_ms then s.current = max(0, s.current - amount) end
   if receipt == s.start_ms - s.window_ms then s.previous = max(0, s.previous - amount) end
@@ -144,8 +194,6 @@ end
 -- A token bucket tracks how much it lacked at updated_ms. A token is as many units as the window has milliseconds,
 -- so every millisecond refills a whole number of units.
 local bucket = { fields = { "deficit_units", "updated_ms", "units_per_token", "unused_1" } }
-
-local function refill(s) return s.quota > 0 and s.quota or s.limit end
 
 function bucket.advance(s)
   -- An expired bucket has refilled, perhaps at a rate that no longer applies.
@@ -165,6 +213,12 @@ function bucket.reset(s) return ceil(s.deficit_units / refill(s)) end
 function bucket.take(s, amount)
   local full_at = now + floor(s.deficit_units / refill(s))
   s.deficit_units = max(s.deficit_units, min(s.deficit_units + amount * s.window_ms, s.capacity * s.window_ms))
+  return full_at
+end
+
+function bucket.overdraw(s, amount)
+  local full_at = bucket.take(s, 0)
+  s.deficit_units = s.deficit_units + amount * s.window_ms
   return full_at
 end
 
@@ -210,4 +264,4 @@ function leases.refund(s, amount) s.used = s.used - amount * call("HDEL", s.key,
 
 function leases.wait() return 1000 end
 
-return { fixed, fixed, log, sliding, bucket, leases }
+return { fixed, fixed, log, sliding, bucket, leases, fixed }

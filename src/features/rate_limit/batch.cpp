@@ -20,12 +20,30 @@ void append_numbers(std::string& out, const std::int64_t (&numbers)[count]) {
   out.append(reinterpret_cast<const char*>(bytes), sizeof bytes);
 }
 
-void append_check(std::string& out, const Check& check) {
+// Redis's clock decides which period it is, and may be on the other side of a boundary from the gateway's.
+std::array<std::int64_t, 3> boundaries_around(std::int64_t now_ms, const Policy& policy) {
+  if (policy.algorithm != Algorithm::calendar_window) return {};
+  const Period period = policy.calendar.period_at(now_ms, policy.window_ms);
+  if (now_ms - period.start_ms < period.end_ms - now_ms)
+    return {policy.calendar.period_at(period.start_ms - 1, policy.window_ms).start_ms, period.start_ms, period.end_ms};
+  return {period.start_ms, period.end_ms, policy.calendar.period_at(period.end_ms, policy.window_ms).end_ms};
+}
+
+void append_check(std::string& out, Action action, const Check& check, std::int64_t now_ms) {
   const Policy& policy = check.policy;
+  const bool is_extended = check.is_durable() || policy.is_variable || policy.ban_ms > 0 || policy.delay_ms > 0 ||
+                           policy.algorithm == Algorithm::calendar_window || action == Action::settle;
   out += static_cast<char>(policy.algorithm);
   out += static_cast<char>(check.shadow);
+  out += static_cast<char>(is_extended);
   append_numbers(out, {policy.limit, policy.burst, policy.window_ms, check.cost, check.detail});
   out.append(check.lease) += '\0';
+  if (!is_extended) return;
+  out += static_cast<char>(policy.reserves && (action == Action::take || is_durable_change(action, check)));
+  out += static_cast<char>(policy.is_variable);
+  const auto [before, boundary, after] = boundaries_around(now_ms, policy);
+  append_numbers(out, {policy.ban_ms, policy.delay_ms, check.real_cost, check.history.ttl_ms, before, boundary, after});
+  out.append(check.history.day) += '\0';
 }
 
 }  // namespace
@@ -37,6 +55,8 @@ const RedisScript& Batch::script() {
       "end\nlocal function actions(...)\n"
 #include "features/rate_limit/actions.lua.inc"
       "end\n"
+#include <array>
+
 #include "features/rate_limit/batch.lua.inc"
   };
   return limits;
@@ -50,7 +70,8 @@ bool Batch::can_merge(const Entry& earlier, const Entry& entry, Checks checks) c
   if (earlier.action != Action::take || entry.action != Action::take || text_of(earlier) != text_of(entry))
     return false;
   for (std::size_t i = 0; i < checks.size(); ++i) {
-    if (keys_[earlier.first_check + i] != checks[i]->key) return false;
+    // Each request that is delayed has a delay of its own.
+    if (keys_[earlier.first_check + i] != checks[i]->key || checks[i]->policy.delay_ms > 0) return false;
   }
   return true;
 }
@@ -59,7 +80,9 @@ Batch::Position Batch::add(Action action, Checks checks) {
   Entry entry{action, keys_.size(), checks.size(), checks_text_.size()};
   std::size_t hash = 0;
   for (const Check* check : checks) {
-    append_check(checks_text_, *check);
+    append_check(checks_text_, action, *check, now_ms_);
+    has_durable_takes_ |= action == Action::take && check->is_durable();
+    has_durable_changes_ |= is_durable_change(action, *check);
     hash += std::hash<std::string_view>{}(check->key) + check->cost;
   }
   entry.text_size = checks_text_.size() - entry.text_start;
@@ -69,14 +92,25 @@ Batch::Position Batch::add(Action action, Checks checks) {
   } else {
     latest = static_cast<std::uint8_t>(entries_.size());
     entries_.push_back(entry);
-    for (const Check* check : checks) keys_.add(check->key);
+    checks_ += checks.size();
+    for (const Check* check : checks) {
+      keys_.add(check->key);
+      if (!check->history.key.empty()) history_keys_.add(check->history.key);
+    }
   }
   return {entries_[latest].first_check, entries_[latest].requests++};
 }
 
-std::string Batch::argument() const {
+void Batch::seal(std::string_view journal_key, std::int64_t sequence) {
+  keys_.add_all(history_keys_).add(journal_key);
+  sequence_ = sequence;
+}
+
+std::string Batch::argument(bool recovers) const {
   std::string packed;
-  packed.reserve(checks_text_.size() + entries_.size() * (sizeof(double) + 2));
+  packed.reserve(checks_text_.size() + (entries_.size() + 2) * (sizeof(double) + 2));
+  append_numbers(packed, {static_cast<std::int64_t>(checks_), sequence_});
+  packed += static_cast<char>(recovers);
   for (const Entry& entry : entries_) {
     packed += static_cast<char>(entry.action);
     append_numbers(packed, {entry.requests});
@@ -99,6 +133,7 @@ void Batch::read(std::string_view reply, Position position, Checks checks) {
     const std::int64_t taken_for_later_requests = numbers[5] - position.rank - 1;
     result.taken = taken_for_later_requests >= 0;
     if (!result.taken) continue;
+    if (result.retry_after_ms < 0) result.delay_ms = -std::exchange(result.retry_after_ms, 0);
     result.used -= taken_for_later_requests * check->cost;
     // A bucket's reset says how long a delayed request must wait, so it must not count the takes that came later.
     if (check->policy.algorithm == Algorithm::token_bucket && result.quota > 0) {

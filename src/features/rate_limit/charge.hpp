@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "features/rate_limit/zone_storage.hpp"
+#include "sluice/pipeline/limit_zones.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -13,6 +14,8 @@ struct Charge {
 
   const Zone& zone() const { return storage->zone; }
   bool is_slot() const { return check.policy.algorithm == Algorithm::concurrency; }
+  // An unlimited key has nothing to tell its client, unless it is overridden.
+  bool is_boundless() const { return check.policy.is_unlimited && check.result.quota == check.policy.limit; }
   std::int64_t capacity() const { return check.policy.capacity(check.result.quota); }
   std::int64_t remaining() const { return std::max<std::int64_t>(0, capacity() - check.result.used); }
 
@@ -21,6 +24,7 @@ struct Charge {
   Check check;
   Source source = Source::none;  // The check's result came from here.
   bool redis_failed = false;
+  bool is_settled = false;
   RedisZones* redis_limits = nullptr;  // This is null for a local zone.
 };
 
@@ -34,24 +38,18 @@ inline std::int64_t seconds_to_reset(const Charge& charge) {
 
 inline bool is_cost(std::optional<std::int64_t> cost) { return cost && *cost >= 0 && *cost <= largest_amount; }
 
-// Returns the request's cost, or nothing if the cost is not a valid whole number. An empty cost counts as 1.
-inline std::optional<std::int64_t> cost_of(const Zone& zone, Exchange& exchange) {
-  const std::string_view text = zone.cost ? zone.cost->render(exchange) : "";
-  const std::optional<std::int64_t> cost = text.empty() ? 1 : parse_integer(text);
-  return is_cost(cost) ? cost : std::nullopt;
-}
+struct PreparedCharge {
+  enum class Problem { none, skipped, missing_key, bad_cost, bad_rate };
 
-inline ClientKey client_key_for(std::string_view key, const Zone& zone, Exchange& exchange) {
-  if (!key.empty() || zone.on_empty != Zone::OnEmpty::address) return {key};
-  return {zone.group_address(exchange.client.text, exchange.arena), true};
-}
+  Problem problem;
+  Charge charge{};
+};
 
-inline Charge charge_for(const ZoneStorage& storage, const ClientKey& client_key, std::int64_t cost,
-                         Exchange& exchange) {
-  Charge charge{&storage, client_key, {storage.zone.policy, storage.storage_key(client_key, exchange), cost}};
-  charge.check.shadow = storage.zone.shadow;
-  if (charge.is_slot() && storage.redis_limits) charge.check.lease = exchange.arena.keep(SlotLeases::new_name());
-  return charge;
-}
+// Works out a request's key, policy and cost in a zone, except for those that are given. A shadow zone skips whatever
+// it cannot count, and any other may throw BadInput.
+PreparedCharge prepare_charge(const ZoneStorage& storage, const LimitRequest& given, Exchange& exchange);
+
+// Fills in the names under which the stores know the charge.
+void name_keys(Charge& charge, Exchange& exchange);
 
 }  // namespace sluice::features::rate_limit

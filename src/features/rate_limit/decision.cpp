@@ -3,6 +3,7 @@
 #include <array>
 #include <tuple>
 
+#include "features/rate_limit/settlement.hpp"
 #include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::rate_limit {
@@ -39,6 +40,7 @@ bool Decision::try_decide(std::span<Charge> charges, Exchange& exchange) {
   undecided_ = charges.subspan(charges_.size());
   charges_ = charges;
   for (Charge& charge : undecided_) {
+    if (charge.check.is_durable()) settle_at_end(*this, exchange);
     if (!charge.storage->redis_limits) continue;
     charge.redis_limits = &exchange.local(*charge.storage->redis_limits);
     if (charge.redis_limits->refusals.lookup(charge.check)) charge.source = Source::cache;
@@ -63,10 +65,10 @@ void Decision::take_locally(bool for_failed_redis) {
         charge.redis_failed && charge.source == Source::none && charge.zone().on_error == Zone::OnError::local;
     if (for_failed_redis ? !uses_fallback : charge.storage->redis_limits.has_value()) continue;
     if (uses_fallback) {
+      charge.check.whole_policy = &whole_policies_.emplace_front(charge.check.policy);
       charge.check.policy =
-          charge.zone().policy.share(charge.redis_limits->process->gateway_counter.gateways(), charge.check.cost);
-      if (!charge.is_slot())
-        charge.redis_limits->write_back.watch(charge.storage->local, {charge.zone().policy, charge.check.policy});
+          charge.check.policy.share(charge.redis_limits->process->gateway_counter.gateways(), charge.check.cost);
+      if (!charge.is_slot()) charge.redis_limits->write_back.watch(charge.storage->local);
     }
     charge.source = Source::local;
     checks[size++] = {charge.storage->local.get(), &charge.check};
@@ -80,6 +82,7 @@ Task<> Decision::ask_redis() {
   for (const Charge& charge : undecided_) {
     if (outcome_ == Outcome::passed && needs_redis(charge)) calls[size++] = ask_shard_of(charge);
   }
+  if (size > 0) outcome_ = Outcome::pending;
   for (std::size_t i = 0; i < size; ++i) co_await calls[i];
 
   const bool denied = std::ranges::any_of(undecided_, [](const Charge& charge) {
@@ -118,7 +121,10 @@ Task<> Decision::ask_shard_of(const Charge& first) {
     }
     const bool may_be_refunded =
         charge->storage->decided_in_steps || (limits.sharded && charge->storage->decided_with_others);
-    limits.refusals.store(ticket, charge->check, may_be_refunded ? refusal_lifetime_with_refunds : forever);
+    // A settlement may make room at any moment, but does not lift a ban.
+    const Policy& policy = charge->check.policy;
+    const Duration lifetime = may_be_refunded || policy.reserves ? refusal_lifetime_with_refunds : forever;
+    limits.refusals.store(ticket, charge->check, policy.reserves && policy.ban_ms == 0 ? Duration{0} : lifetime);
   }
 }
 
@@ -137,6 +143,7 @@ void Decision::refund_in_background(Charge& charge) {
     charge.redis_limits->store.apply_in_background(Action::refund, charge.check);
   }
   charge.source = Source::none;
+  charge.is_settled = true;
 }
 
 // Waits for Redis to confirm the refunds, so that the client's next request sees them.
@@ -151,7 +158,17 @@ Task<> Decision::refund_all() {
   for (Task<RedisStore::Result>& call : calls) co_await call;
 }
 
+Duration Decision::delay() const {
+  Duration longest{0};
+  for (const Charge& charge : undecided_) {
+    if (outcome_ == Outcome::passed && !charge.check.shadow)
+      longest = std::max(longest, Duration{charge.check.result.delay_ms});
+  }
+  return longest;
+}
+
 void Decision::count() const {
+  if (outcome_ != Outcome::passed && refusals_ == Refusals::unreported) return;
   for (const Charge& charge : undecided_) {
     ZoneTotals& totals = *charge.zone().totals;
     if (charge.redis_failed) totals.without_redis->add();
@@ -205,6 +222,13 @@ Charge* Decisions::find(const Zone& zone) {
     if (Charge* found = find_in(decision)) return found;
   }
   return find_in(first_);
+}
+
+Task<Verdict> wait_for_turn(Duration delay, Exchange& exchange) {
+  exchange.stream().cancel_if_client_leaves(true);
+  co_await sleep_for(exchange.worker->loop(), delay);
+  exchange.stream().cancel_if_client_leaves(false);
+  co_return Verdict::next;
 }
 
 }  // namespace sluice::features::rate_limit

@@ -12,7 +12,11 @@ namespace sluice::features::rate_limit {
 // earlier steps are refunded. That can refuse another request needlessly, but never admits too many.
 class Decision {
  public:
-  enum class Outcome { passed, rejected, unavailable };
+  enum class Outcome { passed, rejected, unavailable, pending };
+  enum class Refusals { reported, unreported };
+
+  Decision() = default;
+  explicit Decision(Refusals refusals) : refusals_(refusals) {}
 
   ~Decision();
 
@@ -26,6 +30,8 @@ class Decision {
   static void refund_in_background(Charge& charge);
 
   Outcome outcome() const { return outcome_; }
+  // How long a request that has passed the latest stage must wait for its turn.
+  Duration delay() const;
   std::span<Charge> charges() const { return charges_; }
   // Returns the charge that refused, or else the one with the least remaining. Returns null if none has a result.
   const Charge* most_restrictive(bool with_shadows) const;
@@ -41,7 +47,12 @@ class Decision {
   std::span<Charge> charges_;
   std::span<Charge> undecided_;  // This is the tail of `charges_` that the current stage decides.
   Outcome outcome_ = Outcome::passed;
+  Refusals refusals_ = Refusals::reported;
+  std::forward_list<Policy> whole_policies_;  // The checks that use a share for an outage point to these.
 };
+
+// Sleeps, unless the client leaves first.
+Task<Verdict> wait_for_turn(Duration delay, Exchange& exchange);
 
 // All decisions of one request. An internal redirect adds a decision if it leads to zones that are not yet charged.
 class Decisions {

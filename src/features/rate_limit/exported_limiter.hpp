@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "features/rate_limit/zone_storage.hpp"
 #include "sluice/pipeline/limit_zones.hpp"
 
@@ -12,8 +10,9 @@ class ExportedLimiter final : public Limiter {
  public:
   explicit ExportedLimiter(const ZoneStorage& storage) : storage_(storage) {}
 
-  Task<LimitAnswer> take(Exchange& exchange, std::optional<std::string_view> key,
-                         std::optional<std::int64_t> cost) const override;
+  Task<LimitAnswer> take(Exchange& exchange, LimitRequest request) const override;
+  LimitAnswer add(Exchange& exchange, LimitRequest request) const override;
+  bool settle(Exchange& exchange, std::int64_t cost) const override;
 
  private:
   const ZoneStorage& storage_;

@@ -9,6 +9,7 @@
 #include "features/rate_limit/header_filter.hpp"
 #include "features/rate_limit/limit_handler.hpp"
 #include "features/rate_limit/nginx_limits.hpp"
+#include "features/rate_limit/simulation.hpp"
 #include "features/rate_limit/variables.hpp"
 
 namespace sluice::features::rate_limit {
@@ -92,6 +93,12 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     return all;
   }
 
+  std::unique_ptr<LimitSimulation> simulate() const override {
+    std::vector<const Zone*> zones;
+    for (const auto& [name, zone] : zones_) zones.push_back(&zone);
+    return std::make_unique<Simulation>(zones);
+  }
+
  private:
   std::shared_ptr<ZoneList> read_list(Directives directives) const {
     auto list = std::make_shared<ZoneList>(ZoneList{directives.front()});
@@ -139,7 +146,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
 
   ZoneStorage& storage_for(const Zone& zone, RouteBuilder& route) {
     if (const auto known = storages_.find(&zone); known != storages_.end()) return known->second;
-    const std::optional<RedisHandle> redis = zone.is_local ? std::nullopt : std::optional{redis_of(zone, route)};
+    const std::optional<RedisHandle> redis =
+        zone.is_local && zone.history == Duration{0} ? std::nullopt : std::optional{redis_of(zone, route)};
     return storages_.try_emplace(&zone, zone, redis, route.loader()).first->second;
   }
 

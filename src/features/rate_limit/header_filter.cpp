@@ -22,7 +22,7 @@ void add_ietf_fields(const Decision& decision, const Charge& most_restrictive, c
   std::string_view policies;
   std::string_view states;
   for (const Charge& charge : decision.charges()) {
-    if (charge.source == Charge::Source::none || charge.check.shadow) continue;
+    if (charge.source == Charge::Source::none || charge.check.shadow || charge.is_boundless()) continue;
     const FormattedUsage usage = &charge == &most_restrictive ? known_usage : FormattedUsage{charge, arena};
     const std::string_view opening = policies.empty() ? "\"" : ", \"";
     const std::string_view name = charge.zone().name;
@@ -44,7 +44,7 @@ void add_ietf_fields(const Decision& decision, const Charge& most_restrictive, c
 void LimitHeaderFilter::filter_head(Exchange& exchange) const {
   const Decision* decision = Decisions::of(exchange);
   const Charge* most_restrictive = decision ? decision->most_restrictive(false) : nullptr;
-  if (!most_restrictive) return;
+  if (!most_restrictive || most_restrictive->is_boundless()) return;
   const FormattedUsage usage{*most_restrictive, exchange.arena};
   if (legacy_) {
     Headers& headers = exchange.response.headers;

@@ -12,7 +12,8 @@ struct KeyState {
   std::size_t heap_bytes() const {
     constexpr std::size_t empty_log_bytes = 700;
     const auto* sliding = std::get_if<SlidingLog>(&counter);
-    return sliding && sliding->log ? empty_log_bytes + sliding->log->entries.size() * sizeof(SlidingLog::Entry) : 0;
+    return (latest_policy ? sizeof(Policy) : 0) +
+           (sliding && sliding->log ? empty_log_bytes + sliding->log->entries.size() * sizeof(SlidingLog::Entry) : 0);
   }
   bool holds_slots() const {
     const auto* concurrency = std::get_if<Concurrency>(&counter);
@@ -25,6 +26,16 @@ struct KeyState {
   double expires_at_ms = 0;  // From this time on, the key has neither usage nor an override.
   double override_limit = 0;
   double override_ends_ms = 0;
+  double ban_ends_ms = 0;
+  std::unique_ptr<Policy> latest_policy;  // This is null unless the policy comes from variables.
+};
+
+// What sets a key apart from the others of its zone.
+struct KeyExceptions {
+  std::string name;
+  std::int64_t override_limit;
+  std::int64_t override_ends_ms;
+  std::int64_t ban_ends_ms;
 };
 
 // Applies one check to a key's state at one moment. actions.lua does the same in Redis.
@@ -44,12 +55,16 @@ class CheckEvaluator {
   template <class Usage>
   void apply_to(Usage& counter, Action action, bool granted);
   template <class Usage>
+  void change(Usage& counter, Action action);
+  template <class Usage>
   double retry_after_ms(const Usage& counter) const;
 
   KeyState& state_;
   Check& check_;
   ActiveLimit limit_;
   double cost_;
+  double needed_;  // A reservation of nothing still needs a budget that is not spent.
+  double delay_ms_ = 0;
   bool fits_ = false;
 };
 

@@ -1,7 +1,10 @@
 #include "features/rate_limit/limit_handler.hpp"
 
+#include <array>
 #include <memory>
 
+#include "features/rate_limit/simulation.hpp"
+#include "features/rate_limit/slot_queue.hpp"
 #include "sluice/pipeline/fields.hpp"
 
 namespace sluice::features::rate_limit {
@@ -9,33 +12,43 @@ namespace {
 
 constexpr Error rate_limited{429, "rate_limited", "Too Many Requests"};
 
-// Returns nothing if a shadow zone meets bad input, such as two values for its key, because shadow zones never refuse.
-std::optional<std::pair<std::string_view, std::optional<std::int64_t>>> key_and_cost(const Zone& zone,
-                                                                                     Exchange& exchange) {
-  try {
-    return std::pair{zone.render_key(exchange), cost_of(zone, exchange)};
-  } catch (const BadInput&) {
-    if (!zone.shadow) throw;
-    return std::nullopt;
-  }
-}
+using Problem = PreparedCharge::Problem;
 
-Verdict fail_for(Exchange& exchange, Error error, const Zone& zone) {
-  return exchange.fail(error.saying(exchange.arena.join({"the rate limit \"", zone.name, "\" ", error.message})));
+Verdict fail_for(Problem problem, const Zone& zone, Exchange& exchange) {
+  Error error{400, "bad_cost", "needs a cost that is a whole number from 0 to 10^12"};
+  if (problem == Problem::missing_key) error = {403, "missing_key", "needs a key, and this request has none"};
+  if (problem == Problem::bad_rate) error = {500, "bad_rate", "has no valid rate for this request", Fault::gateway};
+  error.message = exchange.arena.join({"the rate limit \"", zone.name, "\" ", error.message});
+  if (problem == Problem::bad_rate) exchange.log(Level::error, error.message);
+  return exchange.fail(error);
 }
 
 }  // namespace
 
 Step LimitHandler::run(Exchange& exchange) const {
   for (const ZoneStorage* storage : storages_) {
-    if (storage->is_migrating(exchange)) return decide_after_migrations(exchange);
+    if (storage->slot_queue || storage->is_migrating(exchange)) return decide_after_waiting(exchange);
   }
   return decide(exchange);
 }
 
-Task<Verdict> LimitHandler::decide_after_migrations(Exchange& exchange) const {
+Step LimitHandler::predict(Exchange& exchange) const {
+  Simulation* simulation = Simulation::of(exchange);
+  if (!simulation) return Verdict::next;
+  std::array<Simulation::Limit, most_zones_per_request> limits{};
+  for (std::size_t i = 0; i < storages_.size(); ++i) limits[i].storage = storages_[i];
+  return simulation->decide({limits.data(), storages_.size()}, exchange);
+}
+
+Task<Verdict> LimitHandler::decide_after_waiting(Exchange& exchange) const {
   for (const ZoneStorage* storage : storages_) {
     if (storage->migration) co_await exchange.local(*storage->migration).wait();
+    const Decision* earlier = Decisions::of(exchange);
+    const bool is_decided =
+        earlier && (earlier->outcome() != Decision::Outcome::passed || exchange.find<Decisions>()->find(storage->zone));
+    const bool is_due = !is_decided && !(script_follows_ && storage->zone.awaits_script(exchange));
+    if (storage->slot_queue && is_due && !holds_awaited_slot(*storage, exchange))
+      co_await wait_for_slot(*storage, exchange);
   }
   Step step = decide(exchange);
   const Verdict verdict = co_await step;
@@ -58,22 +71,14 @@ Step LimitHandler::decide(Exchange& exchange) const {
     const Zone& zone = storage->zone;
     Charge* const before = earlier ? earlier->find(zone) : nullptr;
     if ((before && !before->client_key.is_address) || (script_follows_ && zone.awaits_script(exchange))) continue;
-    const auto given = key_and_cost(zone, exchange);
-    if (!given) continue;
-    const auto& [key, cost] = *given;
+    if (storage->slot_queue && holds_awaited_slot(*storage, exchange)) continue;
+    const PreparedCharge prepared = prepare_charge(*storage, {}, exchange);
+    if (prepared.problem == Problem::skipped) continue;
+    if (prepared.problem != Problem::none) return fail_for(prepared.problem, zone, exchange);
     // An earlier location had no authentication, so it charged the address instead of the key.
-    if (before && key.empty()) continue;
+    if (before && prepared.charge.client_key.is_address) continue;
     if (before) Decision::refund_in_background(*before);
-    const ClientKey client_key = client_key_for(key, zone, exchange);
-    if (client_key.text.empty()) {
-      if (zone.on_empty == Zone::OnEmpty::skip || zone.shadow) continue;
-      return fail_for(exchange, {403, "missing_key", "needs a key, and this request has none"}, zone);
-    }
-    if (!cost) {
-      if (zone.shadow) continue;
-      return fail_for(exchange, {400, "bad_cost", "needs a cost that is a whole number from 0 to 10^12"}, zone);
-    }
-    new (charges + size++) Charge{charge_for(*storage, client_key, *cost, exchange)};
+    name_keys(*new (charges + size++) Charge{prepared.charge}, exchange);
   }
 
   if (size == charged.size()) return Verdict::next;
@@ -84,10 +89,12 @@ Step LimitHandler::decide(Exchange& exchange) const {
 
 Task<Verdict> LimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {
   co_await decision.ask_redis();
-  co_return conclude(decision, exchange);
+  const Step rest = conclude(decision, exchange);
+  co_return co_await rest;
 }
 
-Verdict LimitHandler::conclude(const Decision& decision, Exchange& exchange) const {
+Step LimitHandler::conclude(const Decision& decision, Exchange& exchange) const {
+  if (const Duration delay = decision.delay(); delay > Duration{0}) return wait_for_turn(delay, exchange);
   if (decision.outcome() == Decision::Outcome::passed) return Verdict::next;
   if (decision.outcome() == Decision::Outcome::unavailable) {
     exchange.response.headers.add("Retry-After", "1");

@@ -15,12 +15,13 @@ class LimitHandler final : public Handler {
       : storages_(std::move(storages)), refusal_(std::move(refusal)), script_follows_(script_follows) {}
 
   Step run(Exchange& exchange) const override;
+  Step predict(Exchange& exchange) const override;
 
  private:
   Step decide(Exchange& exchange) const;
-  Task<Verdict> decide_after_migrations(Exchange& exchange) const;
+  Task<Verdict> decide_after_waiting(Exchange& exchange) const;
   Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;
-  Verdict conclude(const Decision& decision, Exchange& exchange) const;
+  Step conclude(const Decision& decision, Exchange& exchange) const;
 
   std::vector<const ZoneStorage*> storages_;
   std::optional<FixedReply> refusal_;

@@ -66,10 +66,13 @@ LocalStore::Entry& LocalStore::touch(std::string_view key) {
 void LocalStore::account_and_evict(Entry& entry, Action action, const Check& check, std::int64_t now_ms) {
   const bool holds_slots = check.policy.algorithm == Algorithm::concurrency;
   if (is_fallback_ && !holds_slots) {
-    if (check.result.taken) entry.unreported += check.cost;
-    if (action == Action::refund) entry.unreported -= check.cost;
+    // A reservation is reported only once it has been settled.
+    if (check.result.taken && !check.policy.reserves) entry.unreported += check.cost;
+    if (action == Action::refund && !check.policy.reserves) entry.unreported -= check.cost;
+    if (action == Action::settle) entry.unreported += check.real_cost;
     entry.unreported = std::clamp<std::int64_t>(entry.unreported, 0, check.result.used);
-    if (entry.unreported > 0) unreported_.insert(&entry);
+    if (entry.unreported > 0)
+      unreported_[&entry] = {check.whole_policy ? *check.whole_policy : check.policy, check.policy};
   }
   bytes_ += entry.bytes() - std::exchange(entry.counted_bytes, entry.bytes());
   const auto moment = static_cast<double>(now_ms);
@@ -95,22 +98,23 @@ void LocalStore::erase(Entries::iterator entry) {
   entries_.erase(entry);
 }
 
-std::vector<LocalStore::Unreported> LocalStore::collect(const Policy& policy, std::int64_t now_ms, std::size_t most,
+std::vector<LocalStore::Unreported> LocalStore::collect(std::int64_t now_ms, std::size_t most,
                                                         const std::function<bool(std::string_view)>& wanted) {
   const std::lock_guard lock{mutex_};
   std::vector<Unreported> collected;
   for (auto place = unreported_.begin(); place != unreported_.end() && collected.size() < most;) {
-    Entry& entry = **place;
+    Entry& entry = *place->first;
+    const auto& [whole, share] = place->second;
     if (!wanted(entry.key)) {
       ++place;
       continue;
     }
-    Check check{policy};
+    Check check{share};
     CheckEvaluator{entry.state, check, now_ms}.apply(Action::read, true);
     const std::int64_t amount = std::min(std::exchange(entry.unreported, 0), check.result.used);
     const std::int64_t age_ms =
         std::max<std::int64_t>(0, now_ms - static_cast<std::int64_t>(entry.state.usage_time_ms()));
-    if (amount > 0) collected.push_back({entry.key, amount, age_ms});
+    if (amount > 0) collected.push_back({entry.key, amount, age_ms, whole, share});
     place = unreported_.erase(place);
   }
   return collected;
@@ -121,12 +125,35 @@ void LocalStore::put_back(const Unreported& usage) {
   const auto known = index_.find(usage.key);
   if (known == index_.end()) return;
   known->second->unreported += usage.amount;
-  unreported_.insert(&*known->second);
+  unreported_[&*known->second] = {usage.whole, usage.share};
 }
 
 bool LocalStore::has_unreported() {
   const std::lock_guard lock{mutex_};
   return !unreported_.empty();
+}
+
+std::optional<Policy> LocalStore::latest_policy(std::string_view key) {
+  const std::lock_guard lock{mutex_};
+  const auto known = index_.find(key);
+  if (known == index_.end() || !known->second->state.latest_policy) return std::nullopt;
+  return *known->second->state.latest_policy;
+}
+
+std::vector<KeyExceptions> LocalStore::exceptions(std::string_view after, std::size_t most, std::int64_t now_ms) {
+  std::vector<KeyExceptions> found;
+  std::unique_lock lock{mutex_};
+  for (const Entry& entry : entries_) {
+    const auto override_ends_ms = static_cast<std::int64_t>(entry.state.override_ends_ms);
+    const auto ban_ends_ms = static_cast<std::int64_t>(entry.state.ban_ends_ms);
+    if (std::max(override_ends_ms, ban_ends_ms) > now_ms && entry.key > after)
+      found.push_back(
+          {entry.key, static_cast<std::int64_t>(entry.state.override_limit), override_ends_ms, ban_ends_ms});
+  }
+  lock.unlock();
+  std::ranges::sort(found, {}, &KeyExceptions::name);
+  found.resize(std::min(most, found.size()));
+  return found;
 }
 
 }  // namespace sluice::features::rate_limit

@@ -3,10 +3,10 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "features/rate_limit/key_state.hpp"
@@ -30,6 +30,8 @@ class LocalStore {
     std::string key;
     std::int64_t amount;
     std::int64_t age_ms;
+    Policy whole;  // Redis counts with this policy.
+    Policy share;  // This store counts with this one.
   };
 
   // A store that is the fallback for Redis also tracks the usage that must be written back.
@@ -42,10 +44,14 @@ class LocalStore {
   void set_size(std::size_t most_bytes);
 
   // Removes and returns the unreported usage of up to `most` keys that `wanted` accepts. Expired usage is dropped.
-  std::vector<Unreported> collect(const Policy& policy, std::int64_t now_ms, std::size_t most,
+  std::vector<Unreported> collect(std::int64_t now_ms, std::size_t most,
                                   const std::function<bool(std::string_view)>& wanted);
   void put_back(const Unreported& usage);
   bool has_unreported();
+
+  std::optional<Policy> latest_policy(std::string_view key);
+  // The first keys after `after`, by name, that have an override or a ban.
+  std::vector<KeyExceptions> exceptions(std::string_view after, std::size_t most, std::int64_t now_ms);
 
  private:
   struct Entry {
@@ -68,7 +74,7 @@ class LocalStore {
   std::size_t bytes_ = 0;
   Entries entries_;
   std::unordered_map<std::string_view, Entries::iterator> index_;
-  std::unordered_set<Entry*> unreported_;
+  std::unordered_map<Entry*, std::pair<Policy, Policy>> unreported_;  // The policies are the whole and the share.
 };
 
 }  // namespace sluice::features::rate_limit

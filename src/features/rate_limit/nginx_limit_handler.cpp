@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "features/rate_limit/simulation.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
 namespace sluice::features::rate_limit {
@@ -31,13 +32,6 @@ double excess_of(const Charge& charge) {
   return result.taken ? std::max(0.0, lacking - 1) : lacking;
 }
 
-Task<Verdict> wait_for_turn(Duration delay, Exchange& exchange) {
-  exchange.stream().cancel_if_client_leaves(true);
-  co_await sleep_for(exchange.worker->loop(), delay);
-  exchange.stream().cancel_if_client_leaves(false);
-  co_return Verdict::next;
-}
-
 }  // namespace
 
 Step NginxLimitHandler::run(Exchange& exchange) const {
@@ -48,14 +42,23 @@ Step NginxLimitHandler::run(Exchange& exchange) const {
   for (const NginxLimit& limit : limits_) {
     const std::string_view key = limit.storage->zone.render_key(exchange);
     if (key.empty()) continue;
-    Check& check = (new (charges + size++) Charge{charge_for(*limit.storage, {key}, 1, exchange)})->check;
-    check.policy = limit.policy;
-    check.shadow = rules_.is_dry_run;
+    name_keys(
+        *new (charges + size++) Charge{limit.storage, {key}, {.policy = limit.policy, .shadow = rules_.is_dry_run}},
+        exchange);
   }
   if (size == 0) return Verdict::next;
   state.status = "PASSED";
   if (state.decision.try_decide({charges, size}, exchange)) return conclude(state.decision, exchange);
   return wait_for_redis(state.decision, exchange);
+}
+
+Step NginxLimitHandler::predict(Exchange& exchange) const {
+  Simulation* simulation = Simulation::of(exchange);
+  if (!simulation) return Verdict::next;
+  std::array<Simulation::Limit, most_zones_per_request> simulated{};
+  for (std::size_t i = 0; i < limits_.size(); ++i)
+    simulated[i] = {limits_[i].storage, &limits_[i].policy, rules_.is_dry_run};
+  return simulation->decide({simulated.data(), limits_.size()}, exchange);
 }
 
 Task<Verdict> NginxLimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {

@@ -30,6 +30,7 @@ class NginxLimitHandler final : public Handler {
 
   NginxLimitHandler(std::vector<NginxLimit> limits, Rules rules) : limits_(std::move(limits)), rules_(rules) {}
   Step run(Exchange& exchange) const override;
+  Step predict(Exchange& exchange) const override;
 
  private:
   Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;

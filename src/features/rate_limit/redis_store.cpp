@@ -5,7 +5,9 @@
 namespace sluice::features::rate_limit {
 
 RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_error)
-    : redis_(std::move(redis)), name_(std::move(name)), last_error_(last_error), flush_(loop, [this] { flush(); }) {}
+    : loop_(loop), redis_(std::move(redis)), name_(std::move(name)), last_error_(last_error), flush_(loop, [this] {
+        flush();
+      }) {}
 
 RedisStore::Call& RedisStore::open_call(std::string_view key) {
   std::list<Call>& calls = unsent_[redis_->shard_of(key)];
@@ -15,14 +17,15 @@ RedisStore::Call& RedisStore::open_call(std::string_view key) {
 }
 
 Task<RedisStore::Result> RedisStore::apply(Action action, Checks checks) {
-  if (!redis_->available(checks[0]->key)) co_return Result::not_done;
+  const bool is_durable = is_durable_change(action, *checks[0]);
+  if (!is_durable && !redis_->available(checks[0]->key)) co_return Result::not_done;
   Call& call = open_call(checks[0]->key);
   const Batch::Position position = call.batch.add(action, checks);
   Pending<Answer> pending;
   call.callers.emplace_back(pending);
   const Answer answer = co_await pending;
   if (answer.result == Result::done) Batch::read(answer.reply, position, checks);
-  co_return answer.result;
+  co_return is_durable&& answer.result == Result::not_done ? Result::unknown : answer.result;
 }
 
 Task<RedisStore::Result> RedisStore::apply(Action action, Check& check) {
@@ -34,7 +37,12 @@ Task<RedisStore::Result> RedisStore::apply(Action action, Check& check) {
 
 void RedisStore::apply_in_background(Action action, Check check) {
   Check* const only = &check;
-  if (redis_->available(check.key)) open_call(check.key).batch.add(action, {&only, 1});
+  if (is_durable_change(action, check) || redis_->available(check.key))
+    open_call(check.key).batch.add(action, {&only, 1});
+}
+
+bool RedisStore::is_in_order(std::string_view key) const {
+  return redis_->available(key) && !recovering_shards_.contains(redis_->shard_of(key));
 }
 
 void RedisStore::flush() {
@@ -52,8 +60,14 @@ Task<> RedisStore::send(Call call) {
 }
 
 Task<> RedisStore::run_batch(Call& call) {
+  Batch& batch = call.batch;
+  std::optional<Journal::Entry> entry;
+  if (batch.has_durable_takes() || batch.has_durable_changes()) {
+    entry.emplace(journal_, *redis_, batch.keys()[0]);
+    batch.seal(entry->redis_key, entry->sequence);
+  }
   RedisWords arguments;
-  arguments.add(call.batch.argument());
+  arguments.add(batch.argument());
   const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);
   log_health_change(result);
 
@@ -64,7 +78,32 @@ Task<> RedisStore::run_batch(Call& call) {
   } else if (result.nothing_ran()) {
     answer.result = Result::not_done;
   }
+  // The recovery starts first, so that the callers see that the shard is not in order.
+  const bool is_in_doubt =
+      answer.result == Result::unknown || (answer.result == Result::not_done && batch.has_durable_changes());
+  const Task<> recovery = entry && is_in_doubt ? recover(batch, redis_->shard_of(batch.keys()[0])) : Task<>{};
   for (Completion<Answer>& caller : call.callers) caller.complete(answer);
+  if (recovery) co_await recovery;
+}
+
+Task<> RedisStore::recover(const Batch& batch, int shard) {
+  // The journal outlasts these tries.
+  constexpr Duration longest_recovery = std::chrono::hours{1};
+  constexpr Duration time_between_tries{100};
+  constexpr std::size_t most_recoveries = 10'000;
+  const auto place = recovering_shards_.insert(shard);
+  RedisWords arguments;
+  arguments.add(batch.argument(true));
+  bool is_done = false;
+  for (const Instant deadline = Clock::now() + longest_recovery;
+       !is_done && Clock::now() < deadline && recovering_shards_.size() <= most_recoveries;) {
+    co_await sleep_for(loop_, time_between_tries);
+    if (!redis_->available(batch.keys()[0])) continue;
+    const RedisResult result = co_await redis_->run(Batch::script(), batch.keys(), arguments);
+    is_done = result.ok();
+  }
+  recovering_shards_.erase(place);
+  if (!is_done) log(Level::error, "some reservations could not be settled in redis \"{}\", so they stand", name_);
 }
 
 Task<> RedisStore::finish() {

@@ -4,9 +4,12 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "features/rate_limit/batch.hpp"
+#include "features/rate_limit/journal.hpp"
 #include "sluice/base/task_group.hpp"
+#include "sluice/base/unix_time.hpp"
 
 namespace sluice::features::rate_limit {
 
@@ -20,10 +23,14 @@ class RedisStore {
 
   Redis& redis() const { return *redis_; }
 
+  // A durable change is carried out later if it fails, so its result is never `not_done`.
   // All keys must be in one shard. If the result is `done`, each check's result has been filled in.
   Task<Result> apply(Action action, Checks checks);
   Task<Result> apply(Action action, Check& check);
   void apply_in_background(Action action, Check check);
+
+  // Whether the key's server is answering, and no batch for it is being recovered.
+  bool is_in_order(std::string_view key) const;
   // Sends the queued actions, and waits until every call has ended.
   Task<> finish();
 
@@ -33,7 +40,7 @@ class RedisStore {
     std::string_view reply;  // The reply is valid until the caller next suspends.
   };
   struct Call {
-    Batch batch;
+    Batch batch{unix_time<Duration>()};
     std::vector<Completion<Answer>> callers;
   };
 
@@ -41,12 +48,16 @@ class RedisStore {
   void flush();
   Task<> send(Call call);
   Task<> run_batch(Call& call);
+  Task<> recover(const Batch& batch, int shard);
   void log_health_change(const RedisResult& result);
 
+  Loop& loop_;
   std::shared_ptr<Redis> redis_;
   std::string name_;
   std::atomic<Instant>& last_error_;
   std::map<int, std::list<Call>> unsent_;  // The key is the shard number.
+  Journal journal_;
+  std::multiset<int> recovering_shards_;
   TaskGroup in_flight_;
   Deferred flush_;
 };

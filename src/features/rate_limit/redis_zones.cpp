@@ -6,7 +6,10 @@ namespace {
 constexpr std::size_t refusal_bytes_per_worker = 8 * 1024 * 1024;
 
 // Keeps the object alive until Redis has released the concurrency slots of the last requests.
-Task<> finish_and_destroy(std::unique_ptr<RedisZones> limits) { co_await limits->store.finish(); }
+Task<> finish_and_destroy(std::unique_ptr<RedisZones> limits) {
+  limits->usage.flush();
+  co_await limits->store.finish();
+}
 
 }  // namespace
 
@@ -28,6 +31,7 @@ RedisZones::RedisZones(Worker& worker, const RedisHandle& redis, PerWorker<NearC
       refusals(worker.share(cache)),
       leases(worker.loop(), store),
       write_back(worker.loop(), store, process->watched),
+      usage(worker.loop(), store),
       heartbeats(process->gateway_counter.send_heartbeats(worker.loop(), store.redis())),
       sharded(store.redis().shard_of("a") != store.redis().shard_of("b")) {}
 

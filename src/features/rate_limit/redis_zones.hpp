@@ -3,6 +3,7 @@
 #include "features/rate_limit/gateway_counter.hpp"
 #include "features/rate_limit/refusal_cache.hpp"
 #include "features/rate_limit/slot_leases.hpp"
+#include "features/rate_limit/usage_recorder.hpp"
 #include "features/rate_limit/write_back.hpp"
 #include "sluice/pipeline/loader.hpp"
 
@@ -27,6 +28,7 @@ struct RedisZones {
   RefusalCache refusals;
   SlotLeases leases;
   WriteBack write_back;
+  UsageRecorder usage;
   Task<> heartbeats;
   bool sharded;
 };

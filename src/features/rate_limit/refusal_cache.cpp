@@ -47,14 +47,15 @@ void RefusalCache::store_block(const Check& check) {
 void RefusalCache::store(const Ticket& ticket, const Check& check, Duration at_most) {
   // A concurrency slot may be released at any moment, so its refusal is kept only if the limit is zero.
   const bool is_slot = check.policy.algorithm == Algorithm::concurrency;
-  const std::int64_t retry_after_ms = std::max(check.result.retry_after_ms, check.next_retry_after_ms);
+  const std::int64_t retry_after_ms =
+      std::max(check.result.retry_after_ms, check.policy.reserves ? 0 : check.next_retry_after_ms);
   if (retry_after_ms >= least_retry_ms_for_outage && (!is_slot || check.result.quota == 0)) {
     const CheckResult& result = check.result;
     const Refusal known{
         check.policy, check.cost, {result.quota, result.used, result.reset_ms, retry_after_ms}, ticket.asked};
     cache_->keep_for_outage(check.key, known, sizeof(Refusal));
   }
-  if (check.result.retry_after_ms == 0 || is_slot) return;
+  if (check.result.retry_after_ms == 0 || is_slot || at_most == Duration{0}) return;
   const Instant now = Clock::now();
   // The lifetime is shortened by the round trip and by the 1 ms resolution of Redis's clock.
   const Duration lifetime = Duration{check.result.retry_after_ms - 1} - std::chrono::ceil<Duration>(now - ticket.asked);

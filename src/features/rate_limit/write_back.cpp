@@ -13,17 +13,17 @@ constexpr std::size_t keys_at_once = 256;
 WriteBack::WriteBack(Loop& loop, RedisStore& redis, Watched& ever_watched)
     : loop_(loop), redis_(redis), ever_watched_(ever_watched) {
   const std::lock_guard lock{ever_watched_.mutex};
-  std::erase_if(ever_watched_.stores, [](const auto& entry) { return entry.first.expired(); });
-  for (const auto& [known, policies] : ever_watched_.stores) {
-    if (std::shared_ptr<LocalStore> store = known.lock()) stores_[std::move(store)] = policies;
+  std::erase_if(ever_watched_.stores, [](const auto& entry) { return entry.expired(); });
+  for (const auto& known : ever_watched_.stores) {
+    if (std::shared_ptr<LocalStore> store = known.lock()) stores_.insert(std::move(store));
   }
   task_ = run();
 }
 
-void WriteBack::watch(const std::shared_ptr<LocalStore>& store, const Policies& policies) {
-  if (stores_.insert_or_assign(store, policies).second) {
+void WriteBack::watch(const std::shared_ptr<LocalStore>& store) {
+  if (stores_.insert(store).second) {
     const std::lock_guard lock{ever_watched_.mutex};
-    ever_watched_.stores[store] = policies;
+    ever_watched_.stores.insert(store);
   }
   if (!task_.running()) task_ = run();
 }
@@ -33,23 +33,22 @@ Task<> WriteBack::run() {
     co_await sleep_for(loop_, pause);
     for (auto place = stores_.begin(); place != stores_.end();) {
       bool more = true;
-      while (more) more = co_await report_some(*place->first, place->second);
-      place = place->first->has_unreported() ? std::next(place) : stores_.erase(place);
+      while (more) more = co_await report_some(**place);
+      place = (*place)->has_unreported() ? std::next(place) : stores_.erase(place);
     }
   }
 }
 
 // Writes one batch of usage to Redis, and returns true if another batch may be ready.
-Task<bool> WriteBack::report_some(LocalStore& store, const Policies& policies) {
+Task<bool> WriteBack::report_some(LocalStore& store) {
   const auto reachable = [&redis = redis_.redis()](std::string_view key) { return redis.available(key); };
-  const std::vector<LocalStore::Unreported> usage =
-      store.collect(policies.share, unix_time<Duration>(), keys_at_once, reachable);
+  const std::vector<LocalStore::Unreported> usage = store.collect(unix_time<Duration>(), keys_at_once, reachable);
   std::vector<Check> checks;
   checks.reserve(usage.size());
   std::vector<Task<RedisStore::Result>> calls;
   calls.reserve(usage.size());
   for (const LocalStore::Unreported& one : usage) {
-    checks.push_back({policies.whole, one.key, one.amount, one.age_ms});
+    checks.push_back({one.whole, one.key, one.amount, one.age_ms});
     calls.push_back(redis_.apply(Action::add, checks.back()));
   }
   bool more = usage.size() == keys_at_once;

@@ -8,63 +8,6 @@
 namespace sluice::features::rate_limit {
 namespace {
 
-constexpr Sources too_late = source::decision | source::reply;
-constexpr std::int64_t default_lease_ms = 10'000;
-constexpr Duration longest_window = std::chrono::days{3650};
-
-const std::vector<std::string_view> algorithm_names{"fixed_window", "sliding_log", "sliding_window", "token_bucket",
-                                                    "concurrency"};
-
-void refuse_option(const Options& options, std::string_view name, std::string_view reason) {
-  if (const Argument* given = options.find(name)) given->fail(fmt::format("\"{}=\" {}", name, reason));
-}
-
-// Parses a rate such as "10/s", "10/60s", or nginx's "10r/s".
-void read_rate(const Argument& rate, Policy& policy) {
-  const std::size_t slash = rate.text().find('/');
-  if (slash == std::string::npos || slash == 0 || slash + 1 == rate.text().size()) {
-    rate.fail_expecting("a rate such as 10/s, 10/60s or 5000/1d");
-  }
-  const std::int64_t most = largest_limit(policy.algorithm);
-  policy.limit = rate.slice(0, rate.text()[slash - 1] == 'r' ? slash - 1 : slash).integer(1, most);
-  const Argument period = rate.slice(slash + 1);
-  constexpr std::int64_t unit_lengths[] = {1000, 60'000, 3'600'000, 86'400'000};
-  policy.window_ms =
-      is_digit(period.text()[0]) ? period.duration().count() : unit_lengths[period.one_of({"s", "m", "h", "d"})];
-  if (policy.window_ms == 0) rate.fail_expecting("a period above zero");
-}
-
-Policy read_policy(const Options& options) {
-  constexpr Algorithm algorithms[] = {Algorithm::fixed_window, Algorithm::sliding_log, Algorithm::sliding_window,
-                                      Algorithm::token_bucket, Algorithm::concurrency};
-  Policy policy;
-  if (const Argument* name = options.find("algorithm")) policy.algorithm = algorithms[name->one_of(algorithm_names)];
-  if (policy.algorithm != Algorithm::fixed_window) refuse_option(options, "align", "is only for fixed_window");
-  if (policy.algorithm != Algorithm::token_bucket) refuse_option(options, "burst", "is only for token_bucket");
-
-  if (policy.algorithm == Algorithm::concurrency) {
-    refuse_option(options, "rate", "is not for concurrency, which takes max=");
-    policy.limit = options.required("max").integer(1, largest_limit(policy.algorithm));
-    const Argument* lease = options.find("lease");
-    policy.window_ms = lease ? lease->duration().count() : default_lease_ms;
-    if (policy.window_ms < 1000) lease->fail_expecting("at least 1s");
-  } else {
-    for (const auto* name : {"max", "lease"}) refuse_option(options, name, "is only for concurrency");
-    read_rate(options.required("rate"), policy);
-  }
-  if (const Argument* align = options.find("align"); align && align->one_of({"first", "clock"}) == 1) {
-    policy.algorithm = Algorithm::clock_window;
-  }
-  policy.burst = policy.limit;
-  if (const Argument* burst = options.find("burst")) {
-    policy.burst = burst->integer(1, largest_amount);
-    if (policy.burst / policy.limit > longest_window.count() / policy.window_ms) {
-      burst->fail_expecting("a bucket that refills within 10 years");
-    }
-  }
-  return policy;
-}
-
 // Guesses from the variable names. A false positive is harmless, because it only hides keys in the admin API.
 bool may_hold_a_secret(const Argument& key) {
   std::string text = lower_case(key.text());
@@ -139,27 +82,35 @@ void Zone::read_nginx_options(Loader& loader) {
     policy = {.algorithm = Algorithm::concurrency, .window_ms = default_lease_ms};
   } else {
     policy.algorithm = Algorithm::token_bucket;
-    if (options.has("rate")) read_rate(*options.find("rate"), policy);
-    if (!options.has("rate")) policy.window_ms = 1000;
+    const Rate rate = options.has("rate") ? Rate::of(*options.find("rate")) : Rate{1, 1000};
+    if (options.find("rate") && rate.is_unlimited) options.find("rate")->fail_expecting("a rate such as 10r/s");
+    policy.limit = rate.limit;
+    policy.window_ms = rate.window_ms;
   }
 }
 
 void Zone::read_own_options(Loader& loader) {
-  const Options options{*source,
-                        1,
-                        {"key=", "rate=", "algorithm=", "align=", "burst=", "max=", "lease=", "cost=", "store=",
-                         "size=", "on_error=", "empty=", "ipv6_prefix=", "redis=", "shadow", "secret"}};
+  const Options options{
+      *source, 1, {"key=",    "rate=",  "algorithm=", "align=",    "burst=",    "max=",         "lease=",
+                   "cost=",   "store=", "size=",      "on_error=", "empty=",    "ipv6_prefix=", "redis=",
+                   "settle=", "ban=",   "delay=",     "history=",  "timezone=", "shadow",       "secret"}};
 
   key = loader.compile_exact(options.required("key"), too_late);
   encoding = encoding_of(key, options.required("key"), options.has("secret"));
   hides_keys = encoding.is_secret || may_hold_a_secret(options.required("key"));
-  policy = read_policy(options);
+  policy_source = {options, loader};
+  policy = policy_source.usual();
+  if (const Argument* given = options.find("settle");
+      given && settle.emplace(loader.compile_exact(*given, 0)).constant())
+    given->integer(0, largest_amount);
+  if (const Argument* given = options.find("history"); given && (history = given->duration()) < Duration{day_ms})
+    given->fail_expecting("at least 1d");
   if (const Argument* given = options.find("cost")) {
     cost = loader.compile_exact(*given, too_late);
-    if (cost->constant()) given->integer(0, policy.burst);
+    if (cost->constant()) given->integer(0, policy.is_variable ? largest_amount : policy.burst);
   }
   if (const Argument* given = options.find("store")) is_local = given->one_of({"redis", "local"}) == 1;
-  if (is_local) refuse_option(options, "redis", "is not for store=local");
+  if (is_local && !options.has("history")) refuse_option(options, "redis", "is not for store=local");
   if (const Argument* given = options.find("redis")) redis_name = *given;
   if (const Argument* given = options.find("size")) {
     local_bytes = given->size();
@@ -173,8 +124,18 @@ void Zone::read_own_options(Loader& loader) {
   shadow = options.has("shadow");
 }
 
-std::string_view Zone::algorithm_name() const {
-  return algorithm_names[std::max(0, static_cast<int>(policy.algorithm) - 2)];
+std::vector<const Template*> Zone::templates() const {
+  std::vector<const Template*> all{&key};
+  for (const std::optional<Template>* text : {&cost, &policy_source.rate(), &policy_source.burst()}) {
+    if (*text) all.push_back(&**text);
+  }
+  return all;
+}
+
+Sources Zone::sources() const {
+  Sources all = 0;
+  for (const Template* text : templates()) all |= text->sources();
+  return all;
 }
 
 // A key that holds a credential is counted after authentication, or anyone could fill the store with made-up keys.
@@ -189,7 +150,8 @@ bool Zone::awaits_script(const Exchange& exchange) const {
     return part.variable && (part.variable->sources & source::script) &&
            exchange.variables.find(*part.variable).value_or("").empty();
   };
-  return std::ranges::any_of(key.parts(), is_unfilled) || (cost && std::ranges::any_of(cost->parts(), is_unfilled));
+  return std::ranges::any_of(templates(),
+                             [&](const Template* text) { return std::ranges::any_of(text->parts(), is_unfilled); });
 }
 
 std::string_view Zone::group_address(std::string_view text, Arena& arena) const {
@@ -211,6 +173,24 @@ std::string_view Zone::render_key(Exchange& exchange) const {
     rendered = rendered.empty() ? value : exchange.arena.join({rendered, value});
   }
   return rendered;
+}
+
+std::optional<ClientKey> Zone::key_in_query(Exchange& exchange) const {
+  const std::string given = exchange.query("key").value_or("");
+  const std::string text = given.empty() ? exchange.query("address").value_or("") : given;
+  if (text.empty()) return std::nullopt;
+  return ClientKey{group_address(exchange.arena.keep(text), exchange.arena), given.empty()};
+}
+
+std::string Zone::shown_client(std::string_view text) const {
+  return hides_keys || encoding.holds_secret(text) ? "sha256:" + to_hex(sha256(text)).substr(0, 16) : std::string{text};
+}
+
+std::string Zone::shown_key(std::string_view stored) const {
+  if (stored.starts_with('{')) stored = stored.substr(1, stored.size() - 2);
+  if (stored.starts_with('#')) return "sha256:" + std::string{stored.substr(1)};
+  if (stored.starts_with('!')) return "address:" + percent_decoded(stored.substr(1));
+  return shown_client(percent_decoded(stored));
 }
 
 Argument zone_name_of(const Directive& directive) {

@@ -58,6 +58,7 @@ using Trades = std::vector<std::unique_ptr<Trade>>;
 std::unique_ptr<Trade> echoes(const Fleet& fleet);
 std::unique_ptr<Trade> limits(const Fleet& fleet);
 std::unique_ptr<Trade> sales(const Fleet& fleet, int steps);
+std::unique_ptr<Trade> budgets(const Fleet& fleet, int steps);
 std::unique_ptr<Trade> links(const Fleet& fleet);
 std::unique_ptr<Trade> documents(const Fleet& fleet);
 

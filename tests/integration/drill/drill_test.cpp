@@ -20,7 +20,7 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
   Fleet fleet{seed};
   Trades trades;
   for (const auto make : {echoes, limits, links, documents}) trades.push_back(make(fleet));
-  trades.push_back(sales(fleet, steps));
+  for (const auto make : {sales, budgets}) trades.push_back(make(fleet, steps));
   Process& watched = fleet.gateways[0].process();
   Crowd crowd{fleet, trades, seed};
   // A fault lasts for some Redis timeouts, and for enough requests to matter.
@@ -49,7 +49,7 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
   const Crowd::Verdicts& verdicts = crowd.stop();
 
   EXPECT_THAT(verdicts.wrong, IsEmpty());
-  EXPECT_THAT(verdicts.right, AllOf(SizeIs(26), Each(Pair(_, Gt(10)))));
+  EXPECT_THAT(verdicts.right, AllOf(SizeIs(27), Each(Pair(_, Gt(10)))));
   EXPECT_THAT(verdicts.steps_with_a_broken_connection, IsSubsetOf(fleet.steps_that_may_break_connections));
   for (const auto& trade : trades) trade->check();
   // Each step adds links and documents, which are rightly remembered.

@@ -7,6 +7,9 @@ namespace sluice::test::drill {
 
 std::string site_zones() {
   std::string zones = "rate_limit_zone slot key=$arg_n algorithm=concurrency max=1 lease=15s on_error=deny;";
+  zones += fmt::format(R"(
+      rate_limit_zone budget key=$consumer rate={}/300d cost={} settle=$upstream_http_x_data history=9d on_error=deny;)",
+                       budget, reservation);
   for (const std::string& algorithm : algorithms) {
     zones += fmt::format(R"(
         rate_limit_zone strict_{0} key=$arg_n rate={1}/300d algorithm={0} on_error=deny;
@@ -39,7 +42,13 @@ std::string site_routes() {
     location = /socket   { proxy_pass http://backend; }
     location = /document { cache key=document$arg_n ttl=1d; proxy_pass http://backend; }
     location = /slot     { rate_limit slot; proxy_pass http://backend; }
-    location = /claim    { seckill_token sale=$arg_sale user=$arg_user; }
+    location = /spend    {
+        auth_consumer on;
+        rate_limit budget;
+        proxy_set_header X-Consumer $consumer;
+        proxy_pass http://backend;
+      }
+      location = /claim    { seckill_token sale=$arg_sale user=$arg_user; }
     location = /confirm  { seckill_confirm sale=$arg_sale user=$arg_user token=$arg_token; }
     location = /cancel   { seckill_cancel sale=$arg_sale user=$arg_user token=$arg_token; }
     location = /order    {
@@ -75,6 +84,11 @@ std::set<std::string> Application::edited() const {
   return edited_;
 }
 
+std::map<std::string, int> Application::spent() const {
+  const std::scoped_lock lock{mutex_};
+  return spent_;
+}
+
 int Application::most_in_a_slot() const {
   const std::scoped_lock lock{mutex_};
   return most_in_a_slot_;
@@ -95,6 +109,7 @@ std::string Application::answer(const Request& request) {
   std::string value = request.target.substr(request.target.rfind('=') + 1);
   std::unique_lock lock{mutex_};
   if (request.target.starts_with("/order")) ++orders_[value];
+  if (request.target.starts_with("/spend")) spent_[request.header("X-Consumer")] += std::stoi(value);
   if (request.target.starts_with("/slot")) {
     most_in_a_slot_ = std::max(most_in_a_slot_, ++in_slot_[value]);
     lock.unlock();

@@ -8,6 +8,8 @@
 namespace sluice::test::drill {
 
 inline constexpr int limit = 30;
+inline constexpr int budget = 1000;
+inline constexpr int reservation = 10;
 inline constexpr int files = 20;
 inline constexpr const char* api_key = "key-of-the-drill";
 inline constexpr const char* jwt_secret = "a secret of the drill, of 32 bytes or more";
@@ -31,6 +33,9 @@ class Application {
   /// The most requests with one key that have been inside /slot together.
   int most_in_a_slot() const;
 
+  /// The real costs of each consumer's calls.
+  std::map<std::string, int> spent() const;
+
   std::atomic<bool> breaks_replies = false;
 
  private:
@@ -40,6 +45,7 @@ class Application {
   mutable std::mutex mutex_;
   std::map<std::string, int> orders_;
   std::set<std::string> edited_;
+  std::map<std::string, int> spent_;
   std::map<std::string, int> in_slot_;
   int most_in_a_slot_ = 0;
   Backend backend_{[this](Call& call) { serve(call); }};

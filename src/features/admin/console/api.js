@@ -26,9 +26,9 @@ function failure(status, text) {
 }
 
 /** @returns {Promise<Response>} A reply that succeeded. */
-async function send(path, {method = 'GET', query = {}, body, token = session.token()} = {}) {
+async function send(path, {method = 'GET', query = {}, body, headers: more = {}, token = session.token()} = {}) {
   const parameters = new URLSearchParams(Object.entries(query).filter(([name, value]) => value || name === 'prefix'));
-  const headers = {'Authorization': `Bearer ${token.replace(/[^ -~]/g, '?')}`};
+  const headers = {...more, 'Authorization': `Bearer ${token.replace(/[^ -~]/g, '?')}`};
   if (body) headers['Content-Type'] = 'application/json';
   const reply = await fetch(`api/${path}?${parameters}`, {method, headers, body: body && JSON.stringify(body)})
       .catch(() => Promise.reject(new Error(UNREACHABLE)));

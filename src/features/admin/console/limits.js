@@ -5,6 +5,15 @@ import {
 
 const lengths = [['3600', 'An hour'], ['86400', 'A day'], ['604800', 'A week'], ['2592000', '30 days']];
 
+/** @param {{from_variables: boolean, limit: number | null, window?: number, timezone?: string}} zone */
+function rateOf({from_variables: isVariable, limit, window, timezone}) {
+  if (isVariable) return 'a rate for each request';
+  if (limit === null) return 'unlimited';
+  if (!window) return `${count(limit)} at once`;
+  if (!timezone) return `${count(limit)} in ${duration(window)}`;
+  return `${count(limit)} a ${window === 86400 ? 'day' : window === 604800 ? 'week' : 'month'} (${timezone})`;
+}
+
 function usagePanel(usage, ask) {
   const override = async ({limit, seconds}) => {
     await ask({method: 'PUT', body: {limit: Number(limit), expires_in: Number(seconds)}});
@@ -15,10 +24,12 @@ function usagePanel(usage, ask) {
     toast('Usage and override cleared');
   };
   return [
-    el('p.wrap', el('strong', usage.key), ` has used ${count(usage.used)} of ${count(usage.limit)}`,
+    el('p.wrap', el('strong', usage.key), ` has used ${count(usage.used)}`,
+        usage.limit === null ? ' with no limit' : ` of ${count(usage.limit)}`,
         usage.reset > 0 && `, and starts afresh in ${duration(usage.reset)}`, '. ',
+        usage.banned_until && badge(`banned until ${moment(usage.banned_until)}`, 'bad'),
         usage.override && badge(`overridden until ${moment(usage.override.expires_at)}`, 'warn')),
-    el('progress', {'value': usage.used, 'max': Math.max(usage.limit, 1), 'aria-label': 'Used'}),
+    usage.limit !== null && el('progress', {'value': usage.used, 'max': Math.max(usage.limit, 1), 'aria-label': 'Used'}),
     form(override, el('div.row.ends',
         field('New limit', {name: 'limit', type: 'number', min: 0, required: true, value: usage.limit * 2},
             'label.grow'),
@@ -43,7 +54,7 @@ function zoneCard(name) {
       el('button', 'Look up')));
   const update = (zone) => {
     fill(summary, el('h2.grow', name),
-        badge(zone.window ? `${count(zone.limit)} in ${duration(zone.window)}` : `${count(zone.limit)} at once`),
+        badge(rateOf(zone)),
         badge(zone.algorithm.replace('_', ' ')), badge(zone.store), zone.shadow && badge('shadow', 'warn'));
     fill(totals, `${count(zone.passed)} passed and ${count(zone.rejected + zone.shadow_rejected)} over the limit here`,
         zone.without_redis > 0 && `; ${count(zone.without_redis)} decided without Redis`);

@@ -1,5 +1,6 @@
 import {call, session} from './api.js';
 import {cachePage} from './cache.js';
+import {consumerPage, consumersPage} from './consumers.js';
 import {button, el, field, fill, form} from './dom.js';
 import {limitsPage} from './limits.js';
 import {linkPage} from './link.js';
@@ -14,6 +15,7 @@ const app = document.getElementById('app');
 const sections = [
   ['', 'Overview', overviewPage],
   ['limits', 'Limits', limitsPage],
+  ['consumers', 'Consumers', (name) => name ? consumerPage(name) : consumersPage()],
   ['links', 'Links', (code) => code ? linkPage(code) : linksPage()],
   ['import', 'Import', importPage],
   ['sales', 'Sales', (id) => id ? salePage(id) : salesPage()],

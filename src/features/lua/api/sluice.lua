@@ -17,4 +17,4 @@ function redis.script(source)
   return function(keys, arguments) return native.redis_call_script(script, keys or NONE, arguments or NONE) end
 end
 
-package.loaded.sluice = { redis = redis, limit = native.limit, version = native.sluice_version }
+package.loaded.sluice = { redis = redis, limit = native.limit, settle = native.settle, version = native.sluice_version }

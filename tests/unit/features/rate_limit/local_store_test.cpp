@@ -69,12 +69,12 @@ TEST(LocalStore, UsageIsReportedOnceUnlessItHasLapsed) {
   takes(store, "lapsed", five, now - 60'000);
   for (int i = 0; i < 8; ++i) takes(store, "live", five, now - 1000);
 
-  const std::vector<LocalStore::Unreported> usage = store.collect(five, now, 10, any);
+  const std::vector<LocalStore::Unreported> usage = store.collect(now, 10, any);
   ASSERT_EQ(usage.size(), 1U);
   EXPECT_EQ(std::tie(usage[0].key, usage[0].amount, usage[0].age_ms), std::make_tuple("live", 5, 1000));
   EXPECT_FALSE(store.has_unreported());
   store.put_back(usage[0]);
-  EXPECT_EQ(store.collect(five, now, 10, any).at(0).amount, 5);
+  EXPECT_EQ(store.collect(now, 10, any).at(0).amount, 5);
 }
 
 }  // namespace

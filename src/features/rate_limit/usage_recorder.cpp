@@ -1,0 +1,45 @@
+#include "features/rate_limit/usage_recorder.hpp"
+
+namespace sluice::features::rate_limit {
+namespace {
+
+constexpr std::size_t most_unsent = 1'000'000;
+constexpr std::size_t most_at_once = 10'000;
+constexpr Duration time_between_tries{250};
+
+}  // namespace
+
+UsageRecorder::~UsageRecorder() {
+  if (!unsent_.empty())
+    log(Level::error, "the usage of {} key(s) never reached Redis, and is missing from the history", unsent_.size());
+}
+
+bool UsageRecorder::try_send(const HistoryPlace& place, std::int64_t amount) {
+  if (!store_.is_in_order(place.key)) return false;
+  store_.apply_in_background(Action::record, {.key = place.key, .cost = amount, .history = place});
+  return true;
+}
+
+void UsageRecorder::add(const HistoryPlace& place, std::int64_t amount) {
+  if (try_send(place, amount)) return;
+  if (unsent_.empty()) timer_.set(time_between_tries);
+  std::pair<std::string, std::string> name{place.key, place.day};
+  if (unsent_.size() < most_unsent || unsent_.contains(name)) {
+    Sum& sum = unsent_[std::move(name)];
+    sum = {sum.amount + amount, place.ttl_ms};
+  } else if (complaints_.allows()) {
+    log(Level::error, "usage is being lost, because too many keys are waiting for Redis");
+  }
+}
+
+void UsageRecorder::flush() {
+  std::size_t sent = 0;
+  for (auto item = unsent_.begin(); item != unsent_.end() && sent < most_at_once;) {
+    const bool is_sent = try_send({item->first.first, item->first.second, item->second.ttl_ms}, item->second.amount);
+    sent += is_sent ? 1 : 0;
+    item = is_sent ? unsent_.erase(item) : std::next(item);
+  }
+  if (!unsent_.empty()) timer_.set(time_between_tries);
+}
+
+}  // namespace sluice::features::rate_limit
