@@ -76,9 +76,9 @@ for _, key in ipairs(KEYS) do
 end
 local redis = { call = function(command, ...)
   if command == "TIME" then return { math.floor(moment / 1000), moment % 1000 * 1000 } end
-  if command == "PEXPIRE" then return real("SET", ... .. ":expires", moment + select(2, ...) - 1000) end
+  if command == "PEXPIRE" then return real("SET", ... .. ":expires", moment + select(2, ...)) end
   if command == "SET" and select(3, ...) == "PX" then
-    real("SET", ... .. ":expires", moment + select(4, ...) - 1000)
+    real("SET", ... .. ":expires", moment + select(4, ...))
     return real("SET", ..., (select(2, ...)))
   end
   return real(command, ...)

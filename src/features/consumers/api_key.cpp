@@ -31,9 +31,10 @@ std::string ApiKey::make(std::size_t partition, std::string_view secret) {
 }
 
 std::optional<ApiKey> ApiKey::parse(std::string_view text) {
-  const auto is_hex = [](char c) { return is_digit(c) || (c >= 'a' && c <= 'f'); };
+  static constexpr ByteSet others =
+      ByteSet{}.with_range(0, '0' - 1).with_range('9' + 1, 'a' - 1).with_range('f' + 1, 255);
   const bool has_form = text.size() == signed_size + mac_size && text.starts_with(mark) &&
-                        std::ranges::all_of(text.substr(mark.size()), is_hex);
+                        others.find_in(text.substr(mark.size())) == text.size() - mark.size();
   return has_form ? std::optional{ApiKey{text}} : std::nullopt;
 }
 

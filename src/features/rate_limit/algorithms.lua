@@ -192,8 +192,8 @@ function sliding.wait(s, amount)
 end
 
 -- A token bucket tracks how much it lacked at updated_ms. A token is as many units as the window has milliseconds,
--- so every millisecond refills a whole number of units.
-local bucket = { fields = { "deficit_units", "updated_ms", "units_per_token", "unused_1" } }
+-- so every millisecond refills a whole number of units. Only the fast path of batch.lua uses key_expires_ms.
+local bucket = { fields = { "deficit_units", "updated_ms", "units_per_token", "key_expires_ms" } }
 
 function bucket.advance(s)
   -- An expired bucket has refilled, perhaps at a rate that no longer applies.
@@ -202,7 +202,7 @@ function bucket.advance(s)
     s.deficit_units = ceil(s.deficit_units * s.window_ms / s.units_per_token)
   end
   s.deficit_units = max(0, s.deficit_units - max(0, now - s.updated_ms) * refill(s))
-  s.units_per_token, s.updated_ms = s.window_ms, max(s.updated_ms, now)
+  s.units_per_token, s.updated_ms, s.key_expires_ms = s.window_ms, max(s.updated_ms, now), 0
 end
 
 function bucket.usage(s) return ceil(s.deficit_units / s.window_ms) end

@@ -111,11 +111,13 @@ std::string Batch::argument(bool recovers) const {
   packed.reserve(checks_text_.size() + (entries_.size() + 2) * (sizeof(double) + 2));
   append_numbers(packed, {static_cast<std::int64_t>(checks_), sequence_});
   packed += static_cast<char>(recovers);
+  std::string_view earlier_text;
   for (const Entry& entry : entries_) {
+    const bool is_repeat = std::exchange(earlier_text, text_of(entry)) == text_of(entry);
     packed += static_cast<char>(entry.action);
     append_numbers(packed, {entry.requests});
-    packed += static_cast<char>(entry.checks);
-    packed += text_of(entry);
+    packed += static_cast<char>(is_repeat ? 0 : entry.checks);
+    if (!is_repeat) packed += text_of(entry);
   }
   return packed;
 }
