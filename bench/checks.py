@@ -1,6 +1,7 @@
 """A fast error is no result: a round counts only if its replies, and the counts left in Redis, are right."""
 
 import gzip
+import json
 import re
 import time
 
@@ -73,6 +74,13 @@ def _check_links(scenario: Scenario, servers: Servers, passed: int, abandoned: i
         time.sleep(0.1)
 
 
+def _check_queue(scenario: Scenario, servers: Servers, requests: int, abandoned: int) -> None:
+    issued = json.loads(servers.ask_redis("GET", "sluice:room:1:crowd:{crowd}:state")[0])["issued"]
+    expected = scenario.crowd + (scenario.keys if scenario.keys > 1 else requests)
+    if not expected <= issued <= expected + abandoned:
+        raise servers.gateway.failure(f"issued {issued} tickets where {expected} were due")
+
+
 def _admitted_by_window(zone: Zone, servers: Servers) -> list[int]:
     ours = not servers.runs_peer_lua
     pattern = f"sluice:limit:*{zone.name}*" if ours else f"rate:{zone.name}:*"
@@ -94,6 +102,8 @@ def check_counts(scenario: Scenario, servers: Servers, loads: list[Load]) -> Non
         _check_links(scenario, servers, passed, abandoned)
     if scenario.stock is not None:
         _check_stock(scenario.stock, servers, passed, abandoned)
+    if scenario.crowd:
+        _check_queue(scenario, servers, sum(load.requests + load.samples.total() for load in loads), abandoned)
     if zone is None:
         return
     windows = _admitted_by_window(zone, servers)

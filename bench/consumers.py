@@ -7,13 +7,8 @@ import http.client
 import json
 import secrets
 import subprocess
-from pathlib import Path
 
 from .servers import ADMIN_TOKEN, Servers
-
-
-def key_file(servers: Servers) -> Path:
-    return servers.folder / "api-keys"
 
 
 def _create_for_peer(names: list[str], servers: Servers) -> list[str]:
@@ -39,4 +34,4 @@ def _create_for_sluice(names: list[str], servers: Servers) -> list[str]:
 def create(count: int, servers: Servers) -> None:
     names = [f"c{number}" for number in range(count)]
     keys = _create_for_peer(names, servers) if servers.runs_peer_lua else _create_for_sluice(names, servers)
-    key_file(servers).write_text("\n".join(keys) + "\n")
+    servers.header_file.write_text("".join(f"X-API-Key: {key}\n" for key in keys))

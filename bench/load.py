@@ -15,7 +15,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import consumers
+from . import consumers, crowd
 from .process import Process
 from .scenarios import FROM_BACKEND, LINK, SALE, TARGET, Scenario
 from .servers import ADMIN_TOKEN, Servers
@@ -65,6 +65,8 @@ def prepare(scenario: Scenario, servers: Servers) -> None:
     ours = not servers.runs_peer_lua
     if scenario.consumers:
         consumers.create(scenario.keys, servers)
+    elif scenario.crowd:
+        crowd.create(scenario, servers)
     elif scenario.links == "clicks":
         send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
     elif scenario.stock is not None and ours:
@@ -110,9 +112,10 @@ def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load
     command = (_h2load_command(scenario, servers.http2_port, seconds) if scenario.http2
                else _wrk_command(scenario, connection.port, seconds))
     headers = _headers(scenario)
-    if scenario.consumers:
-        command.append(str(consumers.key_file(servers)))
-        headers["X-API-Key"] = consumers.key_file(servers).read_text().split()[0]
+    if servers.header_file.exists():
+        command.append(str(servers.header_file))
+        name, value = servers.header_file.read_text().splitlines()[0].split(": ")
+        headers[name] = value
     deadline = time.monotonic() + seconds + GRACE_SECONDS
     samples: Counter[tuple[int, bytes]] = Counter()
     with Process(command[0], command, core, servers.folder) as generator, contextlib.closing(connection):

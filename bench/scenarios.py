@@ -7,6 +7,7 @@ HELLO = b"hello, world\n"
 TARGET = "https://example.com/a/page?with=a-query"
 LINK = "hot123"
 SALE = "drop"
+ITSELF = "Sluice's own"
 FROM_BACKEND = b"hello from the backend\n"
 
 
@@ -39,13 +40,14 @@ class Scenario:
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
     consumers: bool = False  # each of the `keys` is a consumer, with an API key and a plan
+    crowd: int = 0  # this many wait in the room beforehand, and each of the `keys` is the cookie of one
     store: str = ""  # "replica" gives Redis one, and "private" has Sluice use its own server
     runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
     for_peer: "Scenario | None" = None  # where the peer does a smaller job
 
     @property
     def uses_redis(self) -> bool:
-        return self.zone is not None or bool(self.links) or self.stock is not None or self.cached
+        return self.zone is not None or bool(self.links) or self.stock is not None or self.cached or self.crowd > 0
 
     @property
     def method(self) -> str:
@@ -95,6 +97,12 @@ for name, peer, target, references in (("hello", "nginx", 3.0, ("h2o", "HAProxy"
 for store in ("replica", "private"):
     SCENARIOS[f"claim-{store}"] = replace(SCENARIOS["claim"], name=f"claim-{store}", target=0.0, store=store,
                                           for_peer=SCENARIOS["claim"])
+
+# The waiting room, with a million in its queue, against Sluice's own fixed reply and claim.
+WAITING = Scenario("room-poll", "/room", (ITSELF,), 1 / 1.3, refusal=429, keys=10_000, crowd=1_000_000,
+                   for_peer=SCENARIOS["hello"])
+SCENARIOS["room-poll"] = WAITING
+SCENARIOS["room-join"] = replace(WAITING, name="room-join", target=1 / 1.5, keys=1, for_peer=SCENARIOS["claim"])
 
 # References: a loop that does nothing, and a limit that no other gateway shares.
 for name in ("limit", "redirect", "cached"):

@@ -12,7 +12,7 @@ from pathlib import Path
 from .files import FILES
 from .machine import Cores
 from .process import Process, free_ports
-from .scenarios import HELLO, Scenario
+from .scenarios import HELLO, ITSELF, Scenario
 
 CONFIG = Path(__file__).parent / "config"
 BARE_LOOP = Path(__file__).parent.parent / "build" / "bench" / "bare_loop"
@@ -30,6 +30,11 @@ class Servers:
     redis_address: tuple[str, str]  # as redis-cli takes it
     folder: Path
     runs_peer_lua: bool
+
+    @property
+    def header_file(self) -> Path:
+        """Has a header line for each of a scenario's keys, if they are sent that way."""
+        return self.folder / "key-headers"
 
     def ask_redis(self, *words: str) -> list[str]:
         command = ["redis-cli", *self.redis_address, "--raw", *words]
@@ -87,6 +92,7 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
             "h2o": ["h2o", "--mode", "worker", "--conf", "h2o.conf"],
             "HAProxy": ["haproxy", "-db", "-f", "haproxy.cfg"],
         }
+        gateways[ITSELF] = gateways[SLUICE]
         redis = serve("Redis", [*wrapper, "redis-server", "./redis.conf"], cores.redis, redis_port)
         if scenario.store == "replica":
             serve("replica", ["redis-server", "./redis.conf", "--port", str(replica_port),

@@ -1,5 +1,5 @@
 -- Arguments: a method, a path, how many numbers to put in turn for its {n}, a form to post, and perhaps a file
--- with an API key for each number.
+-- with a header line for each number.
 -- {new}, in the path or the form, becomes a number that no other request has.
 
 function init(args)
@@ -21,9 +21,12 @@ function init(args)
   end
 
   local requests = {}
-  local next_api_key = args[5] and io.lines(args[5])
+  local next_header = args[5] and io.lines(args[5])
   for n = 1, keys do
-    wrk.headers["X-API-Key"] = next_api_key and next_api_key()
+    if next_header then
+      local name, value = next_header():match("^(.-): (.*)$")
+      wrk.headers[name] = value
+    end
     requests[n] = wrk.format("GET", (path:gsub("{n}", n)))
   end
   local last = 0

@@ -20,6 +20,7 @@ inline constexpr FeatureFactory table[] = {
     access::create,            //
     consumers::create,         //
     auth::create,              //
+    waiting_room::create,      //
     rate_limit::create,        //
     redis_call::create,        //
     seckill::create,           //

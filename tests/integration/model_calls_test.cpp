@@ -9,21 +9,20 @@
 namespace sluice::test {
 namespace {
 
-namespace replies = model_replies;
-
 const std::string stream_head =
     "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
 
 void provide(Call& call) {
   const std::string& body = call.request.body;
   if (contains(body, "unknown")) return call.reply({400, {}, R"({"error":"no such model"})"});
-  if (!contains(body, R"("stream":true)")) return call.reply({.body = replies::chat});
+  if (!contains(body, R"("stream":true)")) return call.reply({.body = model_replies::chat});
   if (call.request.target == "/v1/messages")
-    return call.send(stream_head + chunk(replies::anthropic_stream) + chunk(""));
-  call.send(stream_head + chunk(replies::chat_chunks));
+    return call.send(stream_head + chunk(model_replies::anthropic_stream) + chunk(""));
+  call.send(stream_head + chunk(model_replies::chat_chunks));
   if (contains(body, "slowly")) call.hold();
   call.connection.try_send(
-      chunk((contains(body, R"("include_usage":true)") ? replies::chat_usage : "") + replies::chat_end) + chunk(""));
+      chunk((contains(body, R"("include_usage":true)") ? model_replies::chat_usage : "") + model_replies::chat_end) +
+      chunk(""));
 }
 
 class ModelCalls : public Test {
@@ -53,7 +52,7 @@ class ModelCalls : public Test {
 };
 
 TEST_F(ModelCalls, TheProvidersCountIsChargedAndTheTeamsKeyStaysHere) {
-  EXPECT_EQ(gateway.request(call(R"("max_completion_tokens":1900)")).body, replies::chat);
+  EXPECT_EQ(gateway.request(call(R"("max_completion_tokens":1900)")).body, model_replies::chat);
   EXPECT_TRUE(usage_becomes(gateway, "tokens?key=team", 42));
   EXPECT_EQ(provider.last_request().header("Authorization"), "Bearer secret");
   EXPECT_EQ(provider.last_request().header("Accept-Encoding"), "identity");
@@ -65,7 +64,7 @@ TEST_F(ModelCalls, TurningTheCountOffDoesNotMakeACallFree) {
   gateway.request(request);
   ASSERT_TRUE(usage_becomes(gateway, "tokens?key=team", 42));
   ASSERT_EQ(gateway.reload({replace_all(recipe().text, " include_usage", "")}).status, 0);
-  EXPECT_EQ(gateway.request(request).body, replies::chat_chunks + replies::chat_end);
+  EXPECT_EQ(gateway.request(request).body, model_replies::chat_chunks + model_replies::chat_end);
   EXPECT_TRUE(usage_becomes(gateway, "tokens?key=team", 342));
 }
 
@@ -86,6 +85,24 @@ TEST_F(ModelCalls, AReplyCanBeReadToItsEndAfterTheClientHasLeft) {
 TEST_F(ModelCalls, ARefusedCallCostsNothing) {
   EXPECT_EQ(gateway.request(call(R"("model":"unknown","max_tokens":300)")).status, 400);
   EXPECT_TRUE(count_becomes(gateway, "tokens", "team", 0));
+}
+
+TEST_F(ModelCalls, AnErrorPageIsFreeAndAFallbackIsChargedItsOwnCount) {
+  const Backend fallback{replies({.body = model_replies::chat})};
+  ASSERT_EQ(
+      gateway.reload(recipe("proxy_intercept_errors on; error_page 400 /sorry; location /sorry { return 200 sorry; }"))
+          .status,
+      0);
+  EXPECT_EQ(gateway.request(call(R"("model":"unknown","max_tokens":300)")).body, "sorry");
+  ASSERT_TRUE(count_becomes(gateway, "tokens", "team", 0));
+  ASSERT_EQ(
+      gateway
+          .reload(recipe("proxy_intercept_errors on; error_page 400 = @other; location @other { proxy_pass http://" +
+                         fallback.address() + "; }"))
+          .status,
+      0);
+  EXPECT_EQ(gateway.request(call(R"("model":"unknown","max_tokens":300)")).status, 200);
+  EXPECT_TRUE(usage_becomes(gateway, "tokens?key=team", 42));
 }
 
 TEST_F(ModelCalls, AGuessAboveTheBudgetDoesNotRefuseEveryCall) {

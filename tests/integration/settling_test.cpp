@@ -108,6 +108,18 @@ TEST_F(Settling, AnOutageNeitherLosesNorRepeatsUsage) {
   EXPECT_TRUE(is_charged(30));
 }
 
+TEST_F(Settling, ABanThatOnlyRunningRequestsCausedEndsWithThem) {
+  ASSERT_EQ(gateway.reload(replace_all(http(), "history=9d", "ban=1h"), routes).status, 0);
+  Request running = spending(1000, 0);
+  running.headers.emplace_back("X-Hold", "1");
+  HttpClient client = gateway.connect();
+  client.start(running);
+  ASSERT_TRUE(provider.backend.receives(1));
+  EXPECT_EQ(gateway.request(spending(1, 0)).status, 429);
+  provider.backend.release();
+  EXPECT_TRUE(eventually([&] { return gateway.request(spending(1, 0)).status == 200; }));
+}
+
 TEST_F(Settling, BytesAreCountedWithNoReservation) {
   EXPECT_EQ(gateway.get("/bytes").status, 200);
   ASSERT_TRUE(count_becomes(gateway, "bytes", "all", 7));

@@ -67,6 +67,8 @@ class LimitZones {
  public:
   virtual ~LimitZones() = default;
   virtual StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) = 0;
+  // Gives back what the request has been charged so far, without waiting.
+  virtual void refund(Exchange& exchange) const = 0;
   // Zones that read a variable with source::unlogged are not judged.
   virtual std::unique_ptr<LimitSimulation> simulate() const = 0;
 };

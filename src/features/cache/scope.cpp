@@ -13,6 +13,8 @@
 namespace sluice::features::cache {
 namespace {
 
+constexpr std::string_view waiting_room_cookies = "sluice_room_*";
+
 // Scripts in the browser set these for analytics and advertising, and backends do not read them. No prefix here may be
 // the start of an application's own name, as "_gat" is of "_gateway_session".
 constexpr std::string_view analytics_cookies =
@@ -175,7 +177,7 @@ ScopeRules::ScopeRules(const Policy& policy, const RouteBuilder& route)
     if (name.starts_with("cookie_")) ignored_cookies_.push_back(name.substr(7));
   }
 
-  for (std::string_view rest : {analytics_cookies, std::string_view{policy.ignored_cookies}}) {
+  for (std::string_view rest : {analytics_cookies, waiting_room_cookies, std::string_view{policy.ignored_cookies}}) {
     while (!rest.empty()) ignored_cookies_.emplace_back(trim(take_until(rest, ',')));
   }
 }

@@ -15,7 +15,7 @@ namespace {
 struct Call {
   // A reply that ends without its counts is charged by what it has carried, if that is more than was estimated.
   std::optional<Usage> usage() const {
-    if (!reader) return std::nullopt;
+    if (!reader) return was_refused ? std::optional{Usage{}} : std::nullopt;
     if (const std::optional<Usage> stated = reader->final_usage()) return stated;
     if (was_refused) return Usage{};
     Usage least = reader->usage_so_far();
@@ -69,6 +69,9 @@ class MeteredBody final : public BodyFilter {
   bool has_client_ = true;
 };
 
+// Providers charge nothing for a call that they refuse. After a timeout, nobody knows what became of it.
+bool is_refusal(int status) { return status >= 400 && status != 504; }
+
 class Meter final : public ReplyFilter {
  public:
   explicit Meter(bool outlives_client) : outlives_client_(outlives_client) {}
@@ -77,12 +80,18 @@ class Meter final : public ReplyFilter {
     // The official clients would otherwise sleep for however long a quota takes to come back, or ask again at once.
     constexpr Duration longest_retry{60'000};
     Response& response = exchange.response;
+    Call* call = exchange.find<Call>();
+    if (!call) return nullptr;
     if (exchange.error && response.status == 429 && retry_after(response.headers) > longest_retry)
       response.headers.set("X-Should-Retry", "false");
-    Call* call = exchange.find<Call>();
-    if (!call || exchange.error) return nullptr;
-    // Providers charge nothing for a call that they refuse. After a timeout, nobody knows what became of it.
-    call->was_refused = response.status >= 400 && response.status != 504;
+    // An error page may have replaced the provider's reply, or may be the reply of another provider.
+    const std::optional<BackendOutcome>& earlier = exchange.backend.earlier_outcome;
+    if ((exchange.error || exchange.routing.in_error_page) && !exchange.backend.made_reply) {
+      call->was_refused =
+          earlier && !earlier->broke_off && is_refusal(earlier->status) && !exchange.backend.was_reached;
+      return nullptr;
+    }
+    call->was_refused = is_refusal(response.status);
     UsageReader& reader = call->reader.emplace(equals_ignoring_case(media_type(response.headers), "text/event-stream"));
     return &exchange.make<MeteredBody>(reader, outlives_client_);
   }
@@ -118,10 +127,12 @@ class LlmUsage final : public Feature {
   }
 
   void compile(RouteBuilder& route) override {
+    // The reply may come from another location than the request, such as that of an error page.
+    if (!route.loader().everywhere("llm_usage").empty())
+      route.add_filter(FilterStage::commit, std::make_shared<Meter>(route.flag("proxy_ignore_client_abort", false)));
     if (!route.flag("llm_usage", false)) return;
     const Options options{*route.inherited("llm_usage"), 1, {"include_usage"}};
     route.on_rewrite(std::make_shared<RequestReader>(options.has("include_usage")));
-    route.add_filter(FilterStage::commit, std::make_shared<Meter>(route.flag("proxy_ignore_client_abort", false)));
   }
 };
 

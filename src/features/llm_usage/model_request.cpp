@@ -81,7 +81,8 @@ ModelRequest ModelRequest::of(std::string_view path, std::string_view body) {
 }
 
 std::optional<std::string> with_usage_included(std::string_view path, std::string_view body) {
-  if (!path.ends_with("/completions") || parse_json(body).is_discarded()) return std::nullopt;
+  if ((!path.ends_with("/completions") && !path.ends_with("/completions/")) || parse_json(body).is_discarded())
+    return std::nullopt;
   // The order of a schema's members steers the model, so it is kept.
   nlohmann::ordered_json request = nlohmann::ordered_json::parse(body);
   if (!request.is_object() || !request.contains("stream") || request["stream"] != true) return std::nullopt;

@@ -1,6 +1,6 @@
 -- Returns a function that runs one action of the batch that batch.lua receives.
 --
--- A key's state (format 1) is seven little-endian doubles, or twelve if it is banned or its policy comes from variables:
+-- A key's state (format 1) is seven little-endian doubles, or twelve if it is banned or has a variable policy:
 --   1, 2   the algorithm's first two fields, which algorithms.lua names
 --   3      the time at which the state expires, from which the key's TTL was set
 --   4, 5   the time at which an override ends, and the override's limit
@@ -129,6 +129,8 @@ local function apply(s, action)
       algorithm.refund(s, -change, s.detail)
     end
     record(s, change)
+    -- A ban that only running reservations had brought about ends when they turn out to cost less.
+    if action == SETTLE and change < 0 and algorithm.usage(s) + s.cost <= s.capacity then s.ban_ends_ms = 0 end
   elseif action == SET_LIMIT then
     s.override_ends_ms, s.override_limit, s.ban_ends_ms = now + s.detail, s.cost, 0
     set_quota(s, s.cost)

@@ -26,8 +26,11 @@ class Decision {
   bool try_decide(std::span<Charge> charges, Exchange& exchange);
   Task<> ask_redis();
 
-  // Refunds one charge without waiting for Redis.
+  // These refund one charge, or all of them, without waiting for Redis.
   static void refund_in_background(Charge& charge);
+  void refund_in_background() const {
+    for (Charge& charge : charges_) refund_in_background(charge);
+  }
 
   Outcome outcome() const { return outcome_; }
   // How long a request that has passed the latest stage must wait for its turn.

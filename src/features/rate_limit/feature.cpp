@@ -8,6 +8,7 @@
 #include "features/rate_limit/exported_limiter.hpp"
 #include "features/rate_limit/header_filter.hpp"
 #include "features/rate_limit/limit_handler.hpp"
+#include "features/rate_limit/nginx_limit_handler.hpp"
 #include "features/rate_limit/nginx_limits.hpp"
 #include "features/rate_limit/simulation.hpp"
 #include "features/rate_limit/variables.hpp"
@@ -91,6 +92,11 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     for (const auto& [name, zone] : zones_)
       all.emplace(name, std::make_shared<ExportedLimiter>(storage_for(zone, route)));
     return all;
+  }
+
+  void refund(Exchange& exchange) const override {
+    if (const Decision* decision = Decisions::of(exchange)) decision->refund_in_background();
+    refund_nginx_limits(exchange);
   }
 
   std::unique_ptr<LimitSimulation> simulate() const override {

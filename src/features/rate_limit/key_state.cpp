@@ -92,6 +92,9 @@ void CheckEvaluator::change(Usage& counter, Action action) {
     const double difference = (action == Action::settle ? static_cast<double>(check_.real_cost) : 0) - cost_;
     if (difference > 0) counter.overdraw(limit_, difference, 0);
     if (difference < 0) counter.refund(limit_, -difference, detail);
+    // A ban that only running reservations had brought about ends when they turn out to cost less.
+    if (action == Action::settle && difference < 0 && counter.usage(limit_) + cost_ <= limit_.capacity)
+      state_.ban_ends_ms = 0;
   } else if (action == Action::set_limit) {
     state_.override_limit = cost_;
     state_.override_ends_ms = limit_.now_ms + detail;

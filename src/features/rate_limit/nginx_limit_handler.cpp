@@ -126,4 +126,9 @@ Value limit_status(LimitKind kind, const Exchange& exchange) {
   return limits && !(*limits)[kind].status.empty() ? Value{(*limits)[kind].status} : std::nullopt;
 }
 
+void refund_nginx_limits(Exchange& exchange) {
+  if (RequestLimits* limits = exchange.find<RequestLimits>())
+    (*limits)[LimitKind::requests].decision.refund_in_background();
+}
+
 }  // namespace sluice::features::rate_limit

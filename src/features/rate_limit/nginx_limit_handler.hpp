@@ -45,4 +45,6 @@ class NginxLimitHandler final : public Handler {
 // The value of $limit_req_status or $limit_conn_status.
 Value limit_status(LimitKind kind, const Exchange& exchange);
 
+void refund_nginx_limits(Exchange& exchange);
+
 }  // namespace sluice::features::rate_limit

@@ -12,6 +12,10 @@ constexpr Duration time_between_tries{250};
 UsageRecorder::~UsageRecorder() {
   if (!unsent_.empty())
     log(Level::error, "the usage of {} key(s) never reached Redis, and is missing from the history", unsent_.size());
+  std::size_t logged = 0;
+  for (auto item = unsent_.begin(); item != unsent_.end() && logged < most_at_once; ++item, ++logged)
+    log(Level::error, "missing usage: {} in field {} of {}", item->second.amount, item->first.second,
+        item->first.first);
 }
 
 bool UsageRecorder::try_send(const HistoryPlace& place, std::int64_t amount) {

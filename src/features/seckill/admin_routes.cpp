@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "features/seckill/admin_orders.hpp"
+#include "features/seckill/items.hpp"
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/webhook.hpp"
 #include "sluice/base/crypto.hpp"
@@ -15,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::int64_t max_sales = 10'000;
-constexpr std::int64_t largest_total = 1'000'000'000;
+
 constexpr Error not_configured{404, "sales_not_configured", "no location has a seckill_ directive"};
 constexpr Error too_many_sales{409, "too_many_sales", "there are 10,000 sales; delete some first"};
 
@@ -30,6 +31,8 @@ Json describe(std::string_view sale, RedisValue reply) {
           {"available", state.available()},
           {"held", state.held},
           {"confirmed", state.confirmed},
+          {"refunded", state.refunded},
+          {"items", describe_items(state)},
           {"per_user", state.per_user},
           {"hold_seconds", state.hold_seconds},
           {"starts_at", unless_zero(state.starts_at)},
@@ -54,10 +57,13 @@ RedisWords read_settings(const Fields& fields) {
   };
   constexpr NumericField numbers[] = {
       {"per_user", 1, largest_total, 1}, {"hold_seconds", 0, 30 * 86'400, 300}, {"min_replicas", 0, 16, 0}};
-  fields.refuse_all_but({"total", "per_user", "hold_seconds", "starts_at", "ends_at", "paused", "min_replicas",
+  fields.refuse_all_but({"total", "items", "per_user", "hold_seconds", "starts_at", "ends_at", "paused", "min_replicas",
                          "notify_url", "notify_secret"});
   RedisWords words;
   if (const auto total = fields.integer("total", 0, largest_total)) words.add("total").add(*total);
+  if (fields.find("total") && fields.find("items")) throw BadInput{"give either total or items"};
+  if (const Json* items = fields.find("items")) words.add("items").add(read_item_changes(*items));
+  if (fields.mentions("per_user")) words.add("has_cap").add(fields.find("per_user") ? 1 : 0);
   for (const auto& [name, min, max, default_value] : numbers) {
     if (fields.mentions(name)) words.add(name).add(fields.integer(name, min, max).value_or(default_value));
   }
@@ -123,7 +129,8 @@ Task<Verdict> put(SaleService& service, AdminCall& call) {
   // manage.lua also checks the time window, but by then a new sale would already be in the catalog.
   if (const auto end = fields.time("ends_at").value_or(0); end > 0 && end <= fields.time("starts_at").value_or(0))
     co_return call.exchange.fail(refusal_named("bad_window"));
-  if (fields.find("total")) {
+  if (fields.mentions("notify_url")) service.deliveries.mark_in_use(sale);
+  if (fields.find("total") || fields.find("items")) {
     // The catalog entry is written first, so that no sale exists without being scheduled for delivery.
     const RedisResult listed = co_await service.store.change_catalog(SaleStore::CatalogAction::add, sale, max_sales);
     if (!listed.ok() || listed.value().integer() == 0)
@@ -158,6 +165,7 @@ std::vector<AdminRoute> sale_routes(const std::function<SaleService*(const Excha
   const ApiField limit{"limit", "integer", "Up to 1000"};
   const ApiField cursor{"cursor", "string", "An earlier page's next_cursor"};
   const std::vector<ApiField> settings{{"total", "integer", "All the stock, with what is held and confirmed"},
+                                       {"items", "object", "In place of total: each item's total and per_user"},
                                        {"per_user", "integer", ""},
                                        {"hold_seconds", "integer", "0 confirms at once"},
                                        {"starts_at", "string", "RFC 3339 or Unix seconds"},
@@ -183,8 +191,19 @@ std::vector<AdminRoute> sale_routes(const std::function<SaleService*(const Excha
        "sales/{id}/orders",
        {"listOrders",
         "Confirmed orders, the oldest first",
-        {limit, cursor, {"format", "string", "json, or csv for all of them"}}},
+        {limit,
+         cursor,
+         {"state", "string", "uncertain or refunded"},
+         {"format", "string", "json, or csv for all of them"}}},
        with_service(list_orders)},
+      {"POST",
+       "sales/{id}/orders/{token}/refund",
+       {"refundOrder", "Return an order's stock"},
+       with_service(refund_order)},
+      {"POST",
+       "sales/{id}/orders/{token}/confirm",
+       {"confirmOrder", "Clear an order's uncertain mark"},
+       with_service(confirm_order)},
       {"GET",
        "sales/{id}/notify-secret",
        {"readNotifySecret", "What signs the sale's orders"},

@@ -17,6 +17,7 @@ class FlashSales final : public Feature, public AdminRoutes {
     registry.directive({"seckill_check", any_http_level, 1, DirectiveRule::many});
     registry.setting("seckill_order_timeout");
     registry.variable("seckill_quantity", Variable::given_by(source::decision, checked_quantity));
+    registry.variable("seckill_items", Variable::given_by(source::decision, checked_items));
   }
 
   void compile(RouteBuilder& route) override {

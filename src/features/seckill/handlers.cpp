@@ -1,13 +1,16 @@
 #include "features/seckill/handlers.hpp"
 
+#include "features/seckill/items.hpp"
 #include "features/seckill/parameter.hpp"
 #include "features/seckill/refusals.hpp"
 #include "features/seckill/replies.hpp"
+#include "sluice/pipeline/feature.hpp"
+#include "sluice/pipeline/fields.hpp"
+#include "sluice/pipeline/sale_gates.hpp"
 
 namespace sluice::features::seckill {
 namespace {
 
-constexpr std::int64_t largest_quantity = 1'000'000;
 constexpr std::size_t longest_key = 1024;
 
 Task<Verdict> submit_and_reply(SaleService& service, std::string_view sale, SaleRequest request, Format format,
@@ -25,7 +28,9 @@ class Claim final : public Handler {
   Claim(const Options& options, PerWorker<SaleService> service, Loader& loader)
       : service_(service),
         sale_(options, "sale", longest_sale_id, loader),
-        user_(options, "user", longest_user, loader) {
+        user_(options, "user", longest_user, loader),
+        gates_(*loader.providers<SaleGates>().front()) {
+    if (const Argument* items = options.find("items")) items_ = loader.compile_exact(*items);
     if (options.has("quantity")) quantity_.emplace(options, "quantity", 64, loader);
     if (const Argument* format = options.find("format"))
       format_ = static_cast<Format>(format->one_of({"json", "resp"}));
@@ -37,9 +42,7 @@ class Claim final : public Handler {
     std::optional<Error> error;
     const std::string_view sale = sale_.read(exchange, error);
     const std::string_view user = user_.read(exchange, error);
-    const std::int64_t quantity = quantity_ ? parse_integer(quantity_->read(exchange, error)).value_or(0) : 1;
-    if (!error && (quantity < 1 || quantity > largest_quantity))
-      error = quantity_->invalid("must be a whole number from 1 to 1000000", exchange);
+    Basket basket = read_basket(exchange, error);
     const std::string_view key = exchange.request.headers.find("Idempotency-Key").value_or("");
     if (key.size() > longest_key) error = errors::bad_request.saying("Idempotency-Key is longer than 1024 bytes");
     if (error) return refuse(*error, {}, format_, exchange);
@@ -53,16 +56,41 @@ class Claim final : public Handler {
     SaleRequest request{.action = Action::claim,
                         .user_is_decoded = user_.is_decoded(),
                         .user = std::string{user},
-                        .quantity = quantity};
+                        .quantity = basket.quantity,
+                        .items = std::move(basket.items)};
     // The key uses the undecoded user, as storage format 1 did, since a retry encodes the user as the first try did. A
     // header cannot contain a line feed, so the separator is unambiguous.
     if (!key.empty())
       request.idempotency_key.append(key).append("\n").append(user_.is_decoded() ? user_.read_undecoded(exchange)
                                                                                  : user);
+    if (const SaleGate* gate = gates_.gate_of(sale)) return pass_gate(*gate, sale, std::move(request), exchange);
     return submit_and_reply(service, sale, std::move(request), format_, exchange);
   }
 
  private:
+  // One location may serve sales with items and sales without.
+  Basket read_basket(Exchange& exchange, std::optional<Error>& error) const {
+    try {
+      const std::string_view items = items_ && !error ? items_->render_for_storage(exchange) : "";
+      if (!items.empty()) return Basket::parse(items);
+    } catch (const BadInput& cause) {
+      error = Error{400, cause.label, exchange.arena.keep(cause.what())};
+    }
+    const std::int64_t quantity = quantity_ ? parse_integer(quantity_->read(exchange, error)).value_or(0) : 1;
+    if (!error && (quantity < 1 || quantity > largest_quantity))
+      error = quantity_->invalid("must be a whole number from 1 to 1000000", exchange);
+    return {"", quantity};
+  }
+
+  Task<Verdict> pass_gate(const SaleGate& gate, std::string_view sale, SaleRequest request, Exchange& exchange) const {
+    const SaleGate::Answer answer = co_await gate.ask(exchange);
+    if (answer.refusal) co_return refuse(*answer.refusal, {}, format_, exchange);
+    request.place = answer.place;
+    const Task<Verdict> claiming =
+        submit_and_reply(exchange.local(service_), sale, std::move(request), format_, exchange);
+    co_return co_await claiming;
+  }
+
   bool may_have_won(const SoldOutCache::Entry& cached, std::string_view user, Exchange& exchange) const {
     if (cached.winners->may_include(user)) return true;
     if (!user_.is_decoded() || is_plain_form_text(exchange.request.args)) return false;
@@ -73,7 +101,9 @@ class Claim final : public Handler {
   PerWorker<SaleService> service_;
   Parameter sale_;
   Parameter user_;
+  const SaleGates& gates_;
   std::optional<Parameter> quantity_;
+  std::optional<Template> items_;
   Format format_ = Format::json;
 };
 
@@ -131,7 +161,8 @@ class Settlement final : public Handler {
 }  // namespace
 
 RouteBuilder::HandlerPtr make_claim(const Directive& directive, PerWorker<SaleService> service, Loader& loader) {
-  return std::make_shared<Claim>(Options{directive, 0, {"sale=", "user=", "quantity=", "format="}}, service, loader);
+  return std::make_shared<Claim>(Options{directive, 0, {"sale=", "user=", "quantity=", "items=", "format="}}, service,
+                                 loader);
 }
 
 RouteBuilder::HandlerPtr make_status(const Directive& directive, PerWorker<SaleService> service, Loader& loader) {

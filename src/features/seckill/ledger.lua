@@ -1,26 +1,35 @@
 -- The library that every script on a sale uses to read and change it (format 2). Writes are buffered until commit().
--- KEYS are the state hash, the holds, the orders and the winners. ARGV[1] and ARGV[2] are the channel and the message
--- that invalidate the gateways' caches. Besides the sale's settings and counts, the hash has these fields:
+-- KEYS are the state hash, the holds, the orders, the winners, and a list that the sale's waiting room reads. ARGV[1]
+-- and ARGV[2] are the channel and the message that invalidate the gateways' caches. Besides the sale's settings and
+-- counts, the hash has these fields:
 --   t:TOKEN   "STATE QUANTITY EXPIRY USE DEADLINE u:USER". Times are in milliseconds. STATE is (h)eld, in (u)se,
---             (c)onfirmed, (e)xpired, or x for cancelled. USE identifies the request that has the token until DEADLINE.
+--             (c)onfirmed, (e)xpired, (r)efunded, or x for cancelled. USE identifies the request that has the token
+--             until DEADLINE, or is "certain" once the operator has confirmed an uncertain order.
 --   u:USER    "TAKEN t:TOKENt:TOKEN...". The list has the user's held and confirmed tokens, the newest first.
 --   a:u:USER  A JSON object whose keys are the user's undecoded names from format 1.
 --   k:DIGEST  "REMAINING t:TOKEN". This is the first result for an idempotency key.
+--   items     A JSON object with the total, per_user, held and confirmed of each item, which the sale's counts sum.
+--   i:t:TOKEN, n:u:USER   JSON objects with the units of each item that a token and a user have.
+--   p:t:TOKEN The place in the waiting room from which the token was claimed.
+--   b:PLACE   The user who has claimed from that place, or "-" once that user has had to give the place up.
+-- The orders' stream also has an entry for each refund, which has the field "refund".
 -- Each member of the holds joins several tokens of one batch, and its score is the time of their next timeout check.
 local call = redis.call
-local STATE, HOLDS, ORDERS = KEYS[1], KEYS[2], KEYS[3]
+local STATE, HOLDS, ORDERS, PLACES = KEYS[1], KEYS[2], KEYS[3], KEYS[5]
 local TOKEN_SIZE, SWEPT_AT_ONCE, WORDS_AT_ONCE = 34, 64, 2000
 local NUMBERS = { "total", "held", "confirmed", "per_user", "hold_seconds", "starts_at", "ends_at", "paused",
-  "min_replicas", "notifies", "next_expiry" }
+  "min_replicas", "notifies", "next_expiry", "has_cap", "refunds", "refunded", "has_places" }
 
 local clock = call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local sale, known, writes, holds, orders, swept = {}, {}, {}, {}, {}, 0
+local room_news = {}
 local ledger = { now = now, sale = sale, known = known, TOKEN_SIZE = TOKEN_SIZE }
 
-local stored = call("HMGET", STATE, "told", "has_aliases", unpack(NUMBERS))
-for i, name in ipairs(NUMBERS) do sale[name] = tonumber(stored[i + 2]) or 0 end
-ledger.exists, ledger.cached_fingerprint, ledger.has_aliases = stored[3] and true, stored[1] or "", stored[2]
+local stored = call("HMGET", STATE, "told", "has_aliases", "items", unpack(NUMBERS))
+for i, name in ipairs(NUMBERS) do sale[name] = tonumber(stored[i + 3]) or 0 end
+ledger.exists, ledger.cached_fingerprint, ledger.has_aliases = stored[4] and true, stored[1] or "", stored[2]
+ledger.items = stored[3] and cjson.decode(stored[3])
 
 function ledger.available() return sale.total - sale.held - sale.confirmed end
 
@@ -49,7 +58,24 @@ local function set(field, value)
   local count = #writes
   known[field], writes[count + 1], writes[count + 2] = value, field, value
 end
-ledger.set = set
+ledger.get, ledger.set = get, set
+
+function ledger.units_in(field) return cjson.decode(ledger.items and get(field) or "{}") end
+
+-- Adds a token's items to the held and confirmed counts, and to its user's, each times a factor of 1, 0 or -1.
+function ledger.count_items(claim, held, confirmed)
+  if not ledger.items then return end
+  local taken = ledger.units_in("n:" .. claim.user)
+  for name, units in pairs(ledger.units_in("i:" .. claim.token)) do
+    local item = ledger.items[name]
+    item.held, item.confirmed = item.held + held * units, item.confirmed + confirmed * units
+    taken[name] = (taken[name] or 0) + (held + confirmed) * units
+  end
+  if held + confirmed ~= 0 then set("n:" .. claim.user, cjson.encode(taken)) end
+  ledger.have_items_changed = true
+end
+
+function ledger.tell_room(news) room_news[#room_news + 1] = news end
 
 function ledger.save(claim)
   local fields = { claim.state, claim.quantity, claim.expiry, claim.use, claim.deadline, claim.user }
@@ -80,19 +106,38 @@ function ledger.force_write()
   if not known.repeated_at then set("repeated_at", now) end
 end
 
+local function add_order(claim, uncertain, ...)
+  orders[#orders + 1] = { "token", claim.token:sub(3), "user", claim.user:sub(3), "quantity", claim.quantity,
+    "uncertain", uncertain and "1" or "0", "items", ledger.items and get("i:" .. claim.token) or "", ... }
+end
+
 function ledger.confirm(claim, uncertain)
   sale.held, sale.confirmed = sale.held - claim.quantity, sale.confirmed + claim.quantity
   claim.state = "c"
   ledger.save(claim)
-  orders[#orders + 1] = { "token", claim.token:sub(3), "user", claim.user:sub(3), "quantity", claim.quantity,
-    "uncertain", uncertain and "1" or "0" }
+  ledger.count_items(claim, -1, 1)
+  add_order(claim, uncertain)
 end
 
+-- The user also loses the place in the waiting room, so that the stock goes to the next in line.
 function ledger.return_stock(claim, state)
-  sale.held, claim.state = sale.held - claim.quantity, state
+  if state == "r" then
+    sale.confirmed, sale.refunded = sale.confirmed - claim.quantity, sale.refunded + claim.quantity
+    sale.refunds = sale.refunds + 1
+    ledger.count_items(claim, 0, -1)
+    add_order(claim, false, "refund", "1")
+  else
+    sale.held = sale.held - claim.quantity
+    ledger.count_items(claim, -1, 0)
+  end
+  claim.state = state
   ledger.save(claim)
   local taken, tokens = ledger.user(claim.user)
   set(claim.user, (taken - claim.quantity) .. " " .. tokens:gsub(claim.token, ""))
+  local place = sale.has_places == 1 and get("p:" .. claim.token)
+  if not place then return end
+  set("b:" .. place, "-")
+  ledger.tell_room("-" .. place)
 end
 
 -- Expires an overdue hold. A use that has timed out is confirmed as uncertain, because an order that may have reached
@@ -110,7 +155,8 @@ function ledger.claim(token)
 end
 
 function ledger.describe(refusal, claim, remaining)
-  return { refusal, claim.token, claim.state, claim.quantity, claim.expiry, remaining or ledger.available() }
+  return { refusal, claim.token, claim.state, claim.quantity, claim.expiry, remaining or ledger.available(),
+    ledger.items and get("i:" .. claim.token) }
 end
 
 -- Applies the timeouts that are due. One call handles only a few tokens, so that Redis is never blocked for long.
@@ -138,8 +184,11 @@ function ledger.commit(must_invalidate)
   local invalidates = cached ~= "" and (must_invalidate or cached ~= ledger.fingerprint())
   if invalidates then set("told", "") end
   for i, name in ipairs(NUMBERS) do
-    if ledger.exists and sale[name] ~= tonumber(stored[i + 2]) then set(name, sale[name]) end
+    if ledger.exists and sale[name] ~= tonumber(stored[i + 3]) then set(name, sale[name]) end
   end
+  local items = ledger.have_items_changed and cjson.encode(ledger.items) or stored[3]
+  if ledger.have_items_changed then set("items", items) end
+  if #room_news > 0 then call("RPUSH", PLACES, unpack(room_news)) end
   for _, order in ipairs(orders) do call("XADD", ORDERS, "*", unpack(order)) end
   if swept > 0 then call("ZREMRANGEBYRANK", HOLDS, 0, swept - 1) end
   if #holds > 0 then call("ZADD", HOLDS, unpack(holds)) end
@@ -149,6 +198,7 @@ function ledger.commit(must_invalidate)
   if invalidates then redis.pcall("PUBLISH", ARGV[1], ARGV[2]) end
   local sale_state = { ledger.state(), now, invalidates and 1 or 0, #orders }
   for _, name in ipairs(NUMBERS) do sale_state[#sale_state + 1] = sale[name] end
+  sale_state[#sale_state + 1] = items
   return sale_state
 end
 

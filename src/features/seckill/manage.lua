@@ -4,6 +4,7 @@
 local ledger = ...
 local call, sale, action = redis.call, ledger.sale, ARGV[3]
 local STATE, HOLDS, ORDERS, WINNERS = unpack(KEYS)
+local MOST_ITEMS = 200
 
 local function count_up_to(last)
   local count, from = 0, "-"
@@ -27,10 +28,37 @@ local function undelivered()
   return group.pending + math.max(1, call("XLEN", ORDERS) - call("HGET", STATE, "handed_out"))
 end
 
+-- Returns a refusal; or nil, the items as the changes would leave them, and their total. A null removes an item.
+local function changed_items(changes)
+  if not ledger.items and sale.held + sale.confirmed > 0 then return "stock_in_use" end
+  local items, total, count = cjson.decode(cjson.encode(ledger.items or {})), 0, 0
+  for name, change in pairs(changes) do
+    local item, is_removed = items[name] or { held = 0, confirmed = 0, per_user = 0 }, change == cjson.null
+    item.total = is_removed and 0 or change.total or item.total
+    item.per_user = not is_removed and change.per_user or item.per_user
+    if not item.total then return "total_required" end
+    if item.total < item.held + item.confirmed then return "total_too_low" end
+    items[name] = not is_removed and item or nil
+  end
+  for _, item in pairs(items) do total, count = total + item.total, count + 1 end
+  if count == 0 or count > MOST_ITEMS then return "bad_items" end
+  return nil, items, total
+end
+
+-- Unless the sale has a cap of its own, a buyer may have each item up to that item's cap.
+local function derive_cap()
+  sale.per_user = 0
+  for _, item in pairs(ledger.items) do sale.per_user = sale.per_user + math.max(1, item.per_user) end
+end
+
 local function put()
   local given = {}
   for at = 6, #ARGV, 2 do given[ARGV[at]] = ARGV[at + 1] end
   local function wanted(name) return tonumber(given[name]) or sale[name] end
+  if given.total and ledger.items then return "total_of_items" end
+  local mistake, items
+  if given.items then mistake, items, given.total = changed_items(cjson.decode(given.items)) end
+  if mistake then return mistake end
   if not ledger.exists and not given.total then return "total_required" end
   if wanted("total") < sale.held + sale.confirmed then return "total_too_low" end
   if wanted("ends_at") > 0 and wanted("ends_at") <= wanted("starts_at") then return "bad_window" end
@@ -43,9 +71,12 @@ local function put()
     ledger.set("epoch", ARGV[4])
     ledger.set("notify_secret", ARGV[5])
   end
+  if items and not ledger.items and sale.per_user > 1 then sale.has_cap = 1 end
+  if items then ledger.items, ledger.have_items_changed, given.items = items, true, nil end
   for name, value in pairs(given) do
     if sale[name] then sale[name] = tonumber(value) else ledger.set(name, value) end
   end
+  if ledger.items and sale.has_cap == 0 then derive_cap() end
 end
 
 if action == "put" and ledger.exists then ledger.force_write() end
@@ -53,6 +84,6 @@ local refusal = action == "put" and put() or not ledger.exists and "sale_not_fou
 local sale_state, waiting = ledger.commit(action ~= "read"), undelivered()
 if action == "delete" and sale.notifies == 1 and waiting > 0 then refusal = "orders_undelivered" end
 local webhook = call("HMGET", STATE, "notify_url", "notify_secret", "notify_error")
-local order_count = call("XLEN", ORDERS)
+local order_count = call("XLEN", ORDERS) - sale.refunds
 if action == "delete all" or (action == "delete" and not refusal) then call("UNLINK", unpack(KEYS)) end
 return { sale_state, refusal or "", order_count, waiting, webhook }

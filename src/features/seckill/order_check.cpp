@@ -78,6 +78,7 @@ struct CheckedToken {
   std::string user;
   std::string token;
   std::int64_t quantity = 0;
+  std::string_view items;
   std::optional<TokenUse> use;
 };
 
@@ -139,6 +140,7 @@ class OrderCheck final : public Handler {
     checked.user = request.user;
     checked.token = request.token;
     checked.quantity = result.quantity;
+    checked.items = exchange.arena.keep(result.items);
     exchange.backend.is_order = true;
     if (confirms_) {
       exchange.reply.add_filter(FilterStage::commit,
@@ -168,6 +170,11 @@ RouteBuilder::HandlerPtr make_check(const Directive& directive, PerWorker<SaleSe
 Value checked_quantity(Exchange& exchange) {
   const CheckedToken* checked = exchange.outermost().find<CheckedToken>();
   return checked ? Value{exchange.arena.keep_integer(checked->quantity)} : std::nullopt;
+}
+
+Value checked_items(Exchange& exchange) {
+  const CheckedToken* checked = exchange.outermost().find<CheckedToken>();
+  return checked && !checked->items.empty() ? Value{checked->items} : std::nullopt;
 }
 
 }  // namespace sluice::features::seckill

@@ -1,8 +1,11 @@
 #include "features/seckill/replies.hpp"
 
 #include <fmt/compile.h>
+#include <nlohmann/json.hpp>
 
+#include "features/seckill/items.hpp"
 #include "features/seckill/refusals.hpp"
+#include "sluice/base/json.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -13,6 +16,7 @@ std::string_view state_name(TokenState state) {
   switch (state) {
     case TokenState::confirmed: return "confirmed";
     case TokenState::expired: return "expired";
+    case TokenState::refunded: return "refunded";
     case TokenState::cancelled: return "cancelled";
     default: return "held";
   }
@@ -27,7 +31,8 @@ std::string_view describe(const SaleResult& result, Arena& arena) {
   return arena.join({R"({"token":")", token_of(result), R"(","state":")", state_name(result.token_state),
                      R"(","quantity":)", arena.keep_integer(result.quantity), R"(,"expires_at":)",
                      is_held ? arena.keep_integer(result.expires_at) : "null", R"(,"remaining":)",
-                     arena.keep_integer(result.remaining), "}"});
+                     arena.keep_integer(result.remaining), result.items.empty() ? "" : R"(,"items":)", result.items,
+                     "}"});
 }
 
 // Clients of format=resp match on these exact texts.
@@ -72,12 +77,16 @@ Verdict reply(const SaleResult& result, Format format, Exchange& exchange) {
   if (!result.refusal) {
     if (format == Format::json) return exchange.respond_data_text(describe(result, arena));
     // format=resp has no field for a token's state, so a retry whose token is no longer valid is refused.
-    if (result.token_state == TokenState::expired || result.token_state == TokenState::cancelled)
-      return refuse(refusal_named(result.token_state == TokenState::expired ? "hold_expired" : "cancelled"),
-                    result.sale_state, format, exchange);
+    if (result.token_state >= TokenState::expired)
+      return refuse(
+          refusal_named(result.token_state == TokenState::expired ? "hold_expired" : state_name(result.token_state)),
+          result.sale_state, format, exchange);
     return respond_resp("0", "操作成功", arena.join({"\"", token_of(result), "\""}), "", exchange);
   }
-  const Verdict verdict = refuse(*result.refusal, result.sale_state, format, exchange);
+  const Error refusal = result.refused_item.empty()
+                            ? *result.refusal
+                            : result.refusal->saying(arena.join({result.refused_item, ": ", result.refusal->message}));
+  const Verdict verdict = refuse(refusal, result.sale_state, format, exchange);
   // The token is shown only on authenticated routes. Elsewhere, anyone who guessed a user's id would get that user's
   // token.
   if (!result.token || !(exchange.client.checked_by & source::authentication) || format == Format::resp) return verdict;
@@ -89,9 +98,15 @@ Verdict reply(const SaleResult& result, Format format, Exchange& exchange) {
 }
 
 Verdict reply_with_status(const SaleState& state, Exchange& exchange) {
+  std::string items;
+  if (state.items) {
+    nlohmann::json remaining = describe_items(state);
+    for (nlohmann::json& item : remaining) item = nlohmann::json{{"remaining", item.at("available")}};
+    items = R"(,"items":)" + json_text(remaining);
+  }
   return exchange.respond_data_text(fmt::format(
-      FMT_COMPILE(R"({{"state":"{}","remaining":{},"starts_at":{},"ends_at":{},"now":{}}})"), name_of(state.phase),
-      state.available(), time_or_null(state.starts_at), time_or_null(state.ends_at), state.now / 1000));
+      FMT_COMPILE(R"({{"state":"{}","remaining":{},"starts_at":{},"ends_at":{},"now":{}{}}})"), name_of(state.phase),
+      state.available(), time_or_null(state.starts_at), time_or_null(state.ends_at), state.now / 1000, items));
 }
 
 }  // namespace sluice::features::seckill

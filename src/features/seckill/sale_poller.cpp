@@ -8,17 +8,20 @@ namespace {
 constexpr Duration catalog_interval{250};
 constexpr Duration longest_wait_to_report{30'000};
 constexpr std::size_t max_polls = 32;
+// A mark outlasts its use by more than a poll takes, so the last poll under it sees every change.
+constexpr Duration mark_length{15'000};
+constexpr Duration mark_used_for{5000};
 
 constexpr Metric delivered_metric{"sluice_seckill_orders_delivered_total", "orders_delivered",
                                   "Orders that a notify_url accepted."};
 constexpr Metric failures_metric{"sluice_seckill_delivery_failures_total", "order_delivery_failures",
                                  "Attempts to deliver an order that failed."};
 
-// Orders can appear only while stock is held or on sale. The gateway that confirms an order polls its sale at once, so
-// these delays matter only if that gateway has died.
+// A sale that gateways are changing is marked in the catalog, which then has it polled every second. Any other sale has
+// nothing to do until a hold expires. The daily poll is only for a mark that was lost in a failover.
 Duration next_poll_delay(const SaleState& state, bool has_pending_orders) {
-  const bool is_busy = has_pending_orders || state.held > 0;
-  return std::min(state.valid_for(), Duration{is_busy ? 500 : state.is_open() ? 3000 : 30'000});
+  const Duration longest = has_pending_orders ? Duration{500} : std::chrono::days{1};
+  return state.next_expiry > 0 ? std::clamp(Duration{state.next_expiry - state.now}, Duration{0}, longest) : longest;
 }
 
 }  // namespace
@@ -39,6 +42,18 @@ void SalePoller::poll_now(std::string_view sale) {
     Poll& started = polls_[std::string{sale}];
     started.task = poll_sale(std::string{sale}, started);
   }
+}
+
+void SalePoller::mark_in_use(std::string_view sale) {
+  const Instant* renew_at = marks_.find(sale);
+  if (!renew_at || Clock::now() >= *renew_at) marking_.spawn(mark(std::string{sale}));
+}
+
+Task<> SalePoller::mark(std::string sale) {
+  marks_.store(sale, Clock::now() + mark_used_for, 0);
+  const RedisResult result =
+      co_await store_.change_catalog(SaleStore::CatalogAction::mark_in_use, sale, mark_length.count());
+  if (!result.ok() || result.value().integer() == 0) marks_.erase(sale);
 }
 
 Task<> SalePoller::poll_due_sales() {

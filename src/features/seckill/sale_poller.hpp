@@ -5,7 +5,9 @@
 #include "features/seckill/delivery_window.hpp"
 #include "features/seckill/sale_store.hpp"
 #include "sluice/base/log.hpp"
+#include "sluice/base/lru_cache.hpp"
 #include "sluice/base/metrics.hpp"
+#include "sluice/base/task_group.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/net/periodic_job.hpp"
 #include "sluice/upstream/fetch.hpp"
@@ -30,6 +32,8 @@ class SalePoller {
 
   // Polls a sale before it is due, unless too many polls are already running.
   void poll_now(std::string_view sale);
+  // Call this before changing a sale, so that another gateway finishes the work if this one dies.
+  void mark_in_use(std::string_view sale);
 
  private:
   struct Poll {
@@ -37,6 +41,7 @@ class SalePoller {
     Task<> task;
   };
 
+  Task<> mark(std::string sale);
   Task<> poll_due_sales();
   std::size_t free_slots();
   Task<> poll_sale(std::string sale, Poll& poll);
@@ -47,6 +52,8 @@ class SalePoller {
   std::shared_ptr<Shared> shared_;
   std::optional<TlsContext> tls_;
   LogThrottle error_log_;
+  LruCache<Instant> marks_{1024 * 1024};
+  TaskGroup marking_;
   StringMap<Poll> polls_;
   Task<> poller_;
 };

@@ -23,6 +23,8 @@ std::string_view script_name(Action action) {
     case Action::assume: return "assume";
     case Action::confirm: return "confirm";
     case Action::cancel: return "cancel";
+    case Action::refund: return "refund";
+    case Action::make_certain: return "make certain";
     case Action::claim: break;
   }
   return "claim";
@@ -34,9 +36,17 @@ TokenState parse_token_state(char letter) {
     case 'u': return TokenState::in_use;
     case 'c': return TokenState::confirmed;
     case 'e': return TokenState::expired;
+    case 'r': return TokenState::refunded;
     case 'x': return TokenState::cancelled;
     default: return TokenState::held;
   }
+}
+
+std::string details_of(const SaleRequest& claim) {
+  std::string json = R"({"quantity":)" + std::to_string(claim.quantity);
+  if (!claim.items.empty()) json.append(R"(,"items":)").append(claim.items);
+  if (!claim.place.empty()) json.append(R"(,"place":")").append(claim.place) += '"';
+  return json + '}';
 }
 
 }  // namespace
@@ -50,7 +60,12 @@ RedisWords claim_arguments(const std::vector<SaleRequest>& requests, std::string
     for (int shift = 0; shift < 32; shift += 8) hashes += static_cast<char>(hash >> shift);
     claims.add(field.assign("u:").append(request.user));
     claims.add(request.idempotency_key.empty() ? "" : "k:" + to_hex(sha256(request.idempotency_key).substr(0, 16)));
-    claims.add(request.quantity).add(field.assign("t:").append(tokens.substr(0, sizeof(Token))));
+    if (request.items.empty() && request.place.empty()) {
+      claims.add(request.quantity);
+    } else {
+      claims.add(details_of(request));
+    }
+    claims.add(field.assign("t:").append(tokens.substr(0, sizeof(Token))));
     tokens.remove_prefix(sizeof(Token));
   }
   return RedisWords{hashes}.add_all(claims);
@@ -68,23 +83,26 @@ RedisWords settle_arguments(const std::vector<SaleRequest>& requests) {
 }
 
 SaleResult SaleResult::parse(RedisValue value, const SaleState& state) {
-  const std::string_view refusal = value.size() > 0 ? value[0].text() : value.text();
+  std::string_view text = value.size() > 0 ? value[0].text() : value.text();
+  const std::string_view refusal = take_until(text, ' ');
   SaleResult result{refusal.empty() ? nullptr : &refusal_named(refusal), state};
+  result.refused_item = text;
   if (value.size() == 0) return result;
   result.token = to_token(value[1].text().substr(2));
   result.token_state = parse_token_state(value[2].text().at(0));
   result.quantity = value[3].integer();
   result.expires_at = value[4].integer() / 1000;
   result.remaining = value[5].integer();
+  result.items = value[6].text();
   return result;
 }
 
-SaleResult SaleResult::new_win(std::string_view token, std::int64_t quantity, std::int64_t remaining,
+SaleResult SaleResult::new_win(std::string_view token, const SaleRequest& claim, std::int64_t remaining,
                                const SaleState& state) {
   return {nullptr,         state,
           to_token(token), state.hold_seconds > 0 ? TokenState::held : TokenState::confirmed,
-          quantity,        state.now / 1000 + state.hold_seconds,
-          remaining};
+          claim.quantity,  state.now / 1000 + state.hold_seconds,
+          remaining,       claim.items};
 }
 
 }  // namespace sluice::features::seckill

@@ -13,17 +13,19 @@ namespace sluice::features::seckill {
 using Token = std::array<char, 32>;
 
 enum class Action {
-  claim,    // Takes stock and issues a token.
-  status,   // Reads the sale's state.
-  check,    // Tests that a token is held.
-  use,      // Reserves a held token for one order request.
-  release,  // Ends a use, and makes the token held again.
-  assume,   // Ends a use, and confirms the token with an order that is marked uncertain.
-  confirm,  // Turns a token into an order.
-  cancel,   // Returns a held token's stock.
+  claim,         // Takes stock and issues a token.
+  status,        // Reads the sale's state.
+  check,         // Tests that a token is held.
+  use,           // Reserves a held token for one order request.
+  release,       // Ends a use, and makes the token held again.
+  assume,        // Ends a use, and confirms the token with an order that is marked uncertain.
+  confirm,       // Turns a token into an order.
+  cancel,        // Returns a held token's stock.
+  refund,        // Returns an order's stock.
+  make_certain,  // Clears an order's uncertain mark.
 };
 
-enum class TokenState { held, in_use, confirmed, expired, cancelled };
+enum class TokenState { held, in_use, confirmed, expired, cancelled, refunded };
 
 // One operation on a sale. claim.lua runs claims, and settle.lua runs every other action.
 struct SaleRequest {
@@ -35,6 +37,8 @@ struct SaleRequest {
   std::string token;
   std::string idempotency_key;  // A claim's Idempotency-Key is joined with its user.
   std::int64_t quantity = 0;
+  std::string items;   // This is a JSON object of names and quantities, or is empty.
+  std::string place;   // The claim comes from this place in the sale's waiting room, if it has one.
   std::string use_id;  // A random id ties Action::use to the action that ends the use.
   Duration use_timeout{0};
 };
@@ -42,7 +46,7 @@ struct SaleRequest {
 struct SaleResult {
   // Parses one request's element of a script's reply. The element of a new win is an integer, and needs new_win().
   static SaleResult parse(RedisValue value, const SaleState& state);
-  static SaleResult new_win(std::string_view token, std::int64_t quantity, std::int64_t remaining,
+  static SaleResult new_win(std::string_view token, const SaleRequest& claim, std::int64_t remaining,
                             const SaleState& state);
 
   const Error* refusal = nullptr;
@@ -52,6 +56,8 @@ struct SaleResult {
   std::int64_t quantity = 0;
   std::int64_t expires_at = 0;  // Unix seconds
   std::int64_t remaining = 0;
+  std::string items;
+  std::string refused_item;  // The refusal is about this item, unless it is empty.
 };
 
 // Encodes a batch for claim.lua. `tokens` has a new token for each request, one after another.

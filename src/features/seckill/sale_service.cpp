@@ -65,6 +65,7 @@ Task<std::vector<SaleResult>> SaleService::send(const BatchKey& batch_key, const
     if (!is_migrated) co_return std::vector<SaleResult>(requests.size(), SaleResult{&errors::redis_unavailable});
   }
   const bool only_reads = std::ranges::all_of(requests, &SaleRequest::is_read_only);
+  if (!only_reads) deliveries.mark_in_use(sale);
   Durability durability{.adds_data = are_claims};
   durability.min_replicas = [&requests](RedisValue value) { return replicas_wanted(requests, value); };
   const RedisResult reply = co_await store.run(are_claims ? SaleStore::Script::claim : SaleStore::Script::settle, sale,
@@ -82,8 +83,8 @@ Task<std::vector<SaleResult>> SaleService::send(const BatchKey& batch_key, const
   for (std::size_t i = 0; i < requests.size(); ++i) {
     const RedisValue given = reply.value()[1][i];
     const bool is_new_win = given.type() == RedisValue::Type::integer;
-    results.push_back(is_new_win ? SaleResult::new_win(std::string_view{tokens}.substr(i * sizeof(Token)),
-                                                       requests[i].quantity, given.integer(), state)
+    results.push_back(is_new_win ? SaleResult::new_win(std::string_view{tokens}.substr(i * sizeof(Token)), requests[i],
+                                                       given.integer(), state)
                                  : SaleResult::parse(given, state));
     if (!durability.is_met && must_be_durable(requests[i], given)) results.back() = {&outcome_unknown};
     if (are_claims && (is_new_win || results.back().refusal)) (is_new_win ? counters.won : counters.refused)->add();

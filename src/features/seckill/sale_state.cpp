@@ -18,8 +18,24 @@ SalePhase parse_phase(std::string_view name) {
 SaleState SaleState::parse(RedisValue value) {
   const auto at = [value](std::size_t index) { return value[index].integer(); };
   const SalePhase phase = parse_phase(value[0].text());
-  return {phase, at(1), at(2) == 1, at(3),       at(4),  at(5),       at(6), at(7),
-          at(8), at(9), at(10),     at(11) == 1, at(12), at(13) == 1, at(14)};
+  const std::string_view items = value[19].text();
+  return {phase,
+          at(1),
+          at(2) == 1,
+          at(3),
+          at(4),
+          at(5),
+          at(6),
+          at(7),
+          at(8),
+          at(9),
+          at(10),
+          at(11) == 1,
+          at(12),
+          at(13) == 1,
+          at(14),
+          at(17),
+          items.empty() ? nullptr : std::make_shared<const std::string>(items)};
 }
 
 Duration SaleState::valid_for() const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <string>
 #include <string_view>
 
 #include "sluice/base/clock.hpp"
@@ -50,6 +52,9 @@ struct SaleState {
   std::int64_t min_replicas = 0;
   bool has_webhook = false;
   std::int64_t next_expiry = 0;  // Unix milliseconds, or 0 if no hold is scheduled to expire
+  std::int64_t refunded = 0;
+  std::shared_ptr<const std::string>
+      items;  // This is the JSON that ledger.lua describes, or null if there are no items.
 };
 
 }  // namespace sluice::features::seckill

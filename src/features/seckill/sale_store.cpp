@@ -36,6 +36,9 @@ const RedisScript& script_for(SaleStore::Script script) {
                                             ),
                                         with_ledger(
 #include "features/seckill/migrate.lua.inc"
+                                            ),
+                                        with_ledger(
+#include "features/seckill/orders.lua.inc"
                                             )};
   return scripts[static_cast<int>(script)];
 }
@@ -77,16 +80,15 @@ Task<RedisResult> SaleStore::remove(std::string_view sale, bool force) {
 }
 
 RedisWords SaleStore::keys_of(std::string_view sale) const {
-  static constexpr ByteSet unsafe_in_tag = ByteSet{}.with("{}%");
-  std::string start = redis_->prefix() + "sale:1:{";
-  append_percent_encoded(start, sale, unsafe_in_tag);
+  const std::string start = sale_key_start(redis_->prefix(), sale);
   RedisWords keys;
-  for (const char* end : {"}:state", "}:holds", "}:orders", "}:winners"}) keys.add(start + end);
+  for (const char* end : {"state", "holds", "orders", "winners", "places"}) keys.add(start + end);
   return keys;
 }
 
 RedisWords SaleStore::catalog_keys() const {
-  return {redis_->prefix() + "sale:1:all:{sales}:ids", redis_->prefix() + "sale:1:all:{sales}:due"};
+  const std::string start = redis_->prefix() + "sale:1:all:{sales}:";
+  return {start + "ids", start + "due", start + "in_use"};
 }
 
 Task<RedisResult> SaleStore::run(Script script, std::string_view sale, const RedisWords& arguments,
@@ -102,7 +104,7 @@ Task<RedisResult> SaleStore::run(Script script, std::string_view sale, const Red
 }
 
 Task<RedisResult> SaleStore::change_catalog(CatalogAction action, std::string_view sale, std::int64_t number) {
-  static constexpr std::string_view action_names[] = {"add", "remove", "put off", "take"};
+  static constexpr std::string_view action_names[] = {"add", "remove", "put off", "take", "mark"};
   const RedisWords keys = catalog_keys();
   RedisWords arguments;
   arguments.add(action_names[static_cast<int>(action)]).add(sale).add(number);
@@ -123,10 +125,11 @@ Task<RedisResult> SaleStore::list_sales(std::string_view after, std::int64_t cou
   co_return result;
 }
 
-Task<RedisResult> SaleStore::list_orders(std::string_view sale, std::string_view after, std::int64_t count) {
-  RedisWords command;
-  command.add("XRANGE").add(keys_of(sale)[2]).add(start_after(after)).add("+").add("COUNT").add(count);
-  RedisResult result = co_await redis_->call(command, command[1]);
+Task<RedisResult> SaleStore::list_orders(std::string_view sale, std::string_view after, std::int64_t count,
+                                         std::string_view state) {
+  RedisWords arguments;
+  arguments.add(start_after(after)).add(count).add(state);
+  RedisResult result = co_await run(Script::orders, sale, arguments);
   co_return result;
 }
 

@@ -6,16 +6,15 @@
 #include "features/seckill/sale_state.hpp"
 #include "sluice/http/error.hpp"
 #include "sluice/redis/near_cache.hpp"
+#include "sluice/redis/sale_keys.hpp"
 
 namespace sluice::features::seckill {
-
-inline constexpr std::size_t longest_sale_id = 128;
 
 // The Redis storage of sales. It names the keys and runs the scripts.
 class SaleStore {
  public:
-  enum class Script { claim, settle, winners, manage, deliver, migrate };
-  enum class CatalogAction { add, remove, postpone, take_due };
+  enum class Script { claim, settle, winners, manage, deliver, migrate, orders };
+  enum class CatalogAction { add, remove, postpone, take_due, mark_in_use };
 
   SaleStore(std::shared_ptr<Redis> redis, std::shared_ptr<NearCache> cache)
       : redis_(std::move(redis)), cache_(std::move(cache)) {}
@@ -32,7 +31,9 @@ class SaleStore {
   Task<RedisResult> change_catalog(CatalogAction action, std::string_view sale, std::int64_t number);
   // Both listings start after the cursor `after`, or at the beginning if the cursor is empty.
   Task<RedisResult> list_sales(std::string_view after, std::int64_t count);
-  Task<RedisResult> list_orders(std::string_view sale, std::string_view after, std::int64_t count);
+  // orders.lua describes `state` and the reply.
+  Task<RedisResult> list_orders(std::string_view sale, std::string_view after, std::int64_t count,
+                                std::string_view state);
 
   NearCache& cache() { return *cache_; }
 

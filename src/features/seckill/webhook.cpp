@@ -18,9 +18,14 @@ Webhook::Webhook(Loop& loop, HttpUrl url, std::string_view secret, std::optional
 
 Task<Fetched> Webhook::post(const std::string& sale, const Order& order) {
   constexpr Duration timeout{15'000};
-  const std::string body = json_text(order.describe(sale));
+  const std::string id = order.message_id();
+  nlohmann::json message = order.describe(sale);
+  message["id"] = id;
+  message["type"] = order.refunded ? "order.refunded" : "order.confirmed";
+  if (order.refunded) message["refunded_at"] = std::exchange(message["confirmed_at"], nullptr);
+  const std::string body = json_text(message);
   const std::string time = std::to_string(unix_time());
-  const std::string signature = "v1," + to_base64(hmac_sha256(key_, order.token + '.' + time + '.' + body));
+  const std::string signature = "v1," + to_base64(hmac_sha256(key_, id + '.' + time + '.' + body));
   Fetch request{.host = url_.authority,
                 .target = url_.target,
                 .tls = url_.secure ? &*tls_ : nullptr,
@@ -28,10 +33,10 @@ Task<Fetched> Webhook::post(const std::string& sale, const Order& order) {
                 .timeout = timeout,
                 .body = body};
   request.fields = {{"Content-Type", "application/json"},
-                    {"Webhook-Id", order.token},
+                    {"Webhook-Id", id},
                     {"Webhook-Timestamp", time},
                     {"Webhook-Signature", signature},
-                    {"Idempotency-Key", order.token}};
+                    {"Idempotency-Key", id}};
   Fetched reply = co_await fetch(dialer_, request);
   co_return reply;
 }
