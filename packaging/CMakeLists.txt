@@ -24,9 +24,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION httpd)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "adduser, ca-certificates, lua-cjson, lua-resty-lrucache, media-types, redis-server (>= 5:7.0), tzdata")
-# It would bring nginx with it.
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS lua-nginx-redis)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "adduser, ca-certificates, lua-cjson, lua-nginx-dns, lua-nginx-string, lua-resty-lrucache, media-types, redis-server (>= 5:7.0), tzdata")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS logrotate)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)

@@ -24,7 +24,7 @@ add_test_binary(integration_tests ${integration_sources})
 gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER -Gigabyte.* PROPERTIES TIMEOUT 180)
 # The suites of the main features run a second time, with clients that speak HTTP/2.
 set(over_http2 RateLimit.* Jwt.* ApiKey.* AuthRequest.* Identity.* Cache.* CachePrivacy.* CacheRefresh.* SharedCache.* ProxyCache.* DiskCache.* NginxLimits.* BasicAuth.* SubFilter.* Mirror.* Sale.*
-               SaleInAFleet.* Order.* OrderOutcome.* Links.* Lua.* LuaSafety.* Compression.* StaticFiles.* Combinations.*
+               SaleInAFleet.* Order.* OrderOutcome.* Links.* Lua.* LuaSafety.* LuaPhases.* LuaBodies.* Compression.* StaticFiles.* Combinations.*
                ReloadUnderLoad.* Cors.* WaitingRoom.* Settling.* ModelCalls.*)
 list(JOIN over_http2 : over_http2)
 gtest_discover_tests(integration_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${over_http2} TEST_PREFIX OverHttp2.

@@ -14,6 +14,8 @@ constexpr std::size_t longest_message = 4000;
 
 std::mutex process_log_mutex;
 std::shared_ptr<const ErrorLog> process_log;
+std::mutex copy_mutex;
+std::weak_ptr<LogOutput> log_copy;
 
 std::string format_line(Level level, std::string_view message) {
   constexpr std::array names{"debug", "info", "notice", "warn", "error", "crit", "alert", "emerg"};
@@ -36,6 +38,18 @@ void ErrorLog::write(Level level, std::string_view message) const {
   for (const Output& output : outputs_) {
     if (level >= output.least) output.file->write(line, level);
   }
+  const std::lock_guard lock{copy_mutex};
+  if (const std::shared_ptr<LogOutput> copy = log_copy.lock()) copy->write(line, level);
+}
+
+void copy_error_logs_to(const std::shared_ptr<LogOutput>& copy) {
+  const std::lock_guard lock{copy_mutex};
+  log_copy = copy;
+}
+
+bool process_logs(Level level) {
+  const std::lock_guard lock{process_log_mutex};
+  return !process_log || process_log->wants(level);
 }
 
 void set_process_log(std::shared_ptr<const ErrorLog> log) {

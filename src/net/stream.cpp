@@ -15,6 +15,7 @@
 #include "net/tls_session.hpp"
 #include "sluice/net/file.hpp"
 #include "sluice/net/thread_pool.hpp"
+#include "sluice/net/x509.hpp"
 
 namespace sluice {
 namespace {
@@ -241,18 +242,23 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout,
 }
 
 Task<Io> Stream::start_tls(const TlsContext& context, const std::string& server_name, Duration timeout, bool sends_name,
-                           bool asks_for_http2) {
+                           bool asks_for_http2, const TlsIdentity* identity) {
   impl_->tls = std::make_unique<TlsSession>(context, impl_->socket.get());
   impl_->tls->expect_server(server_name, sends_name);
   if (asks_for_http2) impl_->tls->ask_for_http2();
-  return shake_hands(timeout);
+  if (identity && !identity->apply_to(tls())) throw std::runtime_error{"the client certificate does not match its key"};
+  return shake_hands(timeout, nullptr);
 }
 
-Task<Io> Stream::accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout) {
+Task<Io> Stream::accept_tls(const TlsContext& first, ChooseTls choose, OnTlsStep on_step, Duration timeout) {
   impl_->tls = std::make_unique<TlsSession>(first, impl_->socket.get());
   impl_->tls->choose_context_by(std::move(choose));
-  return shake_hands(timeout);
+  return shake_hands(timeout, std::move(on_step));
 }
+
+void Stream::require_protocol(std::string_view name) { impl_->tls->require_protocol(name); }
+
+int Stream::descriptor() const { return impl_->socket.get(); }
 
 bool Stream::input_looks_like_tls() const {
   constexpr char handshake_record = 22;
@@ -264,16 +270,22 @@ bool Stream::closed_without_notice() const { return impl_->tls && impl_->tls->cl
 
 ssl_st* Stream::tls() const { return impl_->tls ? impl_->tls->native() : nullptr; }
 
-Task<Io> Stream::shake_hands(Duration timeout) {
+Task<Io> Stream::shake_hands(Duration timeout, OnTlsStep on_step) {
   const Instant deadline = Clock::now() + timeout;
   Io result = impl_->tls->handshake();
   while (result == Io::would_block) {
+    if (const std::optional<TlsStep> step = impl_->tls->paused_at()) {
+      const bool is_accepted = co_await on_step(*step);
+      result = impl_->tls->resume_handshake(is_accepted);
+      continue;
+    }
     const int direction = impl_->tls->wants_output() ? output : input;
     impl_->directions[direction].ready = false;
     result = co_await Readiness{*impl_, direction, time_until(deadline)};
     if (result == Io::ok) result = impl_->tls->handshake();
   }
   impl_->directions[input].ready = true;
+  impl_->tls->choose_context_by(nullptr);
   co_return result;
 }
 

@@ -98,6 +98,8 @@ Staples& enable_stapling(SSL_CTX* context) {
       0, nullptr, nullptr, nullptr,
       [](void*, void* staples, CRYPTO_EX_DATA*, int, long, void*) { delete static_cast<Staples*>(staples); });
   int (*const on_status_request)(SSL*, void*) = [](SSL* ssl, void* staples) {
+    // A response that was set while the handshake was paused is kept.
+    if (unsigned char* given = nullptr; SSL_get_tlsext_status_ocsp_resp(ssl, &given) > 0) return SSL_TLSEXT_ERR_OK;
     const X509* certificate = SSL_get_certificate(ssl);
     const std::string response = certificate ? static_cast<Staples*>(staples)->find(*certificate) : "";
     void* copy = response.empty() ? nullptr : OPENSSL_memdup(response.data(), response.size());
@@ -188,6 +190,7 @@ TlsContext TlsContext::for_server(const TlsServerSettings& settings) {
   if (!settings.curves.empty()) require(SSL_CTX_set1_groups_list(context, settings.curves.c_str()), "the curves");
   if (settings.prefers_own_ciphers) SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE);
   allow_resumption(context, settings);
+  made.session_context_ = settings.session_context;
   run_commands(context, settings, SSL_CONF_FLAG_SERVER);
   made.staples_ = &enable_stapling(context);
   TlsSession::enable_sni_and_alpn(context);

@@ -7,6 +7,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "sluice/base/crypto.hpp"
 #include "sluice/base/text.hpp"
 
 namespace sluice {
@@ -15,6 +16,8 @@ namespace {
 // This is ALPN's list, in the order of preference. Each name follows its length.
 constexpr unsigned char protocols[] = "\x02h2\x08http/1.1\x08http/1.0";
 constexpr unsigned http2_entry_size = 3;
+
+TlsSession& session_of(SSL* ssl) { return *static_cast<TlsSession*>(SSL_get_app_data(ssl)); }
 
 }  // namespace
 
@@ -51,9 +54,10 @@ void TlsSession::expect_server(const std::string& name, bool sends_name) {
 // certificate, therefore cannot be resumed here.
 void TlsSession::enable_sni_and_alpn(ssl_ctx_st* context) {
   const SSL_client_hello_cb_fn on_hello = [](SSL* ssl, int* alert, void* /*argument*/) {
-    *alert = SSL_AD_UNRECOGNIZED_NAME;
-    return static_cast<TlsSession*>(SSL_get_app_data(ssl))->adopt_context_for_name() ? SSL_CLIENT_HELLO_SUCCESS
-                                                                                     : SSL_CLIENT_HELLO_ERROR;
+    TlsSession& session = session_of(ssl);
+    *alert = session.is_refused_ ? SSL_AD_HANDSHAKE_FAILURE : SSL_AD_UNRECOGNIZED_NAME;
+    if (session.is_refused_ || !session.adopt_context_for_name()) return SSL_CLIENT_HELLO_ERROR;
+    return session.pauses_at(TlsStep::client_hello) ? SSL_CLIENT_HELLO_RETRY : SSL_CLIENT_HELLO_SUCCESS;
   };
   SSL_CTX_set_client_hello_cb(context, on_hello, nullptr);
   // Unless the name is acknowledged, OpenSSL does not keep it with the session.
@@ -62,7 +66,13 @@ void TlsSession::enable_sni_and_alpn(ssl_ctx_st* context) {
 
   const SSL_CTX_alpn_select_cb_func choose_protocol = [](SSL* ssl, const unsigned char** chosen, unsigned char* size,
                                                          const unsigned char* offered, unsigned offered_size, void*) {
-    const std::size_t skipped = static_cast<TlsSession*>(SSL_get_app_data(ssl))->offers_http2_ ? 0 : http2_entry_size;
+    const TlsSession& session = session_of(ssl);
+    if (!session.required_protocol_.empty()) {
+      *chosen = reinterpret_cast<const unsigned char*>(session.required_protocol_.data());
+      *size = static_cast<unsigned char>(session.required_protocol_.size());
+      return SSL_TLSEXT_ERR_OK;
+    }
+    const std::size_t skipped = session.offers_http2_ ? 0 : http2_entry_size;
     const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, protocols + skipped,
                                              sizeof protocols - 1 - skipped, offered, offered_size);
     return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
@@ -80,11 +90,39 @@ bool TlsSession::adopt_context_for_name() {
   if (SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &extension, &size) == 1 && size > name_offset) {
     name = {reinterpret_cast<const char*>(extension) + name_offset, size - name_offset};
   }
-  const Stream::TlsChoice chosen = choose_(lower_case(name));
+  const Stream::TlsChoice chosen = choose_ ? choose_(lower_case(name)) : Stream::TlsChoice{};
   if (!chosen.context) return false;
   offers_http2_ = chosen.offers_http2;
-  SSL_CTX* context = chosen.context->native();
-  if (context == SSL_get_SSL_CTX(ssl)) return true;
+  if (chosen.context->native() != SSL_get_SSL_CTX(ssl)) adopt(chosen.context->native());
+  if (!(pauses_ = chosen.pauses)) return true;
+
+  // What happens in a pause may depend on the name, so a session resumes only under the name that it began with.
+  const std::string scope = sha256(chosen.context->session_context() + lower_case(name));
+  SSL_set_session_id_context(ssl, reinterpret_cast<const unsigned char*>(scope.data()), scope.size());
+  SSL_set_cert_cb(
+      ssl,
+      [](SSL* own, void*) {
+        TlsSession& session = session_of(own);
+        return session.is_refused_ ? 0 : session.pauses_at(TlsStep::certificate) ? -1 : 1;
+      },
+      nullptr);
+  return true;
+}
+
+bool TlsSession::pauses_at(TlsStep step) {
+  if (!pauses_ || latest_pause_ >= step) return false;
+  paused_at_ = latest_pause_ = step;
+  return true;
+}
+
+Io TlsSession::resume_handshake(bool is_accepted) {
+  paused_at_.reset();
+  is_refused_ = !is_accepted;
+  return handshake();
+}
+
+void TlsSession::adopt(SSL_CTX* context) {
+  SSL* ssl = ssl_.get();
   // Changing the context changes the certificates and little else.
   SSL_set_SSL_CTX(ssl, context);
   SSL_set_verify(ssl, SSL_CTX_get_verify_mode(context), SSL_CTX_get_verify_callback(context));
@@ -93,7 +131,6 @@ bool TlsSession::adopt_context_for_name() {
   SSL_set_max_proto_version(ssl, SSL_CTX_get_max_proto_version(context));
   SSL_clear_options(ssl, SSL_get_options(ssl));
   SSL_set_options(ssl, SSL_CTX_get_options(context));
-  return true;
 }
 
 void TlsSession::ask_for_http2() { SSL_set_alpn_protos(ssl_.get(), protocols, http2_entry_size); }
@@ -109,7 +146,7 @@ Io TlsSession::outcome(int result) {
   if (result > 0) return Io::ok;
   const int system_error = errno;
   const int error = SSL_get_error(ssl_.get(), result);
-  if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return Io::would_block;
+  if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE || paused_at_) return Io::would_block;
   const unsigned long code = ERR_peek_error();
   closed_without_notice_ |= ERR_GET_REASON(code) == SSL_R_UNEXPECTED_EOF_WHILE_READING;
   if (error == SSL_ERROR_ZERO_RETURN || closed_without_notice_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,7 +27,12 @@ class TlsSession {
   static void enable_sni_and_alpn(ssl_ctx_st* context);
   void choose_context_by(Stream::ChooseTls choose) { choose_ = std::move(choose); }
 
+  void require_protocol(std::string_view name) { required_protocol_ = name; }
+
   Io handshake();
+  // After would_block, the step at which the handshake has paused, if it has.
+  std::optional<TlsStep> paused_at() const { return paused_at_; }
+  Io resume_handshake(bool is_accepted);
   // After would_block, whether the socket must become writable rather than readable.
   bool wants_output() const;
 
@@ -52,10 +58,18 @@ class TlsSession {
 
   Io outcome(int result);
   bool adopt_context_for_name();
+  void adopt(ssl_ctx_st* context);
+  // Returns true once for each step of a handshake that pauses.
+  bool pauses_at(TlsStep step);
 
   std::unique_ptr<ssl_st, Free> ssl_;
   Stream::ChooseTls choose_;
   std::string failure_;
+  std::string_view required_protocol_;
+  std::optional<TlsStep> paused_at_;
+  std::optional<TlsStep> latest_pause_;
+  bool pauses_ = false;
+  bool is_refused_ = false;
   bool closed_without_notice_ = false;
   bool drained_socket_ = false;
   bool offers_http2_ = false;

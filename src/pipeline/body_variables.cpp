@@ -64,6 +64,10 @@ Variable form_field(std::string_view wanted) {
 void declare_body_variables(Registry& registry) {
   const auto whole = [](Exchange& exchange) { return body_of(exchange).empty() ? Value{} : body_of(exchange); };
   registry.variable("request_body", {.read = whole, .needs_body = true, .sources = source::credential});
+  registry.variable("request_body_file", {[](Exchange& exchange) {
+                      const std::optional<std::string> path = exchange.body.file_path();
+                      return path ? Value{exchange.arena.keep(*path)} : std::nullopt;
+                    }});
   registry.variable_family("json_", json_field);
   registry.variable_family("form_", form_field);
 }

@@ -57,10 +57,9 @@ ConfigLoader::ConfigLoader(const ConfigSource& source, Configuration& configurat
   std::erase_if(process_.shared, [](const auto& entry) { return entry.second.expired(); });
 }
 
-void ConfigLoader::content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
-                                     std::vector<std::string_view> in) {
-  content_names_.push_back(name);
-  directive({name, std::move(in), least_args, most_args});
+void ConfigLoader::directive(DirectiveRule rule) {
+  if (rule.makes_reply) content_names_.push_back(rule.name);
+  grammar_.add(std::move(rule));
 }
 
 bool ConfigLoader::has_content(const Directive& block) const {

@@ -22,9 +22,8 @@ class ConfigLoader final : public Registry, public Loader {
 
   bool has_content(const Directive& block) const;
 
-  void directive(DirectiveRule rule) override { grammar_.add(std::move(rule)); }
-  void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
-                         std::vector<std::string_view> in) override;
+  void directive(DirectiveRule rule) override;
+
   void variable(std::string_view name, Variable variable) override;
   void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> make) override;
 

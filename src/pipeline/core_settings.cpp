@@ -208,10 +208,10 @@ RouteSettings read_route_settings(const Directive& block, RouteSettings inherite
   if (const Argument* flag = block.value("server_name_in_redirect")) settings.server_name_in_redirect = flag->flag();
   if (const Argument* flag = block.value("log_subrequest")) settings.logs_subrequests = flag->flag();
   if (const Argument* rule = block.value("satisfy")) rule->one_of({"all", "any"});
-  for (const char* name : {"client_body_in_file_only", "msie_refresh"}) {
-    if (const Argument* flag = block.value(name); flag && *flag != "off")
-      flag->fail(fmt::format(R"("{} {}" is not supported by Sluice)", name, flag->shown()));
-  }
+  if (const Argument* flag = block.value("msie_refresh"); flag && flag->flag())
+    flag->fail(R"("msie_refresh on" is not supported by Sluice)");
+  if (const Argument* rule = block.value("client_body_in_file_only"))
+    settings.body_file_name = static_cast<TempFile::Name>(rule->one_of({"off", "clean", "on"}));
   if (const Argument* type = block.value("default_type")) settings.default_type = type->text();
   if (const Argument* flag = block.value("absolute_redirect")) settings.absolute_redirect = flag->flag();
   if (const Argument* flag = block.value("port_in_redirect")) settings.port_in_redirect = flag->flag();

@@ -168,7 +168,7 @@ void Exchange::copy_state_to(Exchange& background) const {
 }
 
 std::string_view Exchange::absolute_url(std::string_view location) {
-  if (!location.starts_with('/') || !routing.route->settings.absolute_redirect) return location;
+  if (!location.starts_with('/') || is_captured || !routing.route->settings.absolute_redirect) return location;
   const Endpoint& local = connection->local;
   const std::string& own_name = routing.server->name;
   const bool uses_own_name = routing.route->settings.server_name_in_redirect && !own_name.empty();

@@ -113,7 +113,7 @@ void ReplyWriter::remove_first_filter() {
 BodyFilter* ReplyWriter::replace(int status) {
   state_.head_sent = false;
   exchange_.response.headers.clear();
-  exchange_.fail(status);
+  status < 400 ? exchange_.respond(status, "") : exchange_.fail(status);
   exchange_.negotiate_default_page();
   state_.head_sent = true;
   return &exchange_.make<Replacement>(exchange_.response.body);

@@ -42,16 +42,21 @@ Task<BodyPiece> RequestBody::read() {
   co_return piece;
 }
 
-Task<std::optional<Error>> RequestBody::store(bool in_memory) {
+Task<std::optional<Error>> RequestBody::store(Storage storage) {
+  const bool in_memory = storage == Storage::memory;
   const Request& request = exchange_.request;
   if (state_ != State::in_memory && !request.has_body()) keep({});
-  if (state_ == State::in_file && in_memory) co_return co_await load_from_file();
+  const bool fits = storage == Storage::memory_or_file && size() <= largest_in_memory;
+  if (state_ == State::in_file && (in_memory || fits)) co_return co_await load_from_file();
   if (state_ == State::in_memory || state_ == State::in_file) co_return std::nullopt;
   if (state_ != State::unread) co_return errors::body_lost;
 
   const RouteSettings& settings = exchange_.routing.route->settings;
   const std::uint64_t promised = request.content_length.value_or(0);
   if (in_memory && promised > largest_in_memory) co_return too_large_for_memory;
+  const std::uint64_t most_in_memory = storage != Storage::buffer ? largest_in_memory
+                                       : belongs_in_file()        ? 0
+                                                                  : settings.body_buffer_size;
   std::string bytes;
   state_ = State::lost;
   for (BodyPiece piece; !piece.last;) {
@@ -59,10 +64,11 @@ Task<std::optional<Error>> RequestBody::store(bool in_memory) {
     if (piece.error) co_return piece.error;
     if (in_memory && bytes.size() + piece.data.size() > largest_in_memory) co_return too_large_for_memory;
     bytes += piece.data;
-    const bool must_write =
-        spilled_ ? piece.last || bytes.size() >= smallest_file_write : bytes.size() > settings.body_buffer_size;
+    const bool must_write = spilled_
+                                ? piece.last || bytes.size() >= smallest_file_write
+                                : bytes.size() > most_in_memory || (promised > largest_in_memory && !bytes.empty());
     if (in_memory || !must_write) continue;
-    const std::optional<Error> error = co_await spill(bytes);
+    const std::optional<Error> error = co_await spill(bytes, storage);
     if (error) co_return error;
   }
   if (spilled_) {
@@ -73,9 +79,29 @@ Task<std::optional<Error>> RequestBody::store(bool in_memory) {
   co_return std::nullopt;
 }
 
-Task<std::optional<Error>> RequestBody::spill(std::string& bytes) {
-  const TempFolder& folder = *exchange_.routing.route->settings.body_temp_folder;
-  if (!spilled_) spilled_ = std::make_unique<Spilled>(Spilled{{exchange_.worker->loop(), folder}});
+bool RequestBody::belongs_in_file() const {
+  return exchange_.routing.route->settings.body_file_name != TempFile::Name::none;
+}
+
+void RequestBody::open_file(bool needs_name) {
+  const RouteSettings& settings = exchange_.routing.route->settings;
+  const TempFile::Name name = needs_name && !belongs_in_file() ? TempFile::Name::until_closed : settings.body_file_name;
+  spilled_ = std::make_unique<Spilled>(Spilled{{exchange_.worker->loop(), *settings.body_temp_folder, name}});
+}
+
+std::optional<std::string> RequestBody::file_path() {
+  const std::uint64_t most_in_memory = belongs_in_file() ? 0 : exchange_.routing.route->settings.body_buffer_size;
+  if (state_ == State::in_memory && !spilled_ && texts_.front().size() > most_in_memory) {
+    open_file(true);
+    std::unique_ptr<Spilled> written = std::move(spilled_);
+    written->file.append_now(texts_.front());
+    spilled_ = std::move(written);
+  }
+  return spilled_ && size() ? std::optional{spilled_->file.path()} : std::nullopt;
+}
+
+Task<std::optional<Error>> RequestBody::spill(std::string& bytes, Storage storage) {
+  if (!spilled_) open_file(storage == Storage::memory_or_file);
   const std::optional<std::string> failure = co_await spilled_->file.append(bytes);
   if (!failure) co_return std::nullopt;
   spilled_.reset();
@@ -90,7 +116,10 @@ Task<std::optional<Error>> RequestBody::load_from_file() {
     const std::string_view piece = co_await reader.read();
     bytes += piece;
   }
+  // A file whose name may have been given out stays until the request ends.
+  std::unique_ptr<Spilled> file = belongs_in_file() ? std::move(spilled_) : nullptr;
   keep(std::move(bytes));
+  spilled_ = std::move(file);
   co_return std::nullopt;
 }
 
@@ -109,13 +138,25 @@ std::optional<std::uint64_t> RequestBody::size() const {
   return state_ == State::in_file ? std::optional{spilled_->file.size()} : std::nullopt;
 }
 
-void RequestBody::replace(std::string text) {
+void RequestBody::declare_size(std::uint64_t size) {
   Request& request = exchange_.request;
-  request.content_length = text.size();
+  request.content_length = size;
   request.chunked = request.body_dropped = false;
   request.headers.remove("Transfer-Encoding");
-  request.headers.set("Content-Length", exchange_.arena.keep_integer(static_cast<std::int64_t>(text.size())));
+  request.headers.set("Content-Length", exchange_.arena.keep_integer(static_cast<std::int64_t>(size)));
+}
+
+void RequestBody::replace(std::string text) {
+  declare_size(text.size());
   keep(std::move(text));
+}
+
+void RequestBody::replace_with_file(const std::filesystem::path& path) {
+  const TempFile file{exchange_.worker->loop(), path};
+  if (file.size() == 0) return replace({});
+  declare_size(file.size());
+  spilled_ = std::make_unique<Spilled>(Spilled{file});
+  state_ = State::in_file;
 }
 
 void RequestBody::copy_from(const RequestBody& other) {

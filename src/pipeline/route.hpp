@@ -13,6 +13,7 @@
 #include "sluice/pipeline/handler.hpp"
 #include "sluice/pipeline/reply_filter.hpp"
 #include "sluice/pipeline/template.hpp"
+#include "sluice/pipeline/tls_hook.hpp"
 
 namespace sluice {
 
@@ -32,6 +33,7 @@ struct Lingering {
 struct RouteSettings {
   std::uint64_t max_body_size = 1024 * 1024;
   std::uint64_t body_buffer_size = 64 * 1024;
+  TempFile::Name body_file_name = TempFile::Name::none;  // Unless this is `none`, every body goes to a file.
   std::shared_ptr<const TempFolder> body_temp_folder;
   bool uses_sendfile = true;
   std::size_t http2_chunk_size = 16 * 1024;
@@ -63,9 +65,12 @@ struct RouteSettings {
 struct Route {
   using Handlers = std::vector<std::shared_ptr<const Handler>>;
   using Filters = std::vector<std::shared_ptr<const ReplyFilter>>;
+  using TlsHooks = std::vector<std::shared_ptr<const TlsHook>>;
 
   const Directive* block = nullptr;
   RouteSettings settings;
+  TlsHooks hello_hooks;
+  TlsHooks certificate_hooks;
   Handlers arrival;
   Handlers handlers;  // The rewrite, access and content handlers are in that order.
   std::size_t access_begin = 0;

@@ -47,7 +47,10 @@ class Builder final : public RouteBuilder {
     feature_needs_body_ |= loader_.any_needs_body(block, name);
   }
 
-  void on_arrival(HandlerPtr handler) override { route_.arrival.push_back(std::move(handler)); }
+  void on_arrival(HandlerPtr handler, ArrivalStage stage) override { arrival_.emplace(stage, std::move(handler)); }
+  void on_tls_step(TlsStep step, std::shared_ptr<const TlsHook> hook) override {
+    (step == TlsStep::client_hello ? route_.hello_hooks : route_.certificate_hooks).push_back(std::move(hook));
+  }
   void on_rewrite(HandlerPtr handler) override { route_.handlers.push_back(std::move(handler)); }
   void on_access(HandlerPtr handler, AccessStage stage) override { access_.emplace(stage, std::move(handler)); }
   void guard(HandlerPtr handler, const Directive& source, AccessStage stage) override {
@@ -101,15 +104,16 @@ class Builder final : public RouteBuilder {
     route_.settings = read_route_settings(block_, outer.route.settings, loader_);
     early_answer_ = outer.early_answer;
     for (Feature* feature : loader_.features()) {
-      const std::size_t arrivals = route_.arrival.size();
+      const std::size_t arrivals = arrival_.size();
       feature_needs_body_ = false;
       used_.clear();
       feature->compile(*this);
       // This is checked last, because a feature looks a directive up before it compiles the directive's templates.
       for (const Directive* directive : used_) feature_needs_body_ |= loader_.needs_body(*directive);
       route_.needs_body |= feature_needs_body_;
-      route_.arrival_needs_body |= feature_needs_body_ && route_.arrival.size() > arrivals;
+      route_.arrival_needs_body |= feature_needs_body_ && arrival_.size() > arrivals;
     }
+    for (const auto& [stage, handler] : arrival_) route_.arrival.push_back(handler);
     if (!alternatives_.empty())
       on_access(std::make_shared<SatisfyAny>(std::move(alternatives_)), AccessStage::authentication);
     route_.access_begin = route_.handlers.size();
@@ -164,6 +168,7 @@ class Builder final : public RouteBuilder {
   const Directive& block_;
   std::optional<std::string_view> location_path_;
   Route route_;
+  std::multimap<ArrivalStage, HandlerPtr> arrival_;
   std::multimap<AccessStage, HandlerPtr> access_;
   Route::Handlers alternatives_;
   std::vector<std::pair<const Directive*, std::shared_ptr<Route>>> branches_;

@@ -98,6 +98,8 @@ Task<std::optional<CapturedReply>> capture_subrequest(Exchange& parent, std::str
     parent.backend.was_reached = parent.backend.subrequest_wrote = true;
   CapturedReply captured{inner.response.status, {}, std::move(subrequest.body), !subrequest.is_complete};
   for (const Field& field : inner.response.headers) captured.fields.emplace_back(field.name, field.value);
+  if (inner.response.content_length)
+    captured.fields.emplace_back("Content-Length", std::to_string(*inner.response.content_length));
   co_return captured;
 }
 

@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 
 #include "server/proxy_header_reader.hpp"
+#include "server/tls_handshake.hpp"
 
 namespace sluice {
 namespace {
@@ -179,21 +180,11 @@ class ClientConnections::Connection final : public ClientConnection {
     }
     info.plain_http_on_tls_port = result == Io::ok && !stream.input_looks_like_tls();
     if (result != Io::ok || info.plain_http_on_tls_port) co_return result;
-    Task<Io> handshake = stream.accept_tls(*hosts->default_server().tls.context, chooser(), timeout);
-    result = co_await handshake;
+    result = co_await accept_tls(*this, timeout);
     if (result == Io::ok) info.tls = stream.tls();
     if (result == Io::failed)
       log(Level::info, "*{} {}, client: {}", info.number, stream.describe(result), info.remote_text);
     co_return result;
-  }
-
-  Stream::ChooseTls chooser() {
-    return [this](const std::string& name) {
-      const VirtualServer& server = hosts->find_for_tls(name);
-      info.client_check = server.tls.client_check;
-      return Stream::TlsChoice{server.tls.rejects_handshake ? nullptr : server.tls.context.get(),
-                               hosts->speaks_http2(server)};
-    };
   }
 
   Task<> linger(Lingering lingering) {

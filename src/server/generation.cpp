@@ -32,6 +32,15 @@ Generation::~Generation() {
 
 void Generation::spawn(Task<> task) { spawned_.spawn(run_pinned(*this, std::move(task))); }
 
+void Generation::count_tunnel(int change) {
+  if ((tunnels_ += change) == pins_) on_unpinned_.schedule();
+}
+
+void Generation::shrink() {
+  if (pins_ > tunnels_) return;
+  for (const std::function<void()>& release : releases_) release();
+}
+
 const std::shared_ptr<void>& Generation::object(std::size_t slot) {
   std::shared_ptr<void>& object = objects_[slot];
   if (object) return object;

@@ -23,7 +23,7 @@ class Generation final : public Worker {
       return *this;
     }
     ~Pin() {
-      if (generation_ && --generation_->pins_ == 0) generation_->on_unpinned_.schedule();
+      if (generation_ && --generation_->pins_ <= generation_->tunnels_) generation_->on_unpinned_.schedule();
     }
 
     Generation& operator*() const { return *generation_; }
@@ -41,11 +41,15 @@ class Generation final : public Worker {
 
   const Configuration& configuration() const { return *configuration_; }
   bool pinned() const { return pins_ > 0; }
+  // Frees what the requests that are left have no use for. Call it only after a reload has replaced this generation.
+  void shrink();
 
   Loop& loop() override { return loop_; }
   bool draining() const override { return draining_; }
   void spawn(Task<> task) override;
   std::size_t spawned_tasks() const override { return spawned_.size(); }
+  void count_tunnel(int change) override;
+  void when_only_tunnels_remain(const std::function<void()>& release) override { releases_.push_back(release); }
 
  private:
   const std::shared_ptr<void>& object(std::size_t slot) override;
@@ -55,8 +59,10 @@ class Generation final : public Worker {
   const bool& draining_;
   KnownObjects& known_;
   Deferred& on_unpinned_;
+  std::vector<std::function<void()>> releases_;
   std::vector<std::shared_ptr<void>> objects_;
-  std::size_t pins_ = 0;
+  int pins_ = 0;
+  int tunnels_ = 0;
   TaskGroup spawned_;
 };
 

@@ -59,7 +59,9 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
   const RouteSettings& settings = exchange_.routing.route->settings;
   Outcome outcome{Ending::keep_alive, settings.keepalive_timeout, settings.lingering};
   if (progress_.reply_complete && progress_.keeps_alive && !parser_.body_complete()) co_await discard_body();
-  if (!progress_.reply_complete) {
+  if (progress_.is_taken_over) {
+    outcome.ending = Ending::linger;
+  } else if (!progress_.reply_complete) {
     outcome.ending = Ending::abort;
   } else if (!progress_.keeps_alive || !parser_.body_complete()) {
     const bool sent_everything = !progress_.must_close && !exchange_.request.keep_alive && parser_.body_complete();
@@ -247,7 +249,15 @@ void Http1Stream::cancel_if_client_leaves(bool cancels) {
   if (cancels) watch_for_disconnect();
 }
 
+void Http1Stream::notify_if_client_leaves(Completion<bool> left) {
+  client_left_ = std::move(left);
+  progress_.is_watched = true;
+  watch_for_disconnect();
+}
+
 std::optional<RawClient> Http1Stream::take_over() {
+  progress_.is_taken_over = true;
+  progress_.keeps_alive = false;
   cancel_if_client_leaves(false);
   return RawClient{connection_->stream, input_};
 }
@@ -255,11 +265,13 @@ std::optional<RawClient> Http1Stream::take_over() {
 // Watches for the client to disconnect. While a body is being read, its reader notices that instead. A client that has
 // sent its next request counts as connected.
 void Http1Stream::watch_for_disconnect() {
-  if (!progress_.cancellable || !parser_.body_complete() || !input_.empty()) return;
+  if (!(progress_.cancellable || client_left_.awaited()) || !parser_.body_complete() || !input_.empty()) return;
   connection_->stream.watch([this] {
     const Io state = connection_->stream.peek();
     if (state == Io::would_block) return watch_for_disconnect();
-    if (state != Io::ok && !exchange_.ignore_client_abort) connection_->close();
+    if (state == Io::ok) return;
+    if (client_left_.awaited()) return client_left_.complete(true);
+    if (progress_.cancellable && !exchange_.ignore_client_abort) connection_->close();
   });
 }
 
@@ -269,6 +281,7 @@ void Http1Stream::log_once() {
 }
 
 void Http1Stream::finish() {
+  if (progress_.is_watched) connection_->stream.stop_watching();
   exchange_.reset();
   parser_.reset();
   progress_ = {};

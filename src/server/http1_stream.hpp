@@ -45,6 +45,7 @@ class Http1Stream final : public ClientStream {
   Task<bool> write_interim(const Response& head) override;
   void copy_pending_output() override;
   void cancel_if_client_leaves(bool cancels) override;
+  void notify_if_client_leaves(Completion<bool> left) override;
   std::optional<RawClient> take_over() override;
 
  private:
@@ -57,6 +58,8 @@ class Http1Stream final : public ClientStream {
     bool reply_complete = false;
     bool keeps_alive = false;
     bool cancellable = false;
+    bool is_taken_over = false;
+    bool is_watched = false;  // A watch that notifies may still be set.
     std::uint64_t body_bytes = 0;
     std::optional<Error> body_error;
     BodyFramer framer;
@@ -83,6 +86,7 @@ class Http1Stream final : public ClientStream {
   std::string_view unsent_second_;
   MessageParser parser_;
   Progress progress_;
+  Completion<bool> client_left_;
   Exchange exchange_{*this};
 };
 

@@ -55,12 +55,18 @@ bool Http2Stream::advance() {
   // A stream that was reset as soon as it was opened costs no work.
   if (progress_.state == State::has_head && !is_closed()) task_ = serve();
   if (!is_closed()) return false;
+  client_left_.complete(true);
   return !task_.running() || (progress_.cancellable && !exchange_.ignore_client_abort);
 }
 
 void Http2Stream::cancel_if_client_leaves(bool cancels) {
   progress_.cancellable = cancels;
   if (cancels && is_closed()) connection_->note_change(*this);
+}
+
+void Http2Stream::notify_if_client_leaves(Completion<bool> left) {
+  client_left_ = std::move(left);
+  if (is_closed()) connection_->note_change(*this);
 }
 
 std::optional<Error> Http2Stream::admit_request() {

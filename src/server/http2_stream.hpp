@@ -26,6 +26,7 @@ class Http2Stream final : public ClientStream, public Http2Channel {
   Task<bool> write_interim(const Response& head) override;
   void copy_pending_output() override { copy_borrowed_output(); }
   void cancel_if_client_leaves(bool cancels) override;
+  void notify_if_client_leaves(Completion<bool> left) override;
 
   // The connection keeps these for its lists.
   std::size_t position = 0;
@@ -63,6 +64,7 @@ class Http2Stream final : public ClientStream, public Http2Channel {
   const VirtualHosts* hosts_ = nullptr;
   Http2RequestHead head_;
   Progress progress_;
+  Completion<bool> client_left_;
   Exchange exchange_{*this};
   Task<> task_;
 };

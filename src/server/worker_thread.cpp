@@ -76,6 +76,9 @@ class WorkerThread::State {
   void retire_unused_generations() {
     const Generation* current = &generations_.back();
     generations_.remove_if([current](const Generation& old) { return &old != current && !old.pinned(); });
+    for (Generation& old : generations_) {
+      if (&old != current) old.shrink();
+    }
   }
 
   WorkerThread& thread_;

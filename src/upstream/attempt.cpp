@@ -36,13 +36,17 @@ bool is_buffered(const Settings& settings, std::span<const Field> fields) {
 }  // namespace
 
 Attempt::Attempt(const Forwarding& request, const Prepared& prepared, std::size_t server)
-    : request_(request), prepared_(prepared), server_(server), try_index_(prepared.record.tries.size() - 1) {
-  request_.pool.group().servers[server_].begin_request();
+    : request_(request),
+      prepared_(prepared),
+      pool_(*prepared.pool),
+      server_(server),
+      try_index_(prepared.record.tries.size() - 1) {
+  pool_.group().servers[server_].begin_request();
 }
 
 Attempt::~Attempt() {
   record_traffic();
-  request_.pool.group().servers[server_].end_request();
+  pool_.group().servers[server_].end_request();
 }
 
 void Attempt::record_traffic() {
@@ -55,7 +59,7 @@ void Attempt::record_traffic() {
 
 // Each of a name's addresses that was dialled counts as a try.
 void Attempt::record_addresses(const Dialed& dialed) {
-  const GroupSettings::Server& server = request_.pool.group().settings.servers[server_];
+  const GroupSettings::Server& server = pool_.group().settings.servers[server_];
   if (server.secret) return;
   Record& record = prepared_.record;
   Arena& arena = request_.exchange.arena;
@@ -70,7 +74,7 @@ void Attempt::record_addresses(const Dialed& dialed) {
 
 std::string_view Attempt::address() const {
   if (http2_call_) return http2_call_->peer().shown_address;
-  return connection_ ? connection_->peer.shown_address : request_.pool.group().settings.servers[server_].shown;
+  return connection_ ? connection_->peer.shown_address : pool_.group().settings.servers[server_].shown;
 }
 
 std::optional<Error> Attempt::client_error() const {
@@ -80,13 +84,12 @@ std::optional<Error> Attempt::client_error() const {
 
 bool Attempt::reuse_connection(bool must_be_open) {
   if (!request_.protocol.codec()) {
-    std::shared_ptr<Http2Connection> shared = request_.pool.find_shared(server_, prepared_.tls_identity);
-    if (shared)
-      http2_call_ = std::make_unique<Http2Call>(std::move(shared), request_.settings.limits, request_.exchange.arena);
+    std::shared_ptr<Http2Connection> shared = pool_.find_shared(server_, prepared_.tls_identity);
+    if (shared) http2_call_ = std::make_unique<Http2Call>(std::move(shared), prepared_.limits, request_.exchange.arena);
     return http2_call_ != nullptr;
   }
   do {
-    connection_ = request_.pool.take_idle(server_, request_.protocol.codec(), prepared_.tls_identity);
+    connection_ = pool_.take_idle(server_, request_.protocol.codec(), prepared_.tls_identity);
   } while (connection_ && must_be_open && connection_->stream.peek() != Io::would_block);
   return connection_ != nullptr;
 }
@@ -97,20 +100,20 @@ Task<MaybeFailure> Attempt::dial(Stream& stream, Peer& peer) {
   const Settings& settings = request_.settings;
   prepared_.record.latest().address = request_.exchange.arena.keep(address());
   const LocalAddress* from = prepared_.local_address ? &*prepared_.local_address : nullptr;
-  Dialed dialed = co_await request_.pool.dial(server_, settings.connect_timeout, from);
+  Dialed dialed = co_await pool_.dial(server_, prepared_.connect_timeout, from);
   record_addresses(dialed);
   if (!dialed.stream && dialed.is_local_failure) co_return Failure{Failure::Kind::out_of_resources, dialed.failure};
   if (!dialed.stream)
     co_return Failure{dialed.timed_out ? Failure::Kind::timeout : Failure::Kind::error,
                       "cannot connect: " + dialed.failure};
-  const GroupSettings::Server& server = request_.pool.group().settings.servers[server_];
+  const GroupSettings::Server& server = pool_.group().settings.servers[server_];
   stream = std::move(dialed.stream);
   peer = {server_, dialed.endpoint, std::string{prepared_.tls_identity},
           server.secret ? server.shown : dialed.endpoint.text()};
   if (settings.uses_tcp_keepalive) stream.enable_tcp_keepalive();
   if (!request_.destination.secure) co_return std::nullopt;
   const std::string name{prepared_.tls_name};
-  const Io result = co_await stream.start_tls(*settings.tls->context, name, settings.connect_timeout,
+  const Io result = co_await stream.start_tls(*settings.tls->context, name, prepared_.connect_timeout,
                                               settings.tls->sends_name, !request_.protocol.codec());
   if (result == Io::ok) co_return std::nullopt;
   co_return Failure::of(result, "cannot start TLS", stream);
@@ -129,7 +132,7 @@ Task<MaybeFailure> Attempt::connect_serial() {
 Task<MaybeFailure> Attempt::connect_shared() {
   // A server that allows few streams needs many connections, and these must not all be opened one after another.
   constexpr int most_waits = 4;
-  Http2Pool& pool = request_.pool.http2();
+  Http2Pool& pool = pool_.http2();
   for (int waits = 0; waits < most_waits; ++waits) {
     Pending<MaybeFailure> opened;
     if (!pool.wait_for_opening(server_, prepared_.tls_identity, opened)) break;
@@ -142,13 +145,13 @@ Task<MaybeFailure> Attempt::connect_shared() {
 }
 
 Task<MaybeFailure> Attempt::open_shared() {
-  const Instant deadline = Clock::now() + request_.settings.connect_timeout;
+  const Instant deadline = Clock::now() + prepared_.connect_timeout;
   Stream stream;
   Peer peer;
   MaybeFailure failure = co_await dial(stream, peer);
   if (failure) co_return failure;
   Loop& loop = request_.exchange.worker->loop();
-  const GroupSettings& group = request_.pool.group().settings;
+  const GroupSettings& group = pool_.group().settings;
   const auto connection =
       Http2Connection::open(loop, std::move(stream), std::move(peer),
                             {group.requests_per_connection, group.most_idle == 0 ? Duration{0} : group.idle_timeout,
@@ -157,8 +160,8 @@ Task<MaybeFailure> Attempt::open_shared() {
   const bool is_in_time = co_await with_deadline(loop, settings, deadline);
   if (!is_in_time) co_return Failure{Failure::Kind::timeout, "cannot start HTTP/2: timed out"};
   if (!settings.result()) co_return Failure{Failure::Kind::error, "the server does not speak HTTP/2"};
-  request_.pool.http2().add(connection);
-  http2_call_ = std::make_unique<Http2Call>(connection, request_.settings.limits, request_.exchange.arena);
+  pool_.http2().add(connection);
+  http2_call_ = std::make_unique<Http2Call>(connection, prepared_.limits, request_.exchange.arena);
   co_return std::nullopt;
 }
 
@@ -171,7 +174,7 @@ Task<MaybeFailure> Attempt::start_call() {
     connection_->output.clear();
     head_keeps_alive_ = request_.protocol.append_head(connection_->output, exchange, prepared_.framing);
     connection_->codec->begin_request(prepared_.framing, prepared_.framing.method == "HEAD");
-    call_ = &serial_call_.emplace(*connection_, request_.settings.limits, prepared_.first_piece, &exchange.body);
+    call_ = &serial_call_.emplace(*connection_, prepared_.limits, prepared_.first_piece, &exchange.body);
   }
   return call_->receive_head(exchange.arena);
 }
@@ -261,7 +264,7 @@ Task<> Attempt::switch_protocols() {
   exchange.routing.status_override = 0;
   const bool is_delivered = co_await exchange.reply.write("", true);
   const std::optional<RawClient> client = exchange.stream().take_over();
-  if (is_delivered && client) co_await tunnel(exchange, *client, *connection_, request_.settings.limits.read_timeout);
+  if (is_delivered && client) co_await tunnel(exchange, *client, *connection_, prepared_.limits.read_timeout);
 }
 
 Task<MaybeFailure> Attempt::relay_reply() {
@@ -302,7 +305,7 @@ Task<MaybeFailure> Attempt::relay_reply() {
     record_traffic();
     call_ = nullptr;
     serial_call_.reset();
-    request_.pool.keep(std::move(connection_), record.latest().head_received);
+    pool_.keep(std::move(connection_), record.latest().head_received);
   }
   co_return std::nullopt;
 }

@@ -15,6 +15,10 @@ struct Prepared {
   std::string_view tls_name;
   std::string_view tls_identity;
   std::optional<LocalAddress> local_address;
+  // A balancer may change these three before each attempt.
+  Pool* pool = nullptr;
+  Duration connect_timeout{};
+  CallLimits limits;
 };
 
 // One try at a client's request on one server: it gets a connection, makes the call, and relays the reply.
@@ -54,6 +58,7 @@ class Attempt {
 
   const Forwarding& request_;
   const Prepared& prepared_;
+  Pool& pool_;
   std::size_t server_;
   std::size_t try_index_;
   bool head_keeps_alive_ = false;

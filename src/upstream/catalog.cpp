@@ -13,6 +13,7 @@ namespace {
 using Method = GroupSettings::Method;
 
 constexpr std::size_t most_servers = 1024;
+constexpr std::size_t most_balanced_pools = 4096;
 
 GroupSettings::Server read_address(const Argument& address, std::uint16_t default_port, Loader& loader) {
   return {loader.server_address(address, default_port), address.shown(), !address.expansions().empty()};
@@ -110,12 +111,42 @@ void UpstreamCatalog::declare(Registry& registry) {
 void UpstreamCatalog::read_blocks(Loader& loader) {
   for (const Directive* block : loader.http().all("upstream")) {
     ConfiguredGroup& group = blocks_.add((*block)[0], add(read_block(*block, loader), loader));
+    in_file_order_.emplace_back(block, &group);
     group.hash = block->find("hash");
     if (group.hash) group.hash_key = loader.compile((*group.hash)[0]);
     for (const Directive* check : block->all("health_check")) {
       add_health_check(*check, group.upstream, proxy_pass_to(*block, loader), loader);
     }
   }
+}
+
+void UpstreamCatalog::add_balancers(Loader& loader) {
+  for (const auto& [block, group] : in_file_order_) {
+    for (Balancers* feature : loader.providers<Balancers>()) {
+      if (!group->balancer) group->balancer = feature->balancer_of(*block);
+    }
+    if (!group->balancer) continue;
+    GroupSettings pattern = group->upstream->settings;
+    pattern.method = Method::round_robin;
+    pattern.servers = {{.resolver = resolver_in(*block)}};
+    group->balanced_pools =
+        loader.per_worker<DynamicPools>(pattern.identity(), [&metrics = loader.metrics(), pattern](Worker& worker) {
+          return std::make_shared<DynamicPools>(worker.loop(), metrics, pattern, most_balanced_pools);
+        });
+  }
+}
+
+void UpstreamCatalog::reset_servers() const {
+  for (const auto& [name, group] : blocks_) {
+    const auto& servers = group.upstream->settings.servers;
+    for (std::size_t i = 0; i < servers.size(); ++i) group.upstream->set_down(i, servers[i].down);
+  }
+}
+
+std::map<std::string, std::shared_ptr<ServerList>> UpstreamCatalog::server_lists() const {
+  std::map<std::string, std::shared_ptr<ServerList>> lists;
+  for (const auto& [name, group] : blocks_) lists[name] = group.upstream;
+  return lists;
 }
 
 ConfiguredGroup UpstreamCatalog::for_authority(const Argument& authority, std::uint16_t default_port, Loader& loader) {

@@ -5,6 +5,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "sluice/pipeline/feature.hpp"
+#include "sluice/upstream/balancer.hpp"
 #include "upstream/pool.hpp"
 
 namespace sluice::upstream {
@@ -15,6 +16,8 @@ struct ConfiguredGroup {
   PerWorker<Pool> pool;
   const Directive* hash = nullptr;
   Template hash_key;
+  std::shared_ptr<const Balancer> balancer;
+  PerWorker<DynamicPools> balanced_pools;  // These are for the servers that the balancer names.
 };
 
 // A configuration's upstreams: its `upstream` blocks, and the servers that `proxy_pass` names directly.
@@ -22,6 +25,10 @@ class UpstreamCatalog {
  public:
   static void declare(Registry& registry);
   void read_blocks(Loader& loader);
+  void add_balancers(Loader& loader);
+  // Undoes ServerList::set_down() in the upstreams that a reload has carried over.
+  void reset_servers() const;
+  std::map<std::string, std::shared_ptr<ServerList>> server_lists() const;
 
   // Makes an upstream of one server if no block has this name.
   ConfiguredGroup for_authority(const Argument& authority, std::uint16_t default_port, Loader& loader);
@@ -33,6 +40,7 @@ class UpstreamCatalog {
   ConfiguredGroup add(const GroupSettings& settings, Loader& loader);
 
   Named<ConfiguredGroup> blocks_{"upstream"};
+  std::vector<std::pair<const Directive*, ConfiguredGroup*>> in_file_order_;
   std::map<std::string, std::shared_ptr<Group>> by_name_;
 };
 

@@ -9,13 +9,16 @@
 namespace sluice::upstream {
 namespace {
 
+constexpr std::size_t most_variable_pools = 256;
+constexpr std::size_t most_idle_in_variable_pool = 16;
+
 class FixedTarget final : public Target {
  public:
   explicit FixedTarget(ConfiguredGroup group) : group_(std::move(group)) {}
 
   Task<Verdict> forward(Exchange& exchange, const Destination& destination, const Protocol& protocol,
                         const Settings& settings) const override {
-    return upstream::forward({exchange, destination, protocol, settings, exchange.local(group_.pool)}, group_.hash_key);
+    return upstream::forward({exchange, destination, protocol, settings, exchange.local(group_.pool)}, group_);
   }
 
  private:
@@ -40,14 +43,14 @@ class VariableTarget final : public Target {
       co_return exchange.fail(errors::internal);
     }
     const Task<Verdict> forwarding =
-        upstream::forward({exchange, destination, protocol, settings, *pool}, block ? block->hash_key : no_key_);
+        upstream::forward({exchange, destination, protocol, settings, *pool}, block ? *block : no_block_);
     co_return co_await forwarding;
   }
 
  private:
   const Directive& pass_;
   std::string stand_in_;
-  Template no_key_;
+  ConfiguredGroup no_block_;
   const UpstreamCatalog& catalog_;
   PerWorker<DynamicPools> pools_;
 };
@@ -62,6 +65,14 @@ class UpstreamLayer final : public Feature, public Upstreams, public StatusSourc
 
   void configure(Loader& loader) override { catalog_.read_blocks(loader); }
 
+  void compile(RouteBuilder& route) override {
+    if (route.block().name == "http") catalog_.add_balancers(route.loader());
+  }
+
+  void start() override { catalog_.reset_servers(); }
+
+  std::map<std::string, std::shared_ptr<ServerList>> server_lists() const override { return catalog_.server_lists(); }
+
   std::shared_ptr<const Target> fixed_target(const Argument& authority, bool secure, RouteBuilder& route) override {
     ConfiguredGroup group = catalog_.for_authority(authority, secure ? 443 : 80, route.loader());
     if (group.hash) route.uses(*group.hash);
@@ -74,10 +85,11 @@ class UpstreamLayer final : public Feature, public Upstreams, public StatusSourc
     if (const Directive* check = route.own("health_check"))
       check->fail(fmt::format(R"(with variables in "{}", "health_check" belongs in the upstream)", pass.name));
     Loader& loader = route.loader();
-    const Resolver resolver = resolver_in(route.block());
+    // All such groups share one name, because clients may choose the address and metric labels must stay bounded.
+    const GroupSettings pattern{"(variable)", {{.resolver = resolver_in(route.block())}}, most_idle_in_variable_pool};
     const auto pools =
-        loader.per_worker<DynamicPools>(resolver.text(), [&metrics = loader.metrics(), resolver](Worker& worker) {
-          return std::make_shared<DynamicPools>(worker.loop(), metrics, resolver);
+        loader.per_worker<DynamicPools>(pattern.identity(), [&metrics = loader.metrics(), pattern](Worker& worker) {
+          return std::make_shared<DynamicPools>(worker.loop(), metrics, pattern, most_variable_pools);
         });
     return std::make_shared<VariableTarget>(pass, catalog_, pools);
   }

@@ -14,6 +14,9 @@ constexpr Error no_live_servers{502, "no_live_upstreams", "every server of the u
 constexpr Error order_in_doubt{502, "order_in_doubt", "the order may have been placed, so it is not sent again",
                                Fault::upstream};
 
+// A script that asks for one more try at every try would otherwise never end.
+constexpr std::size_t most_balanced_tries = 100;
+
 bool may_be_repeated(const Exchange& exchange, std::string_view method, const Settings& settings) {
   constexpr std::string_view idempotent[] = {"GET", "HEAD", "OPTIONS", "PUT", "DELETE"};
   if (exchange.backend.is_order) return false;
@@ -57,11 +60,15 @@ Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& pre
 // The attempts at one request. It chooses the next server, and records each outcome against the server that gave it.
 class Tries {
  public:
-  explicit Tries(const Forwarding& request)
+  Tries(const Forwarding& request, const ConfiguredGroup& block)
       : request_(request),
+        block_(block),
         exchange_(request.exchange),
         group_(request.pool.group()),
-        prepared_{exchange_.state<Record>()} {
+        prepared_{.record = exchange_.state<Record>(),
+                  .pool = &request.pool,
+                  .connect_timeout = request.settings.connect_timeout,
+                  .limits = request.settings.limits} {
     if (request.settings.passes_body && !exchange_.request.body_dropped)
       prepared_.framing = {exchange_.request.content_length, exchange_.request.chunked};
   }
@@ -92,26 +99,21 @@ class Tries {
     const std::string_view local = settings.local_address ? settings.local_address->render(exchange_) : "";
     if (const std::optional<Endpoint> from = local.empty() ? std::nullopt : parse_endpoint(local))
       prepared_.local_address = {*from, settings.is_transparent};
-    prepared_.tls_identity = local;
+    local_text_ = local;
     return (method.empty() || is_field_name(method)) && (local.empty() || prepared_.local_address);
   }
 
   // Chooses the first server.
-  void begin(const Template& hash_key) {
+  void begin() {
     prepared_.framing.upgrade = request_.protocol.wanted_upgrade(exchange_);
-    if (request_.destination.secure) {
-      const UpstreamTls& tls = *request_.settings.tls;
-      const std::string_view name = tls.name ? tls.name->render(exchange_) : request_.destination.host_header();
-      prepared_.tls_name = exchange_.arena.keep(name_without_port(name));
-      prepared_.tls_identity = exchange_.arena.join({prepared_.tls_identity, tls.identity, prepared_.tls_name});
-    }
+    identify_connection({});
     repeatable_ = (prepared_.first_piece.last || exchange_.body.size()) &&
                   may_be_repeated(exchange_, prepared_.framing.method, request_.settings);
-    key_ = balancing_key(exchange_, group_.settings, hash_key);
+    key_ = balancing_key(exchange_, group_.settings, block_.hash_key);
     attempt_started_ = started_ = Clock::now();
     prepared_.record.begin_upstream(started_);
     has_begun_ = true;
-    server_ = request_.pool.selector().choose(key_, {});
+    choose();
   }
 
   void note_connection(const Attempt& attempt, bool is_reused, bool is_connected) {
@@ -128,8 +130,8 @@ class Tries {
     prepared_.record.latest().status = failure.error().status;
     exchange_.backend.sent_invalid_head = failure.kind == Failure::Kind::invalid_head;
     note_failure(attempt, failure.cause, !was_stale && failure.kind != Failure::Kind::out_of_resources);
-    if (wants_next(failure) && (!was_sent || repeatable_) && choose_next()) return std::nullopt;
-    return exchange_.fail(failure.error());
+    if (wants_next(failure) && (!was_sent || repeatable_) && choose_next(true)) return std::nullopt;
+    return exchange_.fail(balancer_error_.value_or(failure.error()));
   }
 
   // Handles an attempt that got a head. Returns Verdict::next to relay the reply, or nothing to make another attempt.
@@ -156,6 +158,7 @@ class Tries {
   }
 
   Verdict fail_for_want_of_servers() {
+    if (balancer_error_) return exchange_.fail(*balancer_error_);
     prepared_.record.latest().address = exchange_.arena.keep(group_.settings.name);
     prepared_.record.latest().status = no_live_servers.status;
     exchange_.log(Level::error, fmt::format("upstream \"{}\" has no live servers", group_.settings.name));
@@ -176,14 +179,62 @@ class Tries {
     return failure.kind == Failure::Kind::timeout ? next.on_timeout : next.on_error;
   }
 
-  bool choose_next() {
-    const NextUpstream& next = request_.settings.next;
-    tried_.push_back(*server_);
-    if (tried_.size() == next.most_tries) return false;
-    if (next.time_limit.count() > 0 && Clock::now() - started_ >= next.time_limit) return false;
+  // Works out what a connection must have been opened with, for this request to use it.
+  void identify_connection(std::string_view tls_name) {
+    prepared_.tls_identity = local_text_;
+    if (!request_.destination.secure) return;
+    const UpstreamTls& tls = *request_.settings.tls;
+    if (tls_name.empty()) tls_name = tls.name ? tls.name->render(exchange_) : request_.destination.host_header();
+    prepared_.tls_name = exchange_.arena.keep(name_without_port(tls_name));
+    prepared_.tls_identity = exchange_.arena.join({local_text_, tls.identity, prepared_.tls_name});
+  }
+
+  // Returns false, and leaves the server as it was, if there is none to try.
+  bool choose(bool has_last_failed = false) {
+    if (block_.balancer) {
+      std::optional<HostPort> named = ask_balancer(has_last_failed);
+      if (balancer_error_) return false;
+      if (named) {
+        prepared_.pool =
+            balanced_pools_.emplace_back(exchange_.local(block_.balanced_pools).for_server(*named, "")).get();
+        server_ = 0;
+        return true;
+      }
+    }
     const std::optional<std::size_t> chosen = request_.pool.selector().choose(key_, tried_);
     if (!chosen) return false;
+    prepared_.pool = &request_.pool;
     server_ = chosen;
+    return true;
+  }
+
+  std::optional<HostPort> ask_balancer(bool has_last_failed) {
+    const std::size_t limit = request_.settings.next.most_tries;
+    const std::size_t most_tries = limit == 0 ? most_balanced_tries : std::min(limit, most_balanced_tries);
+    Balancing balancing{prepared_.record.latest().status, has_last_failed,
+                        most_tries - std::min(most_tries, allowed_tries())};
+    balancer_error_ = block_.balancer->choose(exchange_, balancing);
+    more_tries_ += std::min(balancing.more_tries, balancing.most_more_tries);
+    prepared_.connect_timeout = balancing.connect_timeout.value_or(prepared_.connect_timeout);
+    prepared_.limits.send_timeout = balancing.send_timeout.value_or(prepared_.limits.send_timeout);
+    prepared_.limits.read_timeout = balancing.read_timeout.value_or(prepared_.limits.read_timeout);
+    if (balancing.local_address) {
+      prepared_.local_address = {*balancing.local_address};
+      local_text_ = exchange_.arena.keep(balancing.local_address->text());
+    }
+    identify_connection(balancing.tls_name);
+    return balancing.server;
+  }
+
+  std::size_t allowed_tries() const { return group_.servers.size() + more_tries_; }
+  ServerState& server_state() const { return prepared_.pool->group().servers[*server_]; }
+
+  bool choose_next(bool has_failed) {
+    const NextUpstream& next = request_.settings.next;
+    if (prepared_.pool == &request_.pool) tried_.push_back(*server_);
+    if (++ended_tries_ == next.most_tries || ended_tries_ >= allowed_tries()) return false;
+    if (next.time_limit.count() > 0 && Clock::now() - started_ >= next.time_limit) return false;
+    if (!choose(has_failed)) return false;
     prepared_.record.begin_next_try(attempt_started_);
     return true;
   }
@@ -192,13 +243,14 @@ class Tries {
   bool moves_to_next_server(const Attempt& attempt) {
     const int status = attempt.head().status;
     prepared_.record.latest().status = status;
-    const std::size_t answered = *server_;
+    ServerState& answered = server_state();
+    const bool has_failed = status != 403 && status != 404;
     const bool passes =
-        repeatable_ && std::ranges::count(request_.settings.next.on_statuses, status) > 0 && choose_next();
-    if (passes && status != 403 && status != 404) {
+        repeatable_ && std::ranges::count(request_.settings.next.on_statuses, status) > 0 && choose_next(has_failed);
+    if (passes && has_failed) {
       count_failure(answered, attempt, true);
     } else {
-      group_.servers[answered].note_success();
+      answered.note_success();
     }
     if (!passes) prepared_.record.keep_fields(attempt.head().headers, exchange_.arena);
     return passes;
@@ -237,17 +289,18 @@ class Tries {
 
   void note_failure(const Attempt& attempt, std::string_view cause, bool blames_server) {
     exchange_.log(Level::error, fmt::format("upstream {}: {}", attempt.address(), cause));
-    count_failure(*server_, attempt, blames_server);
+    count_failure(server_state(), attempt, blames_server);
   }
 
-  void count_failure(std::size_t server, const Attempt& attempt, bool blames_server) {
+  void count_failure(ServerState& server, const Attempt& attempt, bool blames_server) {
     group_.failures->add();
-    if (blames_server && group_.servers[server].note_failure()) {
+    if (blames_server && server.note_failure()) {
       exchange_.log(Level::warn, fmt::format("upstream {} is set aside for its fail_timeout", attempt.address()));
     }
   }
 
   const Forwarding& request_;
+  const ConfiguredGroup& block_;
   Exchange& exchange_;
   Group& group_;
   Prepared prepared_;
@@ -260,14 +313,24 @@ class Tries {
   Instant attempt_started_;
   std::optional<std::size_t> server_;
   std::vector<std::size_t> tried_;
+  std::size_t ended_tries_ = 0;
+  std::size_t more_tries_ = 0;
+  std::string_view local_text_;
+  std::optional<Error> balancer_error_;
+  std::vector<std::shared_ptr<Pool>> balanced_pools_;
 };
 
 }  // namespace
 
-Task<Verdict> forward(Forwarding request, const Template& hash_key) {
+Task<Verdict> forward(Forwarding request, const ConfiguredGroup& block) {
   Exchange& exchange = request.exchange;
   if (would_repeat_order(exchange)) co_return exchange.fail(order_in_doubt);
-  Tries tries{request};
+  Tries tries{request, block};
+  // The backend may be given the file's name in place of the body.
+  if (exchange.request.has_body() && exchange.body.belongs_in_file()) {
+    const std::optional<Error> error = co_await exchange.body.buffer();
+    if (error) co_return exchange.fail(*error);
+  }
   if (request.settings.passes_body && exchange.request.has_body() && !request.settings.body) {
     const std::optional<Error> error = co_await prepare_body(request, tries.prepared());
     if (error) co_return exchange.fail(*error);
@@ -277,7 +340,7 @@ Task<Verdict> forward(Forwarding request, const Template& hash_key) {
     co_return exchange.fail(errors::internal);
   }
   if (!request.settings.ignores_client_abort) exchange.cancel_if_client_leaves();
-  tries.begin(hash_key);
+  tries.begin();
   if (!tries.server()) co_return tries.fail_for_want_of_servers();
 
   for (bool may_reuse = true;;) {

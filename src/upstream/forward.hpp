@@ -2,6 +2,7 @@
 
 #include "sluice/pipeline/exchange.hpp"
 #include "sluice/upstream/upstreams.hpp"
+#include "upstream/catalog.hpp"
 #include "upstream/pool.hpp"
 
 namespace sluice::upstream {
@@ -15,7 +16,8 @@ struct Forwarding {
   Pool& pool;
 };
 
-// Tries the group's servers until one answers, and relays its reply. `hash_key` is the group's, if it has one.
-Task<Verdict> forward(Forwarding request, const Template& hash_key);
+// Tries the group's servers until one answers, and relays its reply. Only the hash and the balancer of `block` are
+// used.
+Task<Verdict> forward(Forwarding request, const ConfiguredGroup& block);
 
 }  // namespace sluice::upstream

@@ -28,7 +28,7 @@ std::string GroupSettings::identity() const {
 }
 
 bool ServerState::usable() const {
-  if (settings_.down || failing_checks->load(std::memory_order_relaxed) > 0) return false;
+  if (is_down.load(std::memory_order_relaxed) || failing_checks->load(std::memory_order_relaxed) > 0) return false;
   if (settings_.max_conns > 0 && active() >= settings_.max_conns) return false;
   return !has_failed_enough() || Clock::now() >= aside_until_.load();
 }
@@ -64,6 +64,16 @@ Group::Group(GroupSettings given, Metrics& metrics)
   for (const GroupSettings::Server& server : settings.servers)
     servers.emplace_back(server, settings.servers.size() == 1);
   if (settings.method == GroupSettings::Method::consistent_hash) ring = make_ring(settings);
+}
+
+std::vector<ServerList::Server> Group::list() const {
+  std::vector<Server> all;
+  for (std::size_t i = 0; i < servers.size(); ++i) {
+    const GroupSettings::Server& given = settings.servers[i];
+    all.push_back({given.address.text(), given.weight, given.max_fails, given.fail_timeout, given.backup,
+                   servers[i].is_down, servers[i].failures(), servers[i].active()});
+  }
+  return all;
 }
 
 }  // namespace sluice::upstream

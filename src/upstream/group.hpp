@@ -9,6 +9,7 @@
 #include "sluice/base/address.hpp"
 #include "sluice/base/metrics.hpp"
 #include "sluice/net/resolver.hpp"
+#include "sluice/upstream/server_list.hpp"
 
 namespace sluice::upstream {
 
@@ -47,19 +48,21 @@ struct GroupSettings {
 class ServerState {
  public:
   ServerState(const GroupSettings::Server& settings, bool is_alone)
-      : settings_(settings), counts_failures_(settings.max_fails > 0 && !is_alone) {}
+      : is_down(settings.down), settings_(settings), counts_failures_(settings.max_fails > 0 && !is_alone) {}
 
   bool usable() const;
   // Whether status reports show the server as up.
-  bool up() const { return !settings_.down && *failing_checks == 0 && !latest_failed_; }
+  bool up() const { return !is_down && *failing_checks == 0 && !latest_failed_; }
   int active() const { return active_.load(std::memory_order_relaxed); }
 
+  int failures() const { return failures_; }
   void begin_request();
   void end_request() { active_.fetch_sub(1, std::memory_order_relaxed); }
   void note_success();
   // Records a failure, and returns whether it makes the server unavailable.
   bool note_failure();
 
+  std::atomic<bool> is_down;
   std::shared_ptr<std::atomic<int>> failing_checks = std::make_shared<std::atomic<int>>();
 
  private:
@@ -77,13 +80,16 @@ class ServerState {
 };
 
 // What all workers share of one upstream.
-struct Group {
+struct Group final : ServerList {
   struct Point {
     std::uint32_t hash;
     std::uint32_t server;
   };
 
   Group(GroupSettings given, Metrics& metrics);
+
+  std::vector<Server> list() const override;
+  void set_down(std::size_t server, bool is_down) override { servers.at(server).is_down = is_down; }
 
   const GroupSettings settings;
   std::deque<ServerState> servers;

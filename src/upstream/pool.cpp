@@ -4,8 +4,6 @@ namespace sluice::upstream {
 namespace {
 
 constexpr std::size_t most_kept_bytes = 16 * 1024;
-constexpr std::size_t most_dynamic_pools = 256;
-constexpr std::size_t most_idle_in_dynamic_pool = 16;
 
 }  // namespace
 
@@ -45,12 +43,10 @@ void Pool::keep(std::unique_ptr<Connection> connection, Instant now) {
 std::shared_ptr<Pool> DynamicPools::for_server(const HostPort& address, std::string_view shown_name) {
   const std::string name = address.text().append(shown_name);
   if (const auto known = pools_.find(name); known != pools_.end()) return known->second;
-  if (pools_.size() >= most_dynamic_pools) pools_.erase(pools_.begin());
-  // All such groups share one name, because clients may choose the address and metric labels must stay bounded.
-  GroupSettings settings{
-      "(variable)",
-      {{address, shown_name.empty() ? name : std::string{shown_name}, !shown_name.empty(), resolver_}},
-      most_idle_in_dynamic_pool};
+  if (pools_.size() >= most_pools_) pools_.erase(pools_.begin());
+  GroupSettings settings = pattern_;
+  settings.servers = {{address, shown_name.empty() ? name : std::string{shown_name}, !shown_name.empty(),
+                       pattern_.servers[0].resolver}};
   return pools_[name] = std::make_shared<Pool>(loop_, std::make_shared<Group>(std::move(settings), metrics_));
 }
 

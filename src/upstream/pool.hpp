@@ -41,18 +41,20 @@ class Pool {
   Http2Pool http2_;
 };
 
-// One worker's pools for servers that variables name.
+// One worker's pools for servers that variables or a balancer name.
 class DynamicPools {
  public:
-  DynamicPools(Loop& loop, Metrics& metrics, Resolver resolver)
-      : loop_(loop), metrics_(metrics), resolver_(std::move(resolver)) {}
+  // Each server gets a group with the name and the settings of `pattern`, and with the resolver of its only server.
+  DynamicPools(Loop& loop, Metrics& metrics, GroupSettings pattern, std::size_t most_pools)
+      : loop_(loop), metrics_(metrics), pattern_(std::move(pattern)), most_pools_(most_pools) {}
   // `shown_name` is shown in place of an address that may hold a secret.
   std::shared_ptr<Pool> for_server(const HostPort& address, std::string_view shown_name);
 
  private:
   Loop& loop_;
   Metrics& metrics_;
-  Resolver resolver_;
+  GroupSettings pattern_;
+  std::size_t most_pools_;
   StringMap<std::shared_ptr<Pool>> pools_;
 };
 

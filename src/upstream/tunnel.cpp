@@ -7,10 +7,12 @@ constexpr std::size_t room = 16 * 1024;
 
 class Tunnel {
  public:
-  Tunnel(Loop& loop, Duration idle_timeout)
-      : idle_timeout_(idle_timeout), end_(loop, [this] { completion_.complete(true); }) {
+  Tunnel(Worker& worker, Duration idle_timeout)
+      : worker_(worker), idle_timeout_(idle_timeout), end_(worker.loop(), [this] { completion_.complete(true); }) {
     end_.set(idle_timeout_);
+    worker_.count_tunnel(1);
   }
+  ~Tunnel() { worker_.count_tunnel(-1); }
 
   Pending<bool>& ended() { return ended_; }
 
@@ -35,6 +37,7 @@ class Tunnel {
   }
 
  private:
+  Worker& worker_;
   Duration idle_timeout_;
   Pending<bool> ended_;
   Completion<bool> completion_{ended_};
@@ -45,7 +48,7 @@ class Tunnel {
 }  // namespace
 
 Task<> tunnel(Exchange& exchange, RawClient client, Connection& upstream, Duration idle_timeout) {
-  Tunnel both_ways{exchange.worker->loop(), idle_timeout};
+  Tunnel both_ways{*exchange.worker, idle_timeout};
   const Task<> up = both_ways.pump(client.stream, client.input, upstream.stream, exchange.bytes.received, true);
   const Task<> down = both_ways.pump(upstream.stream, upstream.input, client.stream, exchange.bytes.body_sent, false);
   co_await both_ways.ended();

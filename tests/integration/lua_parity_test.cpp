@@ -83,6 +83,40 @@ TEST_P(LuaCases, GiveWhatNginxGives) {
   }
 }
 
+TEST(LuaParity, EdgesAreNginxs) {
+  expect_same_answers(R"lua(server { listen 127.0.0.1:@PORT@;
+      location /created { return 200 text; header_filter_by_lua_block { return ngx.exit(204) } }
+      location /again   { content_by_lua_block { ngx.exit(ngx.AGAIN) } }
+      location /args    { content_by_lua_block { ngx.req.set_uri_args("名=中 a\t") ngx.req.set_uri("/a\tb") ngx.say(ngx.var.args, ngx.var.uri) } }
+      location /dfa     { content_by_lua_block { ngx.say(ngx.re.match("你好", ".", "Ud")[0]) } }
+      location /since   { if_modified_since before; content_by_lua_block { ngx.header.Last_Modified = ngx.http_time(0) ngx.say("new") } }
+      location /early   { set $seen ""; header_filter_by_lua_block { ngx.var.seen = "filtered" }
+                          content_by_lua_block { ngx.send_headers() ngx.say(ngx.var.seen) } }
+      location /moved   { return 302 /there; }
+      location /fixed   { return 200 four; }
+      location /change  { content_by_lua_block { ngx.print(ngx.var.own) ngx.var.own = "changed" } }
+      location /capture { set $own first; content_by_lua_block {
+          local capture = ngx.location.capture
+          ngx.say(capture("/moved").header.Location, " ", capture("/fixed", { method = ngx.HTTP_HEAD }).header["Content-Length"])
+          ngx.say(capture("/change", { copy_all_vars = true }).body, ngx.var.own)
+          ngx.say(capture("/change", { share_all_vars = true }).body, ngx.var.own) } }
+      location /socket  { content_by_lua_block {
+          if ngx.var.arg_read then ngx.req.read_body() end
+          local socket, failure = ngx.req.socket()
+          if not socket then return ngx.say(failure) end
+          ngx.say(socket:receive(), socket:receiveuntil("--")(), socket:receive(100)) } } })lua",
+                      {{204, "/created"},
+                       {500, "/again"},
+                       {200, "/args"},
+                       {200, "/dfa"},
+                       {304, "/since", {{"If-Modified-Since", "Fri, 02 Jan 1970 00:00:00 GMT"}}},
+                       {200, "/early"},
+                       {200, "/capture"},
+                       {200, "/socket"},
+                       {200, "/socket", {}, "POST", "line\nup--rest"},
+                       {200, "/socket?read=1", {}, "POST", "text"}});
+}
+
 TEST(LuaParity, PhasesRunInNginxsOrder) {
   expect_same_answers(R"lua(
       lua_shared_dict notes 100k;

@@ -2,6 +2,7 @@
 
 #include "support/any_redis.hpp"
 #include "support/harness.hpp"
+#include "support/websocket.hpp"
 
 namespace sluice::test {
 namespace {
@@ -21,13 +22,94 @@ TEST(Lua, ASyntaxErrorShowsAtTheTestWithItsFileAndLine) {
               AllOf(HasSubstr("own.conf:4"), HasSubstr("syntax")));
   EXPECT_THAT(errors_of("access_by_lua_file bad.lua;"), HasSubstr("bad.lua:2"));
   EXPECT_THAT(errors_of("content_by_lua_block { x = [[ "), HasSubstr("no closing"));
-  EXPECT_THAT(errors_of("body_filter_by_lua_block { }"), HasSubstr("body_filter_by_lua_block"));
+  EXPECT_THAT(errors_of("balancer_by_lua_block { }"), HasSubstr("balancer_by_lua_block"));
+}
+
+TEST(Lua, TheTestNamesAModuleThatCannotBeFound) {
+  const TempDir prefix;
+  prefix.write("app.lua",
+               "local require = require\nlocal db = require 'app.database'\nreturn function() require 'lazy' end");
+  prefix.write("own.conf", R"lua(http { lua_package_path "$prefix/?.lua;;"; server { location / { content_by_lua_block {
+      local json, mysql, aes = require "cjson.safe", require("resty.mysql"), require "resty.aes"
+      pcall(require, "optional") -- require "commented"
+      require "app"
+      return require "resty.nowhere" } } } })lua");
+  const std::string said = run_sluice({"-t", "-p", prefix.path(), "-c", "own.conf"}).err;
+  EXPECT_THAT(said, HasSubstr(R"(own.conf:1: the script requires the module "resty.nowhere")"));
+  EXPECT_THAT(said, HasSubstr(R"(the module "app" requires the module "app.database")"));
+  EXPECT_EQ(occurrences(said, "requires"), 2) << said;
+}
+
+TEST(Lua, EveryWorkerGetsWhatInitDrewAtRandom) {
+  const Gateway gateway{R"lua(lua_shared_dict seen 1m;
+      init_by_lua_block {
+          device = io.open("/dev/urandom", "rb")
+          math.randomseed(os.clock() * 1e6 + ngx.now() * 1000)
+          secret = ngx.md5(require("resty.random").bytes(32, true) .. device:read(16) .. math.random() .. ngx.now())
+      }
+      init_worker_by_lua_block {
+          ngx.shared.seen:set("shared " .. secret, 1)
+          ngx.shared.seen:set("random " .. require("resty.random").bytes(16, true), 1)
+          ngx.shared.seen:set("device " .. device:read(16), 1)
+      })lua",
+                        "location / { content_by_lua_block { ngx.print(#ngx.shared.seen:get_keys(), ' ', "
+                        "#ngx.worker.pids(), ' ', secret) } }",
+                        {.main = "worker_processes 3;"}};
+  const std::string first = gateway.get("/").body;
+  EXPECT_THAT(first, StartsWith("7 3 "));
+  ASSERT_EQ(gateway.control({"-s", "reload"}).status, 0);
+  EXPECT_THAT(gateway.get("/").body, AllOf(StartsWith("14 3 "), Not(EndsWith(first.substr(4)))));
+}
+
+TEST(Lua, AnOpenWebSocketKeepsAnOldStateOnlyForValuesThatItsLogScriptWillRead) {
+  const Backend backend{websocket_echo};
+  const Gateway gateway{backend.upstream() + R"lua(lua_shared_dict notes 1m;
+      init_by_lua_block { number = ngx.shared.notes:incr("loads", 1, 0) }
+      exit_worker_by_lua_block { ngx.log(ngx.ERR, "state ", number, " ends in ", ngx.get_phase()) }
+      log_by_lua_block { ngx.log(ngx.ERR, "logged ", ngx.var.own, " ", ngx.ctx.user, " in state ", number) })lua",
+                        R"lua(location / {
+          set $own $uri;
+          access_by_lua_block { ngx.ctx.user = ngx.var.arg_user }
+          proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; proxy_pass http://backend; })lua"};
+  const auto open_and_reload = [&](const std::string& target) {
+    HttpClient client = gateway.connect();
+    client.send(serialize(websocket_request(target)));
+    EXPECT_EQ(read_response_head(client).status, 101);
+    EXPECT_EQ(read_websocket_frame(client), "hello");
+    EXPECT_EQ(gateway.control({"-s", "reload"}).status, 0);
+    return client;
+  };
+  HttpClient plain = open_and_reload("/plain");
+  EXPECT_TRUE(gateway.logs_error("state 1 ends in exit_worker"));
+  HttpClient named = open_and_reload("/named?user=ann");
+  plain.send(websocket_frame("still", true));
+  EXPECT_EQ(read_websocket_frame(plain), "echo: still");
+  plain.close();
+  EXPECT_TRUE(gateway.logs_error("logged /plain nil in state 3"));
+  EXPECT_THAT(gateway.error_log(), Not(HasSubstr("state 2 ends")));
+  named.close();
+  EXPECT_TRUE(gateway.logs_error("logged /named ann in state 2"));
+  EXPECT_TRUE(gateway.logs_error("state 2 ends"));
+}
+
+TEST(Lua, ScriptsReadTheErrorLog) {
+  const Gateway gateway{
+      "lua_capture_error_log 8k; init_by_lua_block { require('ngx.errlog').set_filter_level(ngx.ERR) }",
+      R"lua(location / { content_by_lua_block {
+      local errlog = require "ngx.errlog"
+      for i = 1, 200 do errlog.raw_log(i % 2 == 0 and ngx.ERR or ngx.WARN, "line " .. i) end
+      local lines = errlog.get_logs(1000)
+      ngx.print(#lines < 300, " ", lines[1], " ", lines[#lines]:match("line %d+"), " ", #errlog.get_logs(), " ", errlog.get_sys_filter_level() >= ngx.ERR)
+  } })lua"};
+  EXPECT_EQ(gateway.get("/").body, "true 4 line 200 0 true");
 }
 
 TEST(Lua, AFaultStaysInItsRequest) {
   const Gateway gateway{"lua_max_memory 32m; lua_max_run_time 200ms;", hello + R"lua(
       location /error  { content_by_lua_block { local function deep() error("oops") end deep() } }
-      location /udp    { content_by_lua_block { ngx.socket.udp() } }
+      location /pipe   { content_by_lua_block { require "ngx.pipe" } }
+      location /gsub   { content_by_lua_block { local function f() return (("a"):gsub("a", f)) end f() } }
+      location /retry  { content_by_lua_block { local function f() pcall(string.gsub, "a", "a", f) error("again") end f() } }
       location /quit   { content_by_lua_block { os.exit(1) } }
       location /loop   { content_by_lua_block { while true do pcall(function() while true do end end) end } }
       location /greedy { content_by_lua_block { local t = {} for i = 1, 1e9 do t[i] = ("x"):rep(9999) .. i end } }
@@ -36,11 +118,12 @@ TEST(Lua, AFaultStaysInItsRequest) {
       location /cycle  { content_by_lua_block { local t = {} t[1] = t ngx.say(t) } }
       location /nested { content_by_lua_block { assert(ngx.location.capture("/nested").status == 200) } })lua"};
   const std::pair<const char*, const char*> faults[] = {
-      {"/error", "oops; stack traceback"},   {"/udp", "ngx.socket.udp is not supported"},
-      {"/quit", "os.exit is not supported"}, {"/loop", "lua_max_run_time"},
-      {"/greedy", "lua_max_memory"},         {"/deep", "stack overflow"},
-      {"/cycle", "nested more than 100"},    {"/nested", "nested more than 50"},
-      {"/wrapped", "nested more than 200"}};
+      {"/error", "oops; stack traceback"}, {"/pipe", "ngx.pipe is not supported"},
+      {"/gsub", "C stack overflow"},       {"/retry", "again"},
+      {"/gsub", "C stack overflow"},       {"/quit", "os.exit is not supported"},
+      {"/loop", "lua_max_run_time"},       {"/greedy", "lua_max_memory"},
+      {"/deep", "stack overflow"},         {"/cycle", "nested more than 100"},
+      {"/nested", "nested more than 50"},  {"/wrapped", "nested more than 200"}};
   for (const auto& [target, logged] : faults) {
     const Response response = gateway.get(target);
     EXPECT_TRUE(is_error(response, 500)) << target;

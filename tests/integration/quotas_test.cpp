@@ -62,10 +62,11 @@ TEST_P(Quotas, ABanOutlastsItsWindowAndIsListedAndLifted) {
 
 TEST_P(Quotas, RequestsWaitTheirTurnUpToTheDelay) {
   std::vector<HttpClient> clients;
-  for (int i = 0; i < 8; ++i) clients.push_back(gateway.connect());
+  std::generate_n(std::back_inserter(clients), 8, [this] { return gateway.connect(); });
   const auto start = std::chrono::steady_clock::now();
   for (HttpClient& client : clients) client.start({"GET", "/queue?k=a"});
   std::vector<int> statuses;
+  statuses.reserve(clients.size());
   for (HttpClient& client : clients) statuses.push_back(client.read_response().status);
   EXPECT_THAT(statuses, AllOf(Contains(200).Times(Ge(3)), Contains(429).Times(Ge(3))));
   EXPECT_GE(std::chrono::steady_clock::now() - start, 990ms);

@@ -50,10 +50,7 @@ std::set<std::string> entries_of(const fs::path& page) {
 
 struct Names final : Registry {
   void directive(DirectiveRule rule) override { all.emplace_back(rule.name); }
-  void content_directive(std::string_view name, std::size_t /*least_args*/, std::size_t /*most_args*/,
-                         std::vector<std::string_view> /*in*/) override {
-    all.emplace_back(name);
-  }
+
   void variable(std::string_view name, Variable /*variable*/) override { all.push_back('$' + std::string{name}); }
   void variable_family(std::string_view prefix, std::function<Variable(std::string_view)> /*make*/) override {
     all.push_back('$' + std::string{prefix});

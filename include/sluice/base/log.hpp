@@ -52,6 +52,7 @@ class ErrorLog {
  public:
   void add(std::shared_ptr<LogOutput> file, Level least) { outputs_.push_back({std::move(file), least}); }
   bool wants(Level level) const;
+
   // Control characters are escaped, so the message may hold users' text.
   void write(Level level, std::string_view message) const;
 
@@ -65,6 +66,9 @@ class ErrorLog {
 
 // Sets the process's error log. While no log is set, messages go straight to standard error.
 void set_process_log(std::shared_ptr<const ErrorLog> log);
+bool process_logs(Level level);
+// From now on, and for as long as it lives, `copy` gets each line that any error log writes.
+void copy_error_logs_to(const std::shared_ptr<LogOutput>& copy);
 void log_message(Level level, std::string_view message);
 
 template <class... Args>

@@ -173,6 +173,7 @@ struct DirectiveRule {
   bool block = false;
   // Each line of the block becomes a directive named "entry", with every word as an argument.
   bool holds_data = false;
+  bool makes_reply = false;
 };
 
 inline const std::vector<std::string_view> any_http_level{"http", "server", "location"};

@@ -17,6 +17,7 @@ namespace sluice {
 
 class TlsContext;
 struct FileRange;
+struct TlsIdentity;
 
 // The address that a connection to a server starts from.
 struct LocalAddress {
@@ -26,6 +27,12 @@ struct LocalAddress {
 
 enum class Io { ok, would_block, closed, timed_out, failed };
 
+// The points at which a server's handshake can pause.
+enum class TlsStep {
+  client_hello,
+  certificate,  // A resumed session skips this step.
+};
+
 // A connected socket. It waits for readiness and then reads, so a waiting stream holds no buffer and can be
 // destroyed at any time. One task may read while another writes. Tasks that wait on it must not outlive it.
 class Stream {
@@ -34,9 +41,12 @@ class Stream {
   struct TlsChoice {
     const TlsContext* context = nullptr;  // Null refuses the handshake.
     bool offers_http2 = false;
+    bool pauses = false;  // The handshake pauses at each TlsStep.
   };
   // Chooses by the SNI name, which is in lower case. It must not throw.
   using ChooseTls = std::function<TlsChoice(const std::string& name)>;
+  // Runs while the handshake is paused, and gives false to refuse it.
+  using OnTlsStep = std::function<Task<bool>(TlsStep)>;
 
   class Readiness {
    public:
@@ -68,9 +78,12 @@ class Stream {
   Task<Io> connect(Loop& loop, const Endpoint& endpoint, Duration timeout, const LocalAddress* from = nullptr);
   // Performs a TLS handshake as the client of the named server. All later reads and writes are encrypted.
   Task<Io> start_tls(const TlsContext& context, const std::string& server_name, Duration timeout,
-                     bool sends_name = true, bool asks_for_http2 = false);
+                     bool sends_name = true, bool asks_for_http2 = false, const TlsIdentity* identity = nullptr);
   // Performs a TLS handshake as the server. Sessions are cached in `first`, whichever context is chosen.
-  Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, Duration timeout);
+  Task<Io> accept_tls(const TlsContext& first, ChooseTls choose, OnTlsStep on_step, Duration timeout);
+  // Makes a handshake that is paused at the client's hello agree on this ALPN name and no other. The text must be a
+  // literal.
+  void require_protocol(std::string_view name);
   // Whether the waiting input looks like the start of a TLS handshake.
   bool input_looks_like_tls() const;
   // Whether the TLS handshake agreed on HTTP/2.
@@ -115,11 +128,12 @@ class Stream {
   void close();
 
   Endpoint local_endpoint() const;
+  int descriptor() const;
   // The cause of a result other than ok, for logs.
   std::string describe(Io result) const;
 
  private:
-  Task<Io> shake_hands(Duration timeout);
+  Task<Io> shake_hands(Duration timeout, OnTlsStep on_step);
 
   Impl* impl_ = nullptr;
 };

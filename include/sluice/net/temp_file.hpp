@@ -16,14 +16,22 @@ struct TempFolder {
   std::shared_ptr<std::atomic<std::uint64_t>> bytes_in_use;
 };
 
-// A file with no name, which only grows. The thread pool makes, writes and closes it, so the loop never waits for the
+// A file which only grows. The thread pool makes, writes and closes it, so the loop never waits for the
 // disk. Its space is freed when the last range of it has gone.
 class TempFile {
  public:
-  TempFile(Loop& loop, TempFolder folder);
+  enum class Name { none, until_closed, kept };
+
+  TempFile(Loop& loop, TempFolder folder, Name name = Name::none);
+  // Stands for a file that exists already. Throws std::system_error.
+  TempFile(Loop& loop, const std::filesystem::path& existing);
 
   // Appends the bytes and empties the string. On failure, the string is unchanged and the cause is returned.
   Task<std::optional<std::string>> append(std::string& bytes);
+  // Appends on this thread, which may wait for the disk. Throws std::runtime_error.
+  void append_now(std::string_view bytes);
+  // A path by which the file can be opened, even if it has no name.
+  std::string path() const;
   std::uint64_t size() const { return size_; }
   FileRange range_from(std::uint64_t offset) const;
 

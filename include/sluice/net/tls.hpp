@@ -77,9 +77,11 @@ class TlsContext {
 
   // The OCSP responses that a server sends with its certificates. Unlike the rest, they change while it serves.
   Staples& staples() const { return *staples_; }
+  const std::string& session_context() const { return session_context_; }
 
  private:
   std::shared_ptr<ssl_ctx_st> context_;
+  std::string session_context_;
   Staples* staples_ = nullptr;  // The OpenSSL context owns them, because a connection may outlive this object.
 };
 

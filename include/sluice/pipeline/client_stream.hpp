@@ -40,7 +40,9 @@ class ClientStream : public ReplySink {
 
   // While this is on, a client that closes its connection cancels the request's task.
   virtual void cancel_if_client_leaves(bool /*cancels*/) {}
-  // Hands over the raw connection after a 101. The connection closes when the handler ends.
+  // Completes `left` when the client closes its connection, instead of cancelling the request.
+  virtual void notify_if_client_leaves(Completion<bool> /*left*/) {}
+  // Hands over the raw connection, as after a 101. The connection closes when the handler ends.
   virtual std::optional<RawClient> take_over() { return std::nullopt; }
 };
 

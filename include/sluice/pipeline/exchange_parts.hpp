@@ -35,6 +35,9 @@ struct ConnectionInfo {
   bool plain_http_on_tls_port = false;
   // Names the rules by which the handshake checked the client's certificate, and is empty if it checked none.
   std::string client_check;
+  // What the handshake's scripts left in their context, for the scripts of each request. It is null if they left
+  // nothing.
+  std::shared_ptr<const std::string> script_context;
   Instant opened;
   bool is_pipelined = false;  // The latest request arrived before the one ahead of it had been answered.
 };

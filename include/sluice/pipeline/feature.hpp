@@ -22,8 +22,11 @@ class Registry {
   void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args) {
     content_directive(name, least_args, most_args, {"location"});
   }
-  virtual void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
-                                 std::vector<std::string_view> in) = 0;
+  void content_directive(std::string_view name, std::size_t least_args, std::size_t most_args,
+                         std::vector<std::string_view> in) {
+    directive(
+        {.name = name, .in = std::move(in), .least_args = least_args, .most_args = most_args, .makes_reply = true});
+  }
   // Declares a directive with one argument that may appear once in each of http, server and location.
   void setting(std::string_view name) { directive({name, any_http_level}); }
 

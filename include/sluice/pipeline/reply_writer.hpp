@@ -44,7 +44,7 @@ class ReplyWriter {
   void add_filter(FilterStage stage, BodyFilter& filter);
   // Removes the first filter. If it has passed nothing on, another reply can be given.
   void remove_first_filter();
-  // Replaces the reply with an error of this status, and drops the handler's later writes. Call it from
+  // Replaces the reply with the default page of this status, and drops the handler's later writes. Call it from
   // ReplyFilter::open().
   BodyFilter* replace(int status);
   // From here on a write does not wait for a slow client, within these limits. Call it before the first write.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <forward_list>
 #include <memory>
 #include <string>
@@ -20,9 +21,13 @@ class RequestBody {
   // Reads the next piece. If an earlier reader was cancelled, the result is an error and never a short body.
   Task<BodyPiece> read();
   // Stores the whole body: in memory up to client_body_buffer_size, and past that in a temporary file.
-  Task<std::optional<Error>> buffer() { return store(false); }
+  Task<std::optional<Error>> buffer() { return store(Storage::buffer); }
   // Stores the whole body in memory, for text().
-  Task<std::optional<Error>> load() { return store(true); }
+  Task<std::optional<Error>> load() { return store(Storage::memory); }
+  // Stores the whole body in memory if load() could, and otherwise in a file that has a name.
+  Task<std::optional<Error>> load_or_buffer() { return store(Storage::memory_or_file); }
+  // Whether `client_body_in_file_only` applies.
+  bool belongs_in_file() const;
   // Makes read() start again from the beginning. Returns false if part of the body was streamed and not kept.
   bool rewind();
 
@@ -32,7 +37,14 @@ class RequestBody {
   std::optional<std::uint64_t> size() const;
   // Whether storing the body failed or was cancelled, so that no reader can get the whole body.
   bool is_lost() const { return state_ == State::lost; }
+  // Whether any of the body has been read.
+  bool is_touched() const { return state_ != State::unread; }
+  // The file that holds a stored body. One is written now for a body in memory that nginx would have had in a file.
+  // Throws std::runtime_error.
+  std::optional<std::string> file_path();
   void replace(std::string text);
+  // Throws std::system_error.
+  void replace_with_file(const std::filesystem::path& path);
   // Makes this the same as another request's body, if that is stored.
   void copy_from(const RequestBody& other);
 
@@ -42,11 +54,14 @@ class RequestBody {
 
  private:
   enum class State { unread, streamed, lost, in_memory, in_file };
+  enum class Storage { buffer, memory, memory_or_file };
   struct Spilled;
 
-  Task<std::optional<Error>> store(bool in_memory);
+  Task<std::optional<Error>> store(Storage storage);
   Task<std::optional<Error>> load_from_file();
-  Task<std::optional<Error>> spill(std::string& bytes);
+  Task<std::optional<Error>> spill(std::string& bytes, Storage storage);
+  void open_file(bool needs_name);
+  void declare_size(std::uint64_t size);
   void keep(std::string text);
   void clear();
 

@@ -17,6 +17,11 @@ namespace sluice {
 
 class TlsContext;
 struct Route;
+class TlsHook;
+enum class TlsStep;
+
+// What a server does before it chooses a location, in order.
+enum class ArrivalStage { real_address, script, rewrite };
 
 // The parts of the access phase, in their order.
 enum class AccessStage {
@@ -84,7 +89,9 @@ class RouteBuilder {
   virtual void uses_all(const Directive& block, std::string_view name) = 0;
 
   // Adds a handler that runs before a location is chosen. It applies only to a server block.
-  virtual void on_arrival(HandlerPtr handler) = 0;
+  virtual void on_arrival(HandlerPtr handler, ArrivalStage stage) = 0;
+  // This too applies only to a server block. The hooks of the client's hello are those of the address's default server.
+  virtual void on_tls_step(TlsStep step, std::shared_ptr<const TlsHook> hook) = 0;
   virtual void on_rewrite(HandlerPtr handler) = 0;
   virtual void on_access(HandlerPtr handler, AccessStage stage = AccessStage::identified) = 0;
   // Adds an access handler. Loading warns if another directive would answer before the handler runs.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -24,6 +25,11 @@ class Worker {
   // Keeps the task, and with it this configuration, until it ends. Shutdown cancels it.
   virtual void spawn(Task<> task) = 0;
   virtual std::size_t spawned_tasks() const = 0;
+
+  // A request counts itself while it only relays bytes, as a proxied WebSocket does.
+  virtual void count_tunnel(int /*change*/) {}
+  // After a reload has replaced this configuration, `release` runs whenever nothing but tunnels still uses it.
+  virtual void when_only_tunnels_remain(const std::function<void()>& /*release*/) {}
 
   template <class T>
   T& get(PerWorker<T> handle) {

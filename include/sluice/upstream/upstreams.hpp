@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "sluice/upstream/protocol.hpp"
+#include "sluice/upstream/server_list.hpp"
 #include "sluice/upstream/settings.hpp"
 
 // How a feature hands requests to the upstream layer.
@@ -35,6 +36,8 @@ class Upstreams {
   virtual std::shared_ptr<const Target> fixed_target(const Argument& authority, bool secure, RouteBuilder& route) = 0;
   // Makes the target for a directive whose variables give each request's authority.
   virtual std::shared_ptr<const Target> variable_target(const Directive& pass, RouteBuilder& route) = 0;
+  // The `upstream` blocks by name. Call it no earlier than Feature::compile().
+  virtual std::map<std::string, std::shared_ptr<ServerList>> server_lists() const = 0;
 };
 
 inline Upstreams& upstreams(const Loader& loader) { return *loader.providers<Upstreams>().front(); }

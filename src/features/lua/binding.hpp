@@ -36,6 +36,13 @@ void open_codecs(lua_State* state);
 void open_regexes(lua_State* state);
 void open_shared_dicts(lua_State* state);
 void open_sockets(lua_State* state);
+void open_udp_sockets(lua_State* state);
+void open_request_body(lua_State* state);
+void open_sql_sessions(lua_State* state);
+void open_tls(lua_State* state);
+void open_upstreams(lua_State* state);
+void open_json(lua_State* state);
+void open_bundled_modules(lua_State* state);
 void open_sluice_module(lua_State* state);
 void open_sluice_limits(lua_State* state);
 
@@ -81,10 +88,25 @@ inline int push_headers(lua_State* state, const Headers& headers) {
   return 1;
 }
 
+template <class T>
+void set_field(lua_State* state, const char* name, const T& value) {
+  push(state, value);
+  lua_setfield(state, -2, name);
+}
+
 inline std::string_view text_at(lua_State* state, int index) {
   std::size_t size = 0;
   const char* text = luaL_checklstring(state, index, &size);
   return {text, size};
+}
+
+// The address in a `void *` of the FFI, which must not be null.
+template <class T>
+T* pointer_at(lua_State* state, int index) {
+  constexpr int cdata = 10;
+  T* pointer = lua_type(state, index) == cdata ? *static_cast<T* const*>(lua_topointer(state, index)) : nullptr;
+  if (!pointer) throw std::runtime_error{"a pointer is expected"};
+  return pointer;
 }
 
 // Clamps any number, even NaN, to an integer that is safe for arithmetic.
@@ -147,13 +169,18 @@ class Phases {
     for (const Phase phase : phases) bits_ |= 1U << static_cast<int>(phase);
   }
   constexpr bool contains(Phase phase) const { return (bits_ >> static_cast<int>(phase) & 1U) != 0; }
+  constexpr Phases operator|(Phases other) const {
+    other.bits_ |= bits_;
+    return other;
+  }
 
  private:
   unsigned bits_ = 0;
 };
 
-inline constexpr Phases output_phases{Phase::rewrite, Phase::access, Phase::content};
-inline constexpr Phases yieldable_phases{Phase::rewrite, Phase::access, Phase::content, Phase::timer};
+inline constexpr Phases output_phases{Phase::server_rewrite, Phase::rewrite, Phase::access, Phase::content};
+inline constexpr Phases handshake_phases{Phase::ssl_client_hello, Phase::ssl_certificate};
+inline constexpr Phases yieldable_phases = output_phases | handshake_phases | Phases{Phase::timer};
 
 // These return the running script. They throw if no script is running, or if it lacks the required phase or request.
 ScriptRun& current_run(lua_State* state);

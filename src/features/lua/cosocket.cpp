@@ -5,18 +5,11 @@
 namespace sluice::features::lua {
 namespace {
 
-constexpr std::size_t read_size = 4096;
-
-Duration or_else(Duration own, Duration setting) { return own.count() > 0 ? own : setting; }
-
-std::string cause_of(Io result, const Stream& stream) {
-  if (result == Io::timed_out) return "timeout";
-  return result == Io::closed ? "closed" : lower_case(stream.describe(result));
-}
+constexpr std::size_t most_kept_input = 4096;
 
 int push_failure(LightThread& thread, std::string_view action, const std::string& cause) {
   if (thread.run.location.logs_socket_errors && cause != "closed") {
-    thread.run.log(Level::error, fmt::format("lua tcp socket {} failed: {}", action, cause));
+    thread.run.log(Level::error, fmt::format("lua socket {} failed: {}", action, cause));
   }
   return push_all(thread.results, nil, cause);
 }
@@ -50,41 +43,41 @@ Task<bool> wait_in_backlog(CosocketPool& pool, LightThread& thread, Instant dead
 
 }  // namespace
 
-// Marks the cosocket as connecting, reading or writing for one operation, and keeps it alive meanwhile.
-class Cosocket::BusyGuard {
- public:
-  BusyGuard(Cosocket& socket, bool& flag) : socket_(socket.shared_from_this()), flag_(flag) { flag_ = true; }
-  BusyGuard(const BusyGuard&) = delete;
-  ~BusyGuard() {
-    flag_ = false;
-    // An aborted operation leaves the stream in an unknown state.
-    if (!completed) socket_->close();
-  }
-
-  bool completed = false;
-
- private:
-  std::shared_ptr<Cosocket> socket_;
-  bool& flag_;
-};
-
-Cosocket::State Cosocket::state_for(bool reads, bool writes) const {
-  if (is_connecting_) return State::busy_connecting;
-  if (reads && is_reading_) return State::busy_reading;
-  if (writes && is_writing_) return State::busy_writing;
-  return connection_ && ((reads && connection_->can_read) || (writes && connection_->can_write)) ? State::ready
-                                                                                                 : State::closed;
+Cosocket::BusyGuard::BusyGuard(Cosocket& socket, Operation operation)
+    : socket_(socket.shared_from_this()), is_busy_(socket.is_busy_with_[static_cast<std::size_t>(operation)]) {
+  is_busy_ = true;
 }
 
-void Cosocket::attach(RequestContext& owner, std::shared_ptr<CosocketConnection> connection) {
-  connection_ = std::move(connection);
+Cosocket::BusyGuard::~BusyGuard() {
+  is_busy_ = false;
+  // An aborted operation leaves the stream in an unknown state.
+  if (!completed) socket_->close();
+}
+
+Cosocket::State Cosocket::state_for(bool reads, bool writes) const {
+  const auto [is_connecting, is_writing, is_reading] = is_busy_with_;
+  if (is_connecting) return State::busy_connecting;
+  if (reads && is_reading) return State::busy_reading;
+  if (writes && is_writing) return State::busy_writing;
+  return channel_ && ((reads && channel_->can_read) || (writes && channel_->can_write)) ? State::ready : State::closed;
+}
+
+Duration Cosocket::timeout_of(Operation operation, const LocationConfig& location) const {
+  const auto index = static_cast<std::size_t>(operation);
+  return timeouts[index].count() > 0
+             ? timeouts[index]
+             : std::array{location.connect_timeout, location.send_timeout, location.read_timeout}[index];
+}
+
+void Cosocket::attach(RequestContext& owner, std::shared_ptr<Channel> channel) {
+  channel_ = std::move(channel);
   owner_ = &owner;
   index_in_owner_ = owner.sockets.size();
   owner.sockets.push_back(this);
 }
 
 void Cosocket::close() {
-  connection_.reset();
+  channel_.reset();
   if (!owner_) return;
   std::vector<Cosocket*>& sockets = std::exchange(owner_, nullptr)->sockets;
   sockets.back()->index_in_owner_ = index_in_owner_;
@@ -92,11 +85,22 @@ void Cosocket::close() {
   sockets.pop_back();
 }
 
+Task<int> Cosocket::dial(LightThread& thread, CosocketConnection& connection, const HostPort& server,
+                         Duration timeout) {
+  const std::shared_ptr<Dialer> dialer = thread.run.vm().pools().dialer(server, thread.run.location.resolver);
+  const std::optional<LocalAddress> from = local_address;
+  Dialed dialed = co_await dialer->dial(timeout, from ? &*from : nullptr);
+  connection.tcp = std::move(dialed.stream);
+  if (connection.tcp) co_return 0;
+  co_return push_failure(thread, "connect to " + server.text(),
+                         dialed.timed_out ? "timeout" : lower_case(dialed.failure));
+}
+
 Task<int> Cosocket::connect(LightThread& thread, Destination destination) {
   close();
-  BusyGuard busy{*this, is_connecting_};
+  BusyGuard busy{*this, Operation::connect};
   ScriptRun& run = thread.run;
-  const Duration timeout = or_else(connect_timeout, run.location.connect_timeout);
+  const Duration timeout = timeout_of(Operation::connect, run.location);
   CosocketPool& pool = run.vm().pools().named(destination.pool);
   if (!pool.size && (destination.pool_size || destination.backlog)) {
     pool.size = destination.pool_size.value_or(run.location.pool_size);
@@ -111,13 +115,10 @@ Task<int> Cosocket::connect(LightThread& thread, Destination destination) {
   std::shared_ptr<CosocketConnection> connection = pool.take();
   if (!connection) {
     connection = std::make_shared<CosocketConnection>(pool);
-    const std::shared_ptr<Dialer> dialer = run.vm().pools().dialer(destination.server, run.location.resolver);
-    Dialed dialed = co_await dialer->dial(timeout);
-    if (!dialed.stream) {
-      co_return push_failure(thread, "connect to " + destination.server.text(),
-                             dialed.timed_out ? "timeout" : lower_case(dialed.failure));
-    }
-    connection->stream = std::move(dialed.stream);
+    const Task<int> opening = destination.open ? destination.open(thread, *connection, timeout)
+                                               : dial(thread, *connection, destination.server, timeout);
+    const int failure_count = co_await opening;
+    if (failure_count > 0) co_return failure_count;
   }
   attach(run.context, std::move(connection));
   host_ = std::move(destination.server.host);
@@ -126,70 +127,70 @@ Task<int> Cosocket::connect(LightThread& thread, Destination destination) {
 }
 
 Task<int> Cosocket::ssl_handshake(LightThread& thread, TlsContext tls, std::string name) {
-  BusyGuard busy{*this, is_connecting_};
-  const std::shared_ptr<CosocketConnection> connection = connection_;
-  if (!connection->stream.tls()) {
+  BusyGuard busy{*this, Operation::connect};
+  const std::shared_ptr<CosocketConnection> secured = connection();
+  if (!secured->stream().tls()) {
     const bool sends_name = !name.empty();
     if (!sends_name) name = host_;
-    const Duration timeout = or_else(connect_timeout, thread.run.location.connect_timeout);
-    const Io result = co_await connection->stream.start_tls(tls, name, timeout, sends_name);
-    if (result != Io::ok) co_return push_failure(thread, "TLS handshake", cause_of(result, connection->stream));
+    const Duration timeout = timeout_of(Operation::connect, thread.run.location);
+    const TlsIdentity* identity = client_certificate ? &*client_certificate : nullptr;
+    const Io result = co_await secured->stream().start_tls(tls, name, timeout, sends_name, false, identity);
+    if (result != Io::ok) co_return push_failure(thread, "TLS handshake", secured->cause_of(result));
   }
   busy.completed = true;
   co_return push_all(thread.results, true);
 }
 
 Task<int> Cosocket::send(LightThread& thread, std::string data) {
-  BusyGuard busy{*this, is_writing_};
-  const std::shared_ptr<CosocketConnection> connection = connection_;
-  const Io result =
-      co_await connection->stream.write(data, {}, or_else(send_timeout, thread.run.location.send_timeout));
+  BusyGuard busy{*this, Operation::write};
+  const std::shared_ptr<Channel> channel = channel_;
+  const Io result = co_await channel->write(data, timeout_of(Operation::write, thread.run.location));
   busy.completed = true;
   if (result == Io::ok) co_return push_all(thread.results, data.size());
-  connection->can_write = false;
-  co_return push_failure(thread, "write", cause_of(result, connection->stream));
+  channel->can_write = channel->survives_failures();
+  co_return push_failure(thread, "write", channel->cause_of(result));
 }
 
 int Cosocket::receive_buffered(lua_State* state, ReceivePattern& pattern) {
-  const std::shared_ptr<CosocketConnection> connection = connection_;
-  const std::optional<ReceivePattern::Match> match = pattern.find_in(connection->input.text());
+  const std::shared_ptr<Channel> channel = channel_;
+  Buffer& input = channel->input();
+  const std::optional<ReceivePattern::Match> match = pattern.find_in(input.text());
   if (!match) return 0;
-  push_input(state, connection->input.text().substr(0, match->length), pattern);
-  connection->input.consume(match->consumed);
+  push_input(state, input.text().substr(0, match->length), pattern);
+  input.consume(match->consumed);
   return pattern.kind == ReceivePattern::Kind::until ? 1 + push_all(state, nil, nil, match->reached_delimiter) : 1;
 }
 
 Task<int> Cosocket::receive(LightThread& thread, ReceivePattern pattern) {
-  BusyGuard busy{*this, is_reading_};
-  const std::shared_ptr<CosocketConnection> connection = connection_;
-  const Duration timeout = or_else(read_timeout, thread.run.location.read_timeout);
+  BusyGuard busy{*this, Operation::read};
+  const std::shared_ptr<Channel> channel = channel_;
+  const Duration timeout = timeout_of(Operation::read, thread.run.location);
   Io result = Io::ok;
   int count = 0;
-  while (result == Io::ok && count == 0 && connection->input.text().size() <= max_buffered_bytes) {
-    result = co_await connection->stream.read(connection->input, std::max(read_size, connection->input.text().size()),
-                                              timeout);
-    if (connection != connection_) result = Io::closed;
+  while (result == Io::ok && count == 0 && channel->input().text().size() <= max_buffered_bytes) {
+    result = co_await channel->read(timeout);
+    if (channel != channel_) result = Io::closed;
     if (result == Io::ok) count = receive_buffered(thread.results, pattern);
   }
   busy.completed = true;
   if (count > 0) co_return count;
+
   const bool is_whole = result == Io::closed && pattern.kind == ReceivePattern::Kind::all;
   if (!is_whole) {
-    connection->can_read = result == Io::timed_out;
-    count = push_failure(thread, "read",
-                         result == Io::ok ? "more than 64 MiB has come" : cause_of(result, connection->stream));
+    channel->can_read = result == Io::timed_out || channel->survives_failures();
+    count = push_failure(thread, "read", result == Io::ok ? "more than 64 MiB has come" : channel->cause_of(result));
   }
-  push_input(thread.results, connection->input.text(), pattern);
-  connection->input.reset(read_size);
+  push_input(thread.results, channel->input().text(), pattern);
+  channel->input().reset(most_kept_input);
   co_return count + 1;
 }
 
 void Cosocket::keep_alive(Duration timeout, std::size_t pool_size) {
-  std::shared_ptr<CosocketConnection> connection = connection_;
+  std::shared_ptr<CosocketConnection> kept = connection();
   close();
-  CosocketPool& pool = connection->pool;
+  CosocketPool& pool = kept->pool;
   if (!pool.size) pool.size = pool_size;
-  pool.keep(std::move(connection), timeout);
+  pool.keep(std::move(kept), timeout);
 }
 
 }  // namespace sluice::features::lua

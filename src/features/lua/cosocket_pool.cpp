@@ -11,8 +11,8 @@ constexpr std::size_t largest_idle_buffer = 16 * 1024;
 
 // An idle connection becomes readable only if the server closes it or sends unexpected data, so it is then dropped.
 void watch(CosocketConnection& connection) {
-  connection.stream.watch([&connection] {
-    connection.stream.peek() == Io::would_block ? watch(connection) : connection.pool.idle.close(connection);
+  connection.tcp.watch([&connection] {
+    connection.tcp.peek() == Io::would_block ? watch(connection) : connection.pool.idle.close(connection);
   });
 }
 
@@ -32,15 +32,16 @@ CosocketPool::~CosocketPool() { idle.clear(); }
 
 std::shared_ptr<CosocketConnection> CosocketPool::take() {
   std::shared_ptr<CosocketConnection> connection = idle.take();
+  while (connection && connection->sql && !connection->sql->is_alive()) connection = idle.take();
   if (!connection) return nullptr;
-  connection->stream.stop_watching();
+  if (connection->tcp) connection->tcp.stop_watching();
   ++connection->reuses;
   return connection;
 }
 
 void CosocketPool::keep(std::shared_ptr<CosocketConnection> connection, Duration timeout) {
-  connection->input.reset(largest_idle_buffer);
-  watch(*connection);
+  connection->input().reset(largest_idle_buffer);
+  if (connection->tcp) watch(*connection);
   idle.put(std::move(connection), timeout.count() > 0 ? timeout : forever, *size);
   wake_waiter();
 }

@@ -3,9 +3,11 @@
 #include <list>
 #include <map>
 
+#include "features/lua/channel.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/net/dialer.hpp"
 #include "sluice/net/idle_pool.hpp"
+#include "sluice/pipeline/sql_client.hpp"
 
 namespace sluice::features::lua {
 
@@ -34,19 +36,21 @@ struct CosocketPool {
   IdlePool<std::shared_ptr<CosocketConnection>> idle;
 };
 
-// The connection behind a cosocket. Pending operations share ownership of it, so a script may close the cosocket at any
-// time.
-struct CosocketConnection {
+// A connection that a pool can keep. It is a TCP connection, or else a MySQL session.
+struct CosocketConnection final : StreamChannel {
   explicit CosocketConnection(CosocketPool& its_pool);
   CosocketConnection(const CosocketConnection&) = delete;
-  ~CosocketConnection();
+  ~CosocketConnection() override;
+
+  Stream& stream() const override {
+    if (!tcp) throw std::runtime_error{"this is not a TCP socket"};
+    return tcp;
+  }
 
   CosocketPool& pool;
-  Stream stream;
-  Buffer input;
+  mutable Stream tcp;
+  std::unique_ptr<SqlSession> sql;
   std::int64_t reuses = 0;
-  bool can_read = true;
-  bool can_write = true;
 };
 
 // The cosocket pools of one VM. This object must outlive their connections.

@@ -1,62 +1,27 @@
 #include "sluice/pipeline/feature.hpp"
 
 #include <array>
+#include <future>
 
 #include <fmt/core.h>
 
+#include "features/lua/directives.hpp"
+#include "features/lua/handshake_hook.hpp"
 #include "features/lua/location_config_loader.hpp"
+#include "features/lua/missing_modules.hpp"
 #include "features/lua/phase_handlers.hpp"
+#include "features/lua/reply_filters.hpp"
 #include "features/lua/shared_dict.hpp"
 #include "features/lua/vm.hpp"
+#include "sluice/upstream/upstreams.hpp"
 
 namespace sluice::features::lua {
 namespace {
 
-struct PhaseDirectives {
-  Phase phase;
-  std::array<std::string_view, 3> names;  // These are the string, block and file forms, in that order.
-};
-
-constexpr PhaseDirectives phase_directives[] = {
-    {Phase::init, {"init_by_lua", "init_by_lua_block", "init_by_lua_file"}},
-    {Phase::init_worker, {"init_worker_by_lua", "init_worker_by_lua_block", "init_worker_by_lua_file"}},
-    {Phase::set, {"set_by_lua", "set_by_lua_block", "set_by_lua_file"}},
-    {Phase::rewrite, {"rewrite_by_lua", "rewrite_by_lua_block", "rewrite_by_lua_file"}},
-    {Phase::access, {"access_by_lua", "access_by_lua_block", "access_by_lua_file"}},
-    {Phase::content, {"content_by_lua", "content_by_lua_block", "content_by_lua_file"}},
-    {Phase::header_filter, {"header_filter_by_lua", "header_filter_by_lua_block", "header_filter_by_lua_file"}},
-    {Phase::log, {"log_by_lua", "log_by_lua_block", "log_by_lua_file"}},
-};
-
-// Unsupported directives are declared so that their error message does not suggest another phase's directive.
+// These are declared so that their error message does not suggest another phase's directive.
 constexpr std::string_view unsupported_directives[] = {
-    "body_filter_by_lua",      "body_filter_by_lua_block",     "body_filter_by_lua_file",    "balancer_by_lua_block",
-    "balancer_by_lua_file",    "server_rewrite_by_lua_block",  "server_rewrite_by_lua_file", "exit_worker_by_lua_block",
-    "exit_worker_by_lua_file", "ssl_certificate_by_lua_block", "ssl_certificate_by_lua_file"};
-
-constexpr const PhaseDirectives& directives_of(Phase phase) {
-  return phase_directives[static_cast<std::size_t>(phase)];
-}
-
-std::vector<std::string_view> contexts_of(Phase phase) {
-  if (phase == Phase::init || phase == Phase::init_worker) return {"http"};
-  if (phase == Phase::set) return {"server", "location", "if"};
-  return phase == Phase::content ? std::vector<std::string_view>{"location"} : any_http_level;
-}
-
-// Returns null if the block has no script for the phase.
-const Directive* script_in(const Directive& block, Phase phase) {
-  const Directive* found = nullptr;
-  for (const std::string_view name : directives_of(phase).names) {
-    const Directive* directive = block.find(name);
-    if (directive && found) {
-      directive->fail(
-          fmt::format(R"("{}" cannot share a block with "{}" at {})", name, found->name, found->position.text()));
-    }
-    if (directive) found = directive;
-  }
-  return found;
-}
+    "ssl_session_fetch_by_lua_block", "ssl_session_fetch_by_lua_file", "ssl_session_store_by_lua_block",
+    "ssl_session_store_by_lua_file"};
 
 // Refuses a rewrite-phase script that reads the client's identity, because it runs before authentication. Only inline
 // code can be checked.
@@ -73,28 +38,20 @@ void refuse_early_identity(const Directive& script, RouteBuilder& route) {
   }
 }
 
-class Lua final : public Feature, public Authenticator, public RewriteSteps {
+class Lua final : public Feature, public Authenticator, public RewriteSteps, public upstream::Balancers {
  public:
   void declare(Registry& registry) override {
-    for (const PhaseDirectives& group : phase_directives) {
-      const bool is_set = group.phase == Phase::set;
-      const std::size_t minimum = is_set ? 2 : 1;
-      const std::size_t maximum = is_set ? DirectiveRule::many : 1;
-      const std::vector<std::string_view> contexts = contexts_of(group.phase);
-      registry.directive({group.names[0], contexts, minimum, maximum, is_set});
-      registry.directive({group.names[1], contexts, minimum - 1, minimum - 1, is_set, true});
-      registry.directive({group.names[2], contexts, minimum, maximum, is_set});
-    }
+    declare_script_directives(registry);
     registry.directive({"lua_shared_dict", {"http"}, 2, 2, true});
     for (const auto* name :
          {"lua_package_path", "lua_package_cpath", "lua_max_memory", "lua_max_run_time", "lua_max_pending_timers",
-          "lua_max_running_timers", "lua_regex_cache_max_entries", "lua_regex_match_limit"}) {
+          "lua_max_running_timers", "lua_regex_cache_max_entries", "lua_regex_match_limit", "lua_capture_error_log"}) {
       registry.directive({name, {"http"}});
     }
     LocationConfigLoader::declare(registry);
     for (const std::string_view name : unsupported_directives) {
       const bool is_block = name.ends_with("_block");
-      registry.directive({name, {"http", "server", "location", "upstream"}, 0, is_block ? 0U : 1U, true, is_block});
+      registry.directive({name, {"http"}, 0, is_block ? 0U : 1U, true, is_block});
     }
     registry.directive({"env", {"main"}, 1, 1, true});
     for (const auto* without_effect :
@@ -106,7 +63,7 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
   }
 
   void define(Loader& loader) override {
-    for (const std::string_view name : directives_of(Phase::set).names) {
+    for (const std::string_view name : directives_of(Phase::set)) {
       for (const Directive* set : loader.everywhere(name)) loader.define_variable((*set)[0]);
     }
   }
@@ -134,13 +91,16 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     config_->prefix = loader.prefix();
     config_->workers = loader.workers();
     config_->find_variable = loader.variable_finder();
+    config_->worker_pids.resize(loader.workers());
+    config_->connect_to_sql = loader.providers<SqlClient>().front()->sql_connector();
+    warn_of_missing_modules(config_, scripts_in_order_, loader);
     watchdog_ = loader.shared<std::optional<Watchdog>>("", [] { return std::make_shared<std::optional<Watchdog>>(); });
     const auto newest = loader.per_worker<NewestVm>("", [](Worker&) { return std::make_shared<NewestVm>(); });
     // Every reload creates new VMs, so that edited modules are read again.
     static std::uint64_t loads = 0;
     worker_vm_ = loader.per_worker<WorkerVm>(std::to_string(++loads),
                                              [prepared = prepared_, config = config_, newest](Worker& worker) {
-                                               return attach_worker_vm(worker, *prepared, config, worker.get(newest));
+                                               return attach_worker_vm(worker, *prepared, config, worker.share(newest));
                                              });
   }
 
@@ -151,12 +111,13 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
   void compile(RouteBuilder& route) override {
     if (route.block().name == "http") {
       config_->http_location = locations_.of(route, config_->init_worker != nullptr);
+      config_->upstreams = upstream::upstreams(route.loader()).server_lists();
       return;
     }
     locations_.of(route, false);
+    if (route.block().name == "server") compile_server(route);
     if (const auto bound = bind_script(Phase::rewrite, route)) {
-      if (route.block().name == "location")
-        refuse_early_identity(*nearest_script(route.block(), Phase::rewrite), route);
+      if (route.block().name != "server") refuse_early_identity(*nearest_script(route.block(), Phase::rewrite), route);
       route.on_rewrite(make_handler(*bound));
     }
     if (const auto bound = bind_script(Phase::access, route)) {
@@ -167,7 +128,14 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     }
     if (const auto bound = bind_script(Phase::header_filter, route))
       route.add_filter(FilterStage::headers, make_header_filter(*bound));
+    if (const auto bound = bind_script(Phase::body_filter, route))
+      route.add_filter(FilterStage::transform, make_body_filter(*bound));
     if (const auto bound = bind_script(Phase::log, route)) route.on_log(make_log_handler(*bound));
+  }
+
+  std::shared_ptr<const upstream::Balancer> balancer_of(const Directive& block) override {
+    const Directive* script = script_in(block, Phase::balancer);
+    return script ? make_balancer({config_, *scripts_.at(script), config_->http_location, worker_vm_}) : nullptr;
   }
 
   RewriteStep rewrite_step(const Directive& directive, RouteBuilder& route) override {
@@ -184,13 +152,28 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     if (config_->scripts.empty()) return;
     if (!*watchdog_) watchdog_->emplace();
     config_->watchdog = {watchdog_, &**watchdog_};
+    if (config_->captured_log) copy_error_logs_to(config_->captured_log);
+    // StackGuard cannot protect the main thread.
+    std::async(std::launch::async, [this] { prepare_vms(); }).get();
+  }
+
+ private:
+  void prepare_vms() {
     for (std::size_t i = 0; i < config_->workers; ++i) {
       const std::shared_ptr<Vm>& vm = prepared_->ready.emplace_back(std::make_shared<Vm>(config_, i == 0));
       if (const std::optional<std::string> failure = vm->run_init_script(config_->init)) throw ConfigError{*failure};
     }
   }
 
- private:
+  void compile_server(RouteBuilder& route) {
+    if (const auto bound = bind_script(Phase::ssl_client_hello, route))
+      route.on_tls_step(TlsStep::client_hello, make_handshake_hook(*bound));
+    if (const auto bound = bind_script(Phase::ssl_certificate, route))
+      route.on_tls_step(TlsStep::certificate, make_handshake_hook(*bound));
+    if (const auto bound = bind_script(Phase::server_rewrite, route))
+      route.on_arrival(make_handler(*bound), ArrivalStage::script);
+  }
+
   void read_limits(const Loader& loader) {
     const Directive& http = loader.http();
     MainConfig& config = *config_;
@@ -199,6 +182,10 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     if (const Argument* size = http.value("lua_max_memory")) {
       config.max_memory = size->size();
       if (config.max_memory < 4 * 1024 * 1024) size->fail_expecting("a size of at least 4m");
+    }
+    if (const Argument* size = http.value("lua_capture_error_log")) {
+      if (size->size() < 4096) size->fail_expecting("a size of at least 4k");
+      config.captured_log = std::make_shared<CapturedLog>(size->size());
     }
     if (const Argument* time = http.value("lua_max_run_time")) {
       config.max_run_time = time->duration();
@@ -229,12 +216,13 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
   }
 
   void read_scripts(Loader& loader) {
-    for (const PhaseDirectives& group : phase_directives) {
-      for (const std::string_view name : group.names) {
+    for (const Phase phase : script_phases()) {
+      for (const std::string_view name : directives_of(phase)) {
         for (const Directive* directive : loader.everywhere(name)) {
-          const Script& script =
-              config_->scripts.emplace_back(*directive, group.phase, config_->scripts.size(), loader);
+          const Script& script = config_->scripts.emplace_back(*directive, phase, config_->scripts.size(), loader);
           scripts_[directive] = &script;
+          scripts_in_order_.emplace_back(directive, &script);
+          config_->has_log_script |= phase == Phase::log;
           for (const auto* quoted : {"\"sluice\"", "'sluice'"}) {
             locations_.wants_redis |= script.chunk && script.chunk->code.find(quoted) != std::string::npos;
           }
@@ -243,14 +231,10 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
     }
     if (const Directive* init = script_in(loader.http(), Phase::init)) config_->init = scripts_.at(init);
     if (const Directive* init = script_in(loader.http(), Phase::init_worker)) config_->init_worker = scripts_.at(init);
+    if (const Directive* exit = script_in(loader.http(), Phase::exit_worker)) config_->exit_worker = scripts_.at(exit);
     for (const Directive* cache : loader.everywhere("lua_code_cache")) {
       if (!(*cache)[0].flag()) loader.warn(*cache, R"("lua_code_cache off" makes every request slow)");
     }
-  }
-
-  static const Directive* nearest_script(const Directive& block, Phase phase) {
-    const Directive* own = script_in(block, phase);
-    return own || !block.parent ? own : nearest_script(*block.parent, phase);
   }
 
   std::optional<BoundScript> bind_script(Phase phase, RouteBuilder& route) {
@@ -269,6 +253,7 @@ class Lua final : public Feature, public Authenticator, public RewriteSteps {
   std::shared_ptr<std::optional<Watchdog>> watchdog_;
   PerWorker<WorkerVm> worker_vm_;
   std::map<const Directive*, const Script*> scripts_;
+  std::vector<std::pair<const Directive*, const Script*>> scripts_in_order_;
   LocationConfigLoader locations_{*config_};
 };
 

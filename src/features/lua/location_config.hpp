@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "sluice/base/text.hpp"
+#include "sluice/http/not_modified.hpp"
 #include "sluice/net/resolver.hpp"
 #include "sluice/net/tls.hpp"
 #include "sluice/pipeline/limit_zones.hpp"
@@ -21,10 +22,15 @@ class ClientTls {
   TlsContext context(bool verifies) {
     const std::lock_guard lock{mutex_};
     std::optional<TlsContext>& made = verifies ? verifying_ : non_verifying_;
-    settings_.verify = verifies;
-    if (!made) made = TlsContext::for_client(settings_);
+    if (!made) {
+      TlsSettings settings = settings_;
+      settings.verify = verifies;
+      made = TlsContext::for_client(settings);
+    }
     return *made;
   }
+
+  const TlsSettings& settings() const { return settings_; }
 
  private:
   std::mutex mutex_;
@@ -43,6 +49,9 @@ struct LocationConfig : std::enable_shared_from_this<LocationConfig> {
   bool uses_default_type = true;
   bool transforms_underscores = true;
   bool logs_socket_errors = true;
+  bool has_header_filter = false;
+  bool has_body_filter = false;
+  ModifiedSince modified_since = ModifiedSince::exact;
   Duration connect_timeout{60'000};
   Duration send_timeout{60'000};
   Duration read_timeout{60'000};

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "features/lua/directives.hpp"
 #include "sluice/pipeline/client_tls.hpp"
 #include "sluice/pipeline/resolver_settings.hpp"
 
@@ -52,6 +53,10 @@ std::shared_ptr<LocationConfig> LocationConfigLoader::read(RouteBuilder& route) 
   location->keepalive_timeout = route.duration("lua_socket_keepalive_timeout", location->keepalive_timeout);
   if (const Directive* size = route.inherited("lua_socket_pool_size"))
     location->pool_size = (*size)[0].integer(1, 1'000'000);
+  location->has_header_filter = nearest_script(route.block(), Phase::header_filter) != nullptr;
+  location->has_body_filter = nearest_script(route.block(), Phase::body_filter) != nullptr;
+  if (const Argument* rule = route.block().inherited_value("if_modified_since"))
+    location->modified_since = static_cast<ModifiedSince>(rule->one_of({"off", "exact", "before"}));
   location->resolver = resolver_in(route.block());
   location->tls = tls_for(route.block(), route.loader());
   return location;

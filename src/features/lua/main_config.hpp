@@ -2,8 +2,12 @@
 
 #include <deque>
 
+#include "features/lua/captured_log.hpp"
+#include "features/lua/init_replay.hpp"
 #include "features/lua/location_config.hpp"
 #include "features/lua/script.hpp"
+#include "sluice/pipeline/sql_client.hpp"
+#include "sluice/upstream/server_list.hpp"
 
 namespace sluice::features::lua {
 
@@ -21,9 +25,16 @@ struct MainConfig {
   std::deque<Script> scripts;
   const Script* init = nullptr;
   const Script* init_worker = nullptr;
+  const Script* exit_worker = nullptr;
+  bool has_log_script = false;
   std::shared_ptr<const LocationConfig> http_location;
   std::map<std::string, std::shared_ptr<SharedDict>> dicts;
   std::vector<PerWorker<Redis>> redis_clients;
+  std::map<std::string, std::shared_ptr<upstream::ServerList>> upstreams;
+  SqlClient::Connect connect_to_sql = nullptr;
+  std::shared_ptr<CapturedLog> captured_log;  // This is null without lua_capture_error_log.
+  mutable InitRecording init_recording;       // Only the first run of init_by_lua writes to this.
+  mutable std::deque<std::atomic<int>> worker_pids;
   // Only requests may call this, because only requests pin the configuration.
   Loader::VariableFinder find_variable;
   std::shared_ptr<Watchdog> watchdog;

@@ -28,19 +28,23 @@ int converted(lua_State* state) {
 }  // namespace
 
 void open_codecs(lua_State* state) {
-  register_functions(state,
-                     {{"md5", converted<md5>},
-                      {"sha1", converted<sha1>},
-                      {"hmac_sha1", [](lua_State* s) { return push_all(s, hmac_sha1(text_at(s, 1), text_at(s, 2))); }},
-                      {"crc32", converted<crc32>},
-                      {"to_hex", converted<to_hex>},
-                      {"to_base64", converted<to_base64>},
-                      {"from_base64", converted<from_base64>},
-                      {"escape_uri", escape<unsafe_in_uri>},
-                      {"escape_argument", escape<unsafe_in_argument>},
-                      {"escape_field_name", escape<unsafe_in_name>},
-                      {"escape_field_value", escape<unsafe_in::header>},
-                      {"unescape", converted<form_decoded>}});
+  register_functions(
+      state, {{"md5", converted<md5>},
+              {"sha1", converted<sha1>},
+              {"hmac_sha1", [](lua_State* s) { return push_all(s, hmac_sha1(text_at(s, 1), text_at(s, 2))); }},
+              {"crc32", converted<crc32>},
+              {"random_bytes",
+               [](lua_State* s) {
+                 return push_all(s, random_bytes(std::clamp<std::int64_t>(integer_at(s, 1), 0, max_buffered_bytes)));
+               }},
+              {"to_hex", converted<to_hex>},
+              {"to_base64", converted<to_base64>},
+              {"from_base64", converted<from_base64>},
+              {"escape_uri", escape<unsafe_in_uri>},
+              {"escape_argument", escape<unsafe_in_argument>},
+              {"escape_field_name", escape<unsafe_in_name>},
+              {"escape_field_value", escape<unsafe_in::header>},
+              {"unescape", converted<form_decoded>}});
 }
 
 }  // namespace sluice::features::lua

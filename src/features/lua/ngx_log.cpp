@@ -1,6 +1,6 @@
 #include "features/lua/binding.hpp"
 
-// The bindings of ngx.log and print.
+// The bindings of ngx.log, print and ngx.errlog.
 namespace sluice::features::lua {
 namespace {
 
@@ -11,6 +11,21 @@ std::string caller_of(lua_State* state) {
   const bool is_named = *caller.namewhat != '\0' && *caller.what == 'L';
   return fmt::format("{}:{}: {}{}", source.substr(source.rfind('/') + 1), caller.currentline,
                      is_named ? caller.name : "", is_named ? "(): " : "");
+}
+
+// nginx numbers its levels from 1 for `emerg` to 8 for `debug`.
+int number_of(Level level) { return 8 - static_cast<int>(level); }
+
+Level level_at(lua_State* state, int index) {
+  const std::int64_t number = integer_at(state, index);
+  if (number < 0 || number > 8) luaL_argerror(state, index, fmt::format("bad log level: {}", number).c_str());
+  return static_cast<Level>(8 - std::max<std::int64_t>(number, 1));
+}
+
+int write_message(lua_State* state, Level level, std::string_view message) {
+  const LightThread* thread = Vm::of(state).running();
+  thread ? thread->run.log(level, message) : log_message(level, message);
+  return 0;
 }
 
 int write_log(lua_State* state, Level level, int first, const char* function) {
@@ -27,25 +42,44 @@ int write_log(lua_State* state, Level level, int first, const char* function) {
     }
     append_value(message, state, i, false);
   }
-  if (const LightThread* thread = Vm::of(state).running()) {
-    thread->run.log(level, message);
-  } else {
-    log_message(level, message);
-  }
+  return write_message(state, level, message);
+}
+
+int least_logged_level(lua_State* state) {
+  const Exchange* exchange = current_run(state).context.exchange;
+  Level level = Level::debug;
+  while (level < Level::emerg && !(exchange ? exchange->logs(level) : process_logs(level)))
+    level = static_cast<Level>(static_cast<int>(level) + 1);
+  return push_all(state, number_of(level));
+}
+
+CapturedLog& captured_log(lua_State* state) {
+  const std::shared_ptr<CapturedLog>& captured = Vm::of(state).config().captured_log;
+  if (!captured) throw std::runtime_error{R"(directive "lua_capture_error_log" is not set)"};
+  return *captured;
+}
+
+int set_captured_level(lua_State* state) {
+  captured_log(state).least_level = level_at(state, 1);
   return 0;
 }
 
-int log_at_level(lua_State* state) {
-  const std::int64_t level = integer_at(state, 1);
-  if (level < 0 || level > 8) return luaL_argerror(state, 1, fmt::format("bad log level: {}", level).c_str());
-  return write_log(state, static_cast<Level>(8 - std::max<std::int64_t>(level, 1)), 2, "log");
+int take_captured_line(lua_State* state) {
+  const std::optional<CapturedLog::Line> line = captured_log(state).take();
+  return line ? push_all(state, number_of(line->level), static_cast<double>(line->unix_ms) / 1000, line->text) : 0;
 }
 
 }  // namespace
 
 void open_logs(lua_State* state) {
-  register_functions(state, {{"log", log_at_level},
-                             {"print_to_log", [](lua_State* s) { return write_log(s, Level::notice, 1, "print"); }}});
+  register_functions(
+      state, {{"log", [](lua_State* s) { return write_log(s, level_at(s, 1), 2, "log"); }},
+              {"raw_log", [](lua_State* s) { return write_message(s, level_at(s, 1), text_at(s, 2)); }},
+              {"least_logged_level", least_logged_level},
+              {"set_captured_level", set_captured_level},
+              {"take_captured_line", take_captured_line},
+              {"captures_log", [](lua_State* s) { return push_all(s, Vm::of(s).config().captured_log != nullptr); }},
+              {"print_to_log", [](lua_State* s) { return write_log(s, Level::notice, 1, "print"); }}});
 }
 
 }  // namespace sluice::features::lua

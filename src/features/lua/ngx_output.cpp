@@ -9,7 +9,8 @@ constexpr std::string_view client_gone = "nginx output filter error";
 
 // Returns the reason why nothing more can be printed, or an empty string if printing is possible.
 std::string_view output_error(const ScriptRun& run) {
-  if (run.output.has_begun() && has_no_body(*run.context.exchange)) return "header only";
+  const Exchange& exchange = *run.context.exchange;
+  if (run.output.has_begun() && has_no_body(exchange) && exchange.response.status != 101) return "header only";
   if (run.output.has_ended()) return "seen eof";
   return run.output.has_failed() ? client_gone : "";
 }
@@ -43,7 +44,9 @@ int print(lua_State* state, std::string_view suffix) {
   }
   unsent += suffix;
   run.output.begin();
-  if (unsent.size() < output_buffer_size) return push_all(state, 1);
+  // A body filter sees each print apart, as in nginx.
+  if (unsent.size() < output_buffer_size && !run.location.has_body_filter && !run.request_socket)
+    return push_all(state, 1);
   run.output.flush();
   return lua_isyieldable(state) != 0 ? await_task(state, run, wait_until_sent) : push_output_result(state, run.output);
 }
@@ -70,12 +73,23 @@ int end_reply(lua_State* state) {
 }
 
 int exit_script(lua_State* state) {
-  ScriptRun& run =
-      require_phase(state, {Phase::rewrite, Phase::access, Phase::content, Phase::header_filter, Phase::timer});
-  run.exit_status = static_cast<int>(std::clamp<std::int64_t>(integer_at(state, 1), -1000, 1000));
-  if (run.phase == Phase::header_filter) return 0;
+  constexpr int ngx_again = -2;
+  constexpr int ngx_done = -4;
+  ScriptRun& run = require_phase(state, yieldable_phases | Phases{Phase::balancer, Phase::header_filter});
+  const auto status = static_cast<int>(std::clamp<std::int64_t>(integer_at(state, 1), -1000, 1000));
+  if (status == ngx_again || status == ngx_done)
+    throw std::runtime_error{"bad argument to 'ngx.exit': does not accept NGX_AGAIN or NGX_DONE"};
+  run.exit_status = status;
+  if (!run.can_yield()) return 0;
   run.terminate(ScriptRun::ExitReason::exited);
   return yield_to_loop(state);
+}
+
+int send_headers(lua_State* state) {
+  ScriptRun& run = require_phase(state, output_phases);
+  // What a header filter does is visible to the rest of the script, as in nginx.
+  run.location.has_header_filter ? run.output.flush() : run.output.begin();
+  return push_all(state, 1);
 }
 
 }  // namespace
@@ -87,11 +101,7 @@ void open_output(lua_State* state) {
        {"say", [](lua_State* s) { return print(s, "\n"); }},
        {"flush", flush},
        {"eof", end_reply},
-       {"send_headers",
-        [](lua_State* s) {
-          require_phase(s, output_phases).output.begin();
-          return push_all(s, 1);
-        }},
+       {"send_headers", send_headers},
        {"is_answering", [](lua_State* s) { return push_all(s, require_phase(s, output_phases).output.has_begun()); }},
        {"exit", exit_script}});
 }

@@ -87,6 +87,8 @@ int compile(lua_State* state) {
   const std::string_view flags = text_at(state, 2);
   std::uint32_t options = 0;
   for (const char flag : flags) options |= option_of(flag, flags);
+  // A DFA match cannot pass over invalid UTF-8.
+  if (flags.find('d') != std::string_view::npos) options &= ~PCRE2_MATCH_INVALID_UTF;
   Pattern& pattern = push_object<Pattern>(state);
   int error = 0;
   std::size_t offset = 0;

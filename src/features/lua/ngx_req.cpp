@@ -1,6 +1,6 @@
 #include "features/lua/binding.hpp"
 
-// The bindings of ngx.req and ngx.exec.
+// The bindings of ngx.exec, and of ngx.req for a request's head.
 namespace sluice::features::lua {
 namespace {
 
@@ -22,7 +22,7 @@ int set_args(lua_State* state) {
 
 int set_uri(lua_State* state) {
   const bool jumps = lua_toboolean(state, 2) != 0;
-  ScriptRun& run = jumps ? require_phase(state, {Phase::rewrite}) : require_request(state);
+  ScriptRun& run = jumps ? require_phase(state, {Phase::server_rewrite, Phase::rewrite}) : require_request(state);
   if (jumps && run.output.has_begun()) throw std::runtime_error{"attempt to jump after sending out response headers"};
   Exchange& exchange = *run.context.exchange;
   exchange.request.uri = run.context.keep(text_at(state, 1));
@@ -59,7 +59,7 @@ void remove_connection_option(std::string_view name, const ScriptRun& run) {
 }
 
 // Takes the header's name, whether to replace existing values, and the new values.
-int set_field(lua_State* state) {
+int set_header(lua_State* state) {
   const ScriptRun& run = require_request(state);
   Request& request = run.context.exchange->request;
   const std::string_view name = run.context.keep(text_at(state, 1));
@@ -85,36 +85,6 @@ int set_field(lua_State* state) {
   return 0;
 }
 
-Task<int> read_whole_body(LightThread& thread) {
-  ScriptRun& run = thread.run;
-  run.context.is_reading_body = true;
-  run.refusal = co_await run.context.exchange->body.load();
-  run.context.is_reading_body = false;
-  if (run.refusal) run.terminate(ScriptRun::ExitReason::refused);
-  co_return 0;
-}
-
-int read_body(lua_State* state) {
-  ScriptRun& run = require_phase(state, output_phases);
-  if (run.context.is_reading_body) throw std::runtime_error{"the request body is being read already"};
-  return await_task(state, run, read_whole_body);
-}
-
-int discard_body(lua_State* state) {
-  Exchange& exchange = exchange_of(state);
-  if (!exchange.body.text()) exchange.request.body_dropped = true;
-  return 0;
-}
-
-int set_body(lua_State* state) {
-  const ScriptRun& run = require_request(state);
-  Exchange& exchange = *run.context.exchange;
-  if (exchange.request.body_dropped) throw std::runtime_error{"request body already discarded asynchronously"};
-  if (!exchange.body.text()) throw std::runtime_error{"request body not read yet"};
-  exchange.body.replace(std::string{text_at(state, 1)});
-  return 0;
-}
-
 int start_time(lua_State* state) {
   using namespace std::chrono;
   const auto started = system_clock::now() - (Clock::now() - exchange_of(state).started);
@@ -131,8 +101,8 @@ void open_request(lua_State* state) {
        {"request_line", [](lua_State* s) { return push_all(s, exchange_of(s).request.line); }},
        {"version", [](lua_State* s) { return push_all(s, exchange_of(s).request.version / 10.0); }},
        {"request_fields", [](lua_State* s) { return push_headers(s, exchange_of(s).request.headers); }},
-       {"body", [](lua_State* s) { return push_all(s, exchange_of(s).body.text()); }},
-       {"body_is_dropped", [](lua_State* s) { return push_all(s, exchange_of(s).request.body_dropped); }},
+       {"outermost_request_fields",
+        [](lua_State* s) { return push_headers(s, exchange_of(s).outermost().request.headers); }},
        {"is_internal", [](lua_State* s) { return push_all(s, exchange_of(s).routing.may_enter_internal_locations); }},
        {"is_subrequest", [](lua_State* s) { return push_all(s, exchange_of(s).parent != nullptr); }},
        {"start_time", start_time},
@@ -140,10 +110,7 @@ void open_request(lua_State* state) {
        {"set_args", set_args},
        {"set_uri", set_uri},
        {"exec", redirect_internally},
-       {"set_request_field", set_field},
-       {"read_body", read_body},
-       {"discard_body", discard_body},
-       {"set_body", set_body}});
+       {"set_request_field", set_header}});
 }
 
 }  // namespace sluice::features::lua

@@ -5,7 +5,7 @@ namespace sluice::features::lua {
 namespace {
 
 bool head_is_sent(const ScriptRun& run) {
-  return run.phase != Phase::header_filter && (run.phase == Phase::log || run.output.has_begun());
+  return run.phase != Phase::header_filter && (run.phase >= Phase::body_filter || run.output.has_begun());
 }
 
 int get_status(lua_State* state) {
@@ -22,7 +22,8 @@ int set_status(lua_State* state) {
     run.log(Level::error, "attempt to set ngx.status after sending out response headers");
     return 0;
   }
-  if (status < 200 || status > 999) throw std::runtime_error{"ngx.status must be from 200 to 999"};
+  if ((status < 200 && status != 101) || status > 999)
+    throw std::runtime_error{"ngx.status must be 101, or from 200 to 999"};
   Exchange& exchange = *run.context.exchange;
   exchange.response.status = static_cast<int>(status);
   exchange.response.reason = {};
@@ -56,12 +57,16 @@ void set_length(const ScriptRun& run, std::string_view value) {
   std::optional<std::uint64_t>& length = run.context.exchange->response.content_length;
   const std::optional<std::int64_t> given = parse_integer(value);
   if (!value.empty() && given.value_or(-1) < 0) throw std::runtime_error{"failed to set header"};
-  // A header filter cannot change the body, so a new length could only break the framing.
-  if (run.phase != Phase::header_filter || !given) length = given;
+  // A header filter cannot change the body, so a new length could only break the framing, unless a body filter follows.
+  if (run.phase != Phase::header_filter || !given) {
+    length = given;
+  } else if (run.location.has_body_filter && length != given) {
+    length.reset();
+  }
 }
 
 // Takes the header's name, whether to replace existing values, and the new values.
-int set_field(lua_State* state) {
+int set_header(lua_State* state) {
   const ScriptRun& run = require_request(state);
   if (head_is_sent(run)) {
     run.log(Level::error, "attempt to set ngx.header.HEADER after sending out response headers");
@@ -103,7 +108,7 @@ void open_response(lua_State* state) {
                       {"get_status", get_status},
                       {"set_status", set_status},
                       {"get_reply_field", get_field},
-                      {"set_reply_field", set_field},
+                      {"set_reply_field", set_header},
                       {"reply_fields", list_fields}});
 }
 

@@ -1,6 +1,7 @@
 #include "features/lua/binding.hpp"
+#include "sluice/pipeline/client_stream.hpp"
 
-// The bindings behind ngx.thread, ngx.sleep and ngx.semaphore.
+// The bindings behind ngx.thread, ngx.sleep, ngx.on_abort and ngx.semaphore.
 namespace sluice::features::lua {
 namespace {
 
@@ -29,6 +30,30 @@ int kill_thread(lua_State* state) {
   return 0;
 }
 
+Task<int> wait_until_client_leaves(LightThread& thread) {
+  ScriptRun& run = thread.run;
+  Pending<bool> left;
+  run.has_abort_handler = run.awaits_abort = true;
+  run.context.exchange->set_in_script(true);
+  run.context.exchange->stream().notify_if_client_leaves(Completion<bool>{left});
+  co_await left;
+  // The handler may end the request, which must not happen inside the connection's own code.
+  co_await sleep_for(run.vm().loop(), Duration{0});
+  run.awaits_abort = false;
+  co_return 0;
+}
+
+// Returns the reason why ngx.on_abort cannot be called, or nothing.
+int abort_refusal(lua_State* state) {
+  const ScriptRun& run = require_phase(state, output_phases);
+  if (run.has_abort_handler) return push_all(state, "duplicate call");
+  return run.location.checks_client_abort ? 0 : push_all(state, "lua_check_client_abort is off");
+}
+
+int wait_for_abort(lua_State* state) {
+  return await_task(state, require_phase(state, output_phases), wait_until_client_leaves);
+}
+
 }  // namespace
 
 void open_threads(lua_State* state) {
@@ -37,7 +62,9 @@ void open_threads(lua_State* state) {
                              {"spawn", spawn_thread},
                              {"sleep", sleep},
                              {"wake", wake_thread},
-                             {"kill", kill_thread}});
+                             {"kill", kill_thread},
+                             {"abort_refusal", abort_refusal},
+                             {"wait_for_abort", wait_for_abort}});
   lua_pushlightuserdata(state, &wait_sentinel);
   lua_setfield(state, -2, "wait_sentinel");
 }

@@ -8,7 +8,8 @@ namespace {
 
 int milliseconds(lua_State* state) {
   std::optional<std::int64_t>& cached = Vm::of(state).cached_time_ms;
-  if (!cached) cached = unix_time<Duration>();
+  if (!cached)
+    cached = static_cast<std::int64_t>(InitReplay::same_as_first_run(static_cast<double>(unix_time<Duration>())));
   return push_all(state, *cached);
 }
 

@@ -5,8 +5,8 @@
 namespace sluice::features::lua {
 namespace {
 
-constexpr Phases timer_phases{Phase::init_worker, Phase::set,           Phase::rewrite, Phase::access,
-                              Phase::content,     Phase::header_filter, Phase::log,     Phase::timer};
+constexpr Phases timer_phases = yieldable_phases | Phases{Phase::init_worker,   Phase::set,         Phase::balancer,
+                                                          Phase::header_filter, Phase::body_filter, Phase::log};
 
 int add_timer(lua_State* state) {
   const ScriptRun& run = require_phase(state, timer_phases);

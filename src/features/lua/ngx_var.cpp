@@ -17,7 +17,7 @@ int get_variable(lua_State* state) {
   }
   if (lua_type(state, 2) != LUA_TSTRING) throw std::runtime_error{"bad variable name"};
   const std::string_view name = text_at(state, 2);
-  const Variable* variable = run.vm().variable(name);
+  const Variable* variable = run.vm().variable(name, *run.context.config);
   if (!variable) return push_all(state, nil);
   const Value value = variable->read(exchange);
   // As in nginx, a variable that `set` declares is empty until it is assigned.
@@ -32,9 +32,26 @@ int set_variable(lua_State* state) {
   return 0;
 }
 
-int get_argument(lua_State* state) {
-  const ScriptRun& run = require_phase(state, {Phase::set});
+int set_argument(lua_State* state) {
+  BodyChunk& chunk = *require_phase(state, {Phase::body_filter}).chunk;
   const std::int64_t number = integer_at(state, 2);
+  if (number == 2) {
+    chunk.is_last = lua_toboolean(state, 3) != 0;
+  } else if (number == 1) {
+    std::string text;
+    if (!lua_isnil(state, 3)) append_value(text, state, 3, false);
+    chunk.data = chunk.replacement = std::move(text);
+  } else {
+    throw std::runtime_error{fmt::format("bad index: {}", number)};
+  }
+  return 0;
+}
+
+int get_argument(lua_State* state) {
+  const ScriptRun& run = require_phase(state, {Phase::set, Phase::body_filter});
+  const std::int64_t number = integer_at(state, 2);
+  if (run.chunk && number == 1) return push_all(state, run.chunk->data);
+  if (run.chunk && number == 2) return push_all(state, run.chunk->is_last);
   if (number < 1 || number > std::ssize(run.arguments)) return push_all(state, nil);
   return push_all(state, run.arguments[number - 1].render(*run.context.exchange));
 }
@@ -42,7 +59,7 @@ int get_argument(lua_State* state) {
 }  // namespace
 
 const Variable& assignable_variable(const ScriptRun& run, std::string_view name) {
-  const Variable* variable = run.vm().variable(name);
+  const Variable* variable = run.vm().variable(name, *run.context.config);
   if (!variable) {
     throw std::runtime_error{fmt::format(R"(variable "{}" not found for writing; define it with "set ${} '';")",
                                          lower_case(name), lower_case(name))};
@@ -52,8 +69,10 @@ const Variable& assignable_variable(const ScriptRun& run, std::string_view name)
 }
 
 void open_variables(lua_State* state) {
-  register_functions(state,
-                     {{"get_variable", get_variable}, {"set_variable", set_variable}, {"get_argument", get_argument}});
+  register_functions(state, {{"get_variable", get_variable},
+                             {"set_variable", set_variable},
+                             {"get_argument", get_argument},
+                             {"set_argument", set_argument}});
 }
 
 }  // namespace sluice::features::lua

@@ -5,38 +5,6 @@
 namespace sluice::features::lua {
 namespace {
 
-constexpr Error script_failed{500, "lua_error", "Internal Server Error", Fault::gateway};
-constexpr int ngx_error = -1;
-
-RequestContext& context_of(Exchange& exchange, const BoundScript& bound) {
-  RequestContext& context = exchange.state<RequestContext>();
-  if (context.vm) return context;
-  context.exchange = &exchange;
-  context.vm = exchange.local(bound.worker_vm).vm.get();
-  if (bound.location->caches_code) return context;
-  context.own_vm = std::make_shared<Vm>(bound.config, false);
-  const std::optional<std::string> failure = context.own_vm->run_init_script(bound.config->init);
-  if (failure) exchange.log(Level::error, *failure);
-  context.own_vm->attach(*exchange.worker, context.vm->worker_number());
-  context.vm = context.own_vm.get();
-  return context;
-}
-
-// Runs the script until it ends or waits.
-void start(ScriptRun& run, const Script& script) {
-  if (const std::optional<int> status = run.vm().push(script, run.context.exchange, run.stack())) {
-    run.refusal = *status == 404 ? errors::not_found : script_failed;
-    return run.terminate(ScriptRun::ExitReason::refused);
-  }
-  run.start(0);
-}
-
-// Returns the error that the request must fail with, if any.
-std::optional<Error> error_of(const ScriptRun& run) {
-  if (run.exit_reason == ScriptRun::ExitReason::failed) return script_failed;
-  return run.exit_reason == ScriptRun::ExitReason::refused ? run.refusal : std::nullopt;
-}
-
 Verdict default_page(int status, Exchange& exchange) {
   if (status > 999) return exchange.fail(script_failed);
   if (status >= 400) return exchange.fail(status);
@@ -69,6 +37,7 @@ Step finalize_exit(ScriptRun& run, Exchange& exchange) {
 }
 
 Step finalize(ScriptRun& run, Exchange& exchange) {
+  if (run.output.is_raw()) return run.output.finalize();
   if (const std::optional<Error> error = error_of(run)) {
     return run.output.has_ended() ? run.output.finalize() : exchange.fail(*error);
   }
@@ -92,21 +61,22 @@ class ScriptHandler final : public Handler {
   Task<Verdict> serve(Exchange& exchange) const {
     const LocationConfig& location = *bound_.location;
     if (location.needs_body) {
-      const std::optional<Error> error = co_await exchange.body.load();
+      const std::optional<Error> error = co_await exchange.body.load_or_buffer();
       if (error) co_return exchange.fail(*error);
     }
     const bool is_content = bound_.script.phase == Phase::content;
     // A rewrite or access script may authenticate the client, and a content script may act on the request.
     if (!is_content) exchange.client.checked_by |= source::script;
     if (is_content && !exchange.routing.in_error_page) exchange.backend.was_reached = true;
-    ScriptRun run{context_of(exchange, bound_), location, bound_.script.phase, bound_.script.label};
-    start(run, bound_.script);
+    ScriptRun run{bound_.context_of(exchange), location, bound_.script.phase, bound_.script.label};
+    bound_.start(run);
     if (!run.is_over()) {
-      exchange.set_in_script(!location.checks_client_abort);
+      exchange.set_in_script(!location.checks_client_abort || run.has_abort_handler);
       exchange.cancel_if_client_leaves();
       co_await run.finish();
       exchange.set_in_script(false);
     }
+    run.close_request_socket();
     const Step final_step = finalize(run, exchange);
     const Verdict verdict = co_await final_step;
     if (verdict == Verdict::respond) exchange.answered_by = name_;
@@ -117,18 +87,17 @@ class ScriptHandler final : public Handler {
   std::string name_;
 };
 
-class ScriptFilter final : public ReplyFilter {
+class ScriptBalancer final : public upstream::Balancer {
  public:
-  explicit ScriptFilter(BoundScript bound) : bound_(std::move(bound)) {}
+  explicit ScriptBalancer(BoundScript bound) : bound_(std::move(bound)) {}
 
-  BodyFilter* open(Exchange& exchange) const override {
-    RequestContext& context = context_of(exchange, bound_);
-    const Vm::MemoryLimitSuspension no_memory_limit{*context.vm};
-    ScriptRun run{context, *bound_.location, bound_.script.phase, bound_.script.label};
-    start(run, bound_.script);
-    // A failed filter may have been meant to hide something, so the original reply is not sent.
-    if (error_of(run) || run.exit_status == ngx_error || run.exit_status > 999) return exchange.reply.replace(500);
-    return run.exit_status >= 300 ? exchange.reply.replace(run.exit_status) : nullptr;
+  std::optional<Error> choose(Exchange& exchange, upstream::Balancing& balancing) const override {
+    ImmediateRun run{bound_, bound_.context_of(exchange)};
+    run.balancing = &balancing;
+    bound_.start(run);
+    if (error_of(run) || run.exit_status == 0) return error_of(run);
+    if (run.exit_status < 400 || run.exit_status > 999) return script_failed;
+    return Error{run.exit_status, "no_server_chosen", "the balancer chose no server", Fault::gateway};
   }
 
  private:
@@ -140,10 +109,9 @@ class ScriptLogHandler final : public LogHandler {
   explicit ScriptLogHandler(BoundScript bound) : bound_(std::move(bound)) {}
 
   void run(Exchange& exchange) const override {
-    RequestContext& context = context_of(exchange, bound_);
-    const Vm::MemoryLimitSuspension no_memory_limit{*context.vm};
-    ScriptRun run{context, *bound_.location, bound_.script.phase, bound_.script.label};
-    start(run, bound_.script);
+    if (!exchange.local(bound_.worker_vm).usable_vm()) return;
+    ImmediateRun run{bound_, bound_.context_of(exchange)};
+    bound_.start(run);
   }
 
  private:
@@ -156,8 +124,8 @@ std::shared_ptr<const Handler> make_handler(BoundScript bound) {
   return std::make_shared<ScriptHandler>(std::move(bound));
 }
 
-std::shared_ptr<const ReplyFilter> make_header_filter(BoundScript bound) {
-  return std::make_shared<ScriptFilter>(std::move(bound));
+std::shared_ptr<const upstream::Balancer> make_balancer(BoundScript bound) {
+  return std::make_shared<ScriptBalancer>(std::move(bound));
 }
 
 std::shared_ptr<const LogHandler> make_log_handler(BoundScript bound) {
@@ -166,9 +134,9 @@ std::shared_ptr<const LogHandler> make_log_handler(BoundScript bound) {
 
 RewriteStep make_assignment(BoundScript bound, const Variable& variable, std::vector<Template> arguments) {
   return [bound = std::move(bound), &variable, arguments = std::move(arguments)](Exchange& exchange) {
-    ScriptRun run{context_of(exchange, bound), *bound.location, Phase::set, bound.script.label};
+    ScriptRun run{bound.context_of(exchange), *bound.location, Phase::set, bound.script.label};
     run.arguments = arguments;
-    start(run, bound.script);
+    bound.start(run);
     if (error_of(run)) return exchange.fail(script_failed);
     variable.write(exchange, lua_isstring(run.stack(), 1) != 0 ? exchange.arena.keep(text_at(run.stack(), 1)) : "");
     return Verdict::next;

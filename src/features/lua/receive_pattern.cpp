@@ -6,6 +6,7 @@
 namespace sluice::features::lua {
 
 std::optional<ReceivePattern::Match> ReceivePattern::find_in(std::string_view input) {
+  if (kind == Kind::datagram) return Match{std::min(size, input.size()), input.size()};
   if (kind == Kind::exactly) return input.size() >= size ? std::optional{Match{size, size}} : std::nullopt;
   if (kind == Kind::all || input.empty()) return std::nullopt;
   if (kind == Kind::at_most) return Match{std::min(size, input.size()), std::min(size, input.size())};

@@ -9,7 +9,7 @@ namespace sluice::features::lua {
 
 // What one call to receive(), receiveany() or a receiveuntil() iterator reads from a cosocket's input.
 struct ReceivePattern {
-  enum class Kind { exactly, at_most, line, all, until };
+  enum class Kind { exactly, at_most, line, all, until, datagram };
   struct Match {
     std::size_t length;
     std::size_t consumed;

@@ -30,8 +30,9 @@ void check_syntax(const std::string& code, Position start, bool may_be_secret) {
 }  // namespace
 
 std::string_view name_of(Phase phase) {
-  constexpr std::array names{"init",    "init_worker",   "set", "rewrite", "access",
-                             "content", "header_filter", "log", "timer"};
+  constexpr std::array names{
+      "init",   "init_worker", "exit_worker", "ssl_client_hello", "ssl_certificate", "set", "server_rewrite", "rewrite",
+      "access", "content",     "balancer",    "header_filter",    "body_filter",     "log", "timer"};
   return names[static_cast<std::size_t>(phase)];
 }
 
@@ -48,7 +49,7 @@ Script::Script(const Directive& directive, Phase its_phase, std::size_t its_numb
              directive.position.line};
     return;
   }
-  const bool serves_requests = phase != Phase::init && phase != Phase::init_worker;
+  const bool serves_requests = has_request(phase);
   if (serves_requests) file = loader.compile(source);
   if (file && !file->constant()) return;
   try {

@@ -8,9 +8,28 @@
 
 namespace sluice::features::lua {
 
-enum class Phase { init, init_worker, set, rewrite, access, content, header_filter, log, timer };
+// The phases of a request are in the order in which they run.
+enum class Phase {
+  init,
+  init_worker,
+  exit_worker,
+  ssl_client_hello,
+  ssl_certificate,
+  set,
+  server_rewrite,
+  rewrite,
+  access,
+  content,
+  balancer,
+  header_filter,
+  body_filter,
+  log,
+  timer
+};
 
-// Returns the name that ngx.get_phase() gives, which is also the prefix of the phase's directives.
+constexpr bool has_request(Phase phase) { return phase >= Phase::set && phase != Phase::timer; }
+
+// Returns the prefix of the phase's directives.
 std::string_view name_of(Phase phase);
 
 struct Chunk {

@@ -2,14 +2,15 @@
 
 #include "features/lua/script_run.hpp"
 #include "sluice/http/not_modified.hpp"
+#include "sluice/net/stream.hpp"
 
 namespace sluice::features::lua {
 namespace {
 
-bool client_copy_is_fresh(const Exchange& exchange) {
+bool client_copy_is_fresh(const Exchange& exchange, ModifiedSince rule) {
   const Request& request = exchange.request;
   if (!request.is_get_or_head() || exchange.parent || exchange.routing.in_error_page) return false;
-  return is_not_modified(request.headers, exchange.response.headers, ModifiedSince::exact);
+  return is_not_modified(request.headers, exchange.response.headers, rule);
 }
 
 }  // namespace
@@ -23,7 +24,7 @@ void ScriptOutput::begin() {
   Exchange& exchange = *run_.context.exchange;
   Response& response = exchange.response;
   if (response.status == 0) response.status = 200;
-  if (response.status == 200 && client_copy_is_fresh(exchange)) {
+  if (response.status == 200 && client_copy_is_fresh(exchange, run_.location.modified_since)) {
     response.status = 304;
     response.content_length.reset();
     response.headers.remove("Content-Type");
@@ -34,6 +35,13 @@ void ScriptOutput::begin() {
   if (run_.location.uses_default_type && !run_.context.has_set_content_type && status_allows_body(response.status)) {
     response.headers.set("Content-Type", exchange.type_by_extension());
   }
+}
+
+void ScriptOutput::send_raw(Stream& connection) {
+  raw_ = &connection;
+  has_begun_ = true;
+  int& status = run_.context.exchange->response.status;
+  if (status == 0) status = 200;
 }
 
 void ScriptOutput::flush() {
@@ -64,15 +72,20 @@ Task<> ScriptOutput::send() {
     // Only closing the connection can tell the client that the body is shorter than its Content-Length.
     const bool falls_short =
         is_last && exchange.reply.head_sent() && bytes_remaining_.value_or(0) > 0 && !has_no_body(exchange);
-    const bool is_sent = co_await exchange.reply.write(piece, is_last && !falls_short);
-    has_failed_ = !is_sent || falls_short;
+    if (raw_) {
+      const Io result = co_await raw_->write(piece, {}, run_.location.send_timeout);
+      has_failed_ = result != Io::ok;
+    } else {
+      const bool is_sent = co_await exchange.reply.write(piece, is_last && !falls_short);
+      has_failed_ = !is_sent || falls_short;
+    }
   } while (!has_failed_ && !is_last && (has_ended_ || !unsent_.empty()));
   for (const std::uint64_t waiter : std::exchange(waiters_, {})) run_.vm().wake(waiter);
 }
 
 Step ScriptOutput::finalize() {
   begin();
-  if (sender_) return send_rest();
+  if (sender_ || raw_) return send_rest();
   Exchange& exchange = *run_.context.exchange;
   truncate_to_content_length(unsent_);
   exchange.response.body = exchange.arena.keep(unsent_);
@@ -82,7 +95,7 @@ Step ScriptOutput::finalize() {
 Task<Verdict> ScriptOutput::send_rest() {
   end();
   co_await sender_;
-  co_return has_failed_ ? Verdict::drop : Verdict::respond;
+  co_return has_failed_ || raw_ ? Verdict::drop : Verdict::respond;
 }
 
 }  // namespace sluice::features::lua

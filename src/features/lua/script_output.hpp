@@ -7,6 +7,10 @@
 
 #include "sluice/pipeline/handler.hpp"
 
+namespace sluice {
+class Stream;
+}
+
 namespace sluice::features::lua {
 
 class ScriptRun;
@@ -22,6 +26,9 @@ class ScriptOutput {
   // Fixes the status and the headers, which the script may not change afterwards.
   void begin();
   std::string& unsent() { return unsent_; }
+  // From here on the script writes the whole reply itself, so output goes to the connection as it is.
+  void send_raw(Stream& connection);
+  bool is_raw() const { return raw_ != nullptr; }
   // Starts to send the buffered output. The script does not wait for the write.
   void flush();
   void end();
@@ -42,6 +49,7 @@ class ScriptOutput {
 
   ScriptRun& run_;
   std::string unsent_;
+  Stream* raw_ = nullptr;
   std::optional<std::uint64_t> bytes_remaining_;  // This counts down from a Content-Length that the script has set.
   std::vector<std::uint64_t> waiters_;
   bool has_begun_ = false;

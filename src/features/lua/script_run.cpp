@@ -1,6 +1,7 @@
 #include "features/lua/script_run.hpp"
 
 #include "features/lua/binding.hpp"
+#include "features/lua/cosocket.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -65,6 +66,10 @@ Task<> ScriptRun::finish() {
   // Operations that the script abandoned must not continue while its reply is being sent.
   entry_thread_.wait = {};
   spawned_.clear();
+}
+
+void ScriptRun::close_request_socket() {
+  if (request_socket) request_socket->close();
 }
 
 void ScriptRun::resume_if_ready(LightThread& thread) {

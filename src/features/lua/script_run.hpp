@@ -6,6 +6,10 @@
 #include "features/lua/request_context.hpp"
 #include "features/lua/script_output.hpp"
 
+namespace sluice::upstream {
+struct Balancing;
+}
+
 namespace sluice::features::lua {
 
 class ScriptRun;
@@ -26,6 +30,13 @@ struct LightThread {
   Task<int> wait;  // The task returns the number of results that it pushed.
 };
 
+// The piece of a reply's body that a body filter sees as ngx.arg.
+struct BodyChunk {
+  std::string_view data;
+  bool is_last;
+  std::string replacement;
+};
+
 // One execution of a script, which lasts until all its light threads have ended. Destroying it aborts the script.
 class ScriptRun {
  public:
@@ -40,11 +51,15 @@ class ScriptRun {
         label_(label),
         entry_thread_(*this, true) {}
 
+  ~ScriptRun() { close_request_socket(); }
+
   // This stack holds the function and its arguments before start(), and the return values afterwards.
   lua_State* stack() const { return entry_thread_.coroutine.state; }
   // Runs the script until it ends or waits. Unless is_over() is then true, the caller must await finish().
   void start(int argument_count) { resume(entry_thread_, argument_count); }
-  bool is_over() const { return is_terminated_ || (!entry_thread_.is_alive && live_threads_ == 0); }
+  bool is_over() const {
+    return is_terminated_ || (!entry_thread_.is_alive && live_threads_ == (awaits_abort ? 1U : 0U));
+  }
   Task<> finish();
 
   // Ends the script. No thread is resumed afterwards.
@@ -56,6 +71,8 @@ class ScriptRun {
   // Runs the function on top of `from` as a new thread, until it ends or waits.
   void spawn(lua_State* from);
   void kill(std::uint64_t thread_id);
+  // The next handler may read the request, so the script's own reading must end first.
+  void close_request_socket();
 
   Vm& vm() const { return *context.vm; }
   bool can_yield() const;
@@ -71,6 +88,11 @@ class ScriptRun {
   int exit_status = 0;
   std::optional<Error> refusal;
   std::span<const Template> arguments;  // Scripts read these as ngx.arg.
+  BodyChunk* chunk = nullptr;
+  upstream::Balancing* balancing = nullptr;
+  std::shared_ptr<Cosocket> request_socket;
+  bool has_abort_handler = false;
+  bool awaits_abort = false;  // The thread of ngx.on_abort is waiting, which does not keep the script running.
 
  private:
   struct AnyWait;

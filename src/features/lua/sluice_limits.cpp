@@ -10,7 +10,7 @@ namespace {
 
 // The bindings of `sluice.limit` and `sluice.settle`.
 
-constexpr Phases limit_phases{Phase::rewrite, Phase::access, Phase::content, Phase::timer, Phase::log};
+constexpr Phases limit_phases = yieldable_phases | Phases{Phase::log};
 
 struct TimerExchange final : ClientStream {
   Task<bool> write(Piece /*piece*/) override { co_return false; }

@@ -6,7 +6,10 @@ namespace sluice::features::lua {
 
 void Timers::add(const ScriptRun& creator, int function, Duration delay, bool repeats) {
   const auto entry = pending_.emplace(pending_.end());
-  entry->callback = {function, creator.location.shared_from_this(), &creator.label()};
+  static const std::string label_of_old_script = "a script of an earlier configuration";
+  const bool is_old = creator.context.config && creator.context.config != &vm_.config();
+  entry->callback = {function, is_old ? vm_.config().http_location : creator.location.shared_from_this(),
+                     is_old ? &label_of_old_script : &creator.label()};
   if (repeats) entry->interval = delay;
   entry->timer.emplace(vm_.loop(), [this, entry] { fire(entry); });
   entry->timer->set(delay);

@@ -2,6 +2,7 @@
 
 #include "features/lua/binding.hpp"
 #include "features/lua/cosocket_pool.hpp"
+#include "features/lua/stack_guard.hpp"
 #include "features/lua/timers.hpp"
 
 namespace sluice::features::lua {
@@ -33,7 +34,7 @@ Vm::Vm(std::shared_ptr<const MainConfig> config, bool is_first)
       is_first_(is_first),
       functions_(config_->scripts.size(), LUA_NOREF),
       state_(luaL_newstate()),
-      watched_(*config_->watchdog, state_.get(), config_->max_run_time) {
+      watched_(config_->watchdog.get(), state_.get(), config_->max_run_time) {
   if (!state_) throw std::bad_alloc{};
   allocator_ = lua_getallocf(state(), &allocator_state_);
   memory_ = static_cast<std::size_t>(lua_gc(state(), LUA_GCCOUNT, 0) + 1) * 1024;
@@ -47,7 +48,9 @@ Vm::Vm(std::shared_ptr<const MainConfig> config, bool is_first)
   load_api();
 }
 
-Vm::~Vm() = default;
+Vm::~Vm() {
+  if (runs_exit_script) run_init_script(config_->exit_worker);
+}
 
 // LuaJIT frees its arena only if its own allocator is restored. Finalizers then find the Vm through the registry.
 void Vm::Close::operator()(lua_State* state) const {
@@ -82,6 +85,7 @@ void* Vm::allocate(void* self, void* block, std::size_t old_size, std::size_t ne
 }
 
 void Vm::attach(Worker& worker, int worker_number) {
+  StackGuard::protect_this_thread();
   worker_ = &worker;
   loop_ = &worker.loop();
   worker_number_ = worker_number;
@@ -92,6 +96,9 @@ void Vm::attach(Worker& worker, int worker_number) {
 
 std::optional<std::string> Vm::run_init_script(const Script* script) {
   if (!script) return std::nullopt;
+  StackGuard::protect_this_thread();
+  std::optional<InitReplay> replay;
+  if (script->phase == Phase::init) replay.emplace(config_->init_recording, is_first_);
   RequestContext context{.vm = this};
   ScriptRun run{context, *config_->http_location, script->phase, script->label};
   push(*script, nullptr, run.stack());
@@ -142,6 +149,7 @@ int Vm::resume(LightThread& thread, int arguments) {
     cached_time_ms.reset();
     watched_.begin_slice(thread.run.label());
   }
+  const StackGuard stack_guard{state()};
   const int status = lua_resume(thread.coroutine.state, arguments);
   if (!outer) watched_.end_slice();
   limits_memory_ = limited_before;
@@ -171,7 +179,9 @@ bool Vm::wake(std::uint64_t thread_id) {
   return true;
 }
 
-const Variable* Vm::variable(std::string_view name) {
+const Variable* Vm::variable(std::string_view name, const MainConfig& of_request) {
+  if (&of_request != config_.get())
+    return (variable_of_old_request_ = of_request.find_variable(name)) ? &*variable_of_old_request_ : nullptr;
   auto found = variables_.find(name);
   if (found == variables_.end()) {
     if (variables_.size() == max_cached_names) variables_.clear();

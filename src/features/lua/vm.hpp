@@ -42,9 +42,12 @@ class Vm {
   // Releases the VM after its timers have ended or their grace period has passed.
   static void retire(std::shared_ptr<Vm> vm);
 
-  // Runs init_by_lua or init_worker_by_lua. Returns the error message if the script fails.
+  // Runs init_by_lua, init_worker_by_lua or exit_worker_by_lua. Returns the error message if the script fails.
   std::optional<std::string> run_init_script(const Script* script);
   void attach(Worker& worker, int worker_number);
+  // Replaces the value on top of the main stack with what a Lua function of the `native` table makes of it. Returns
+  // false, and leaves the error there, if the function fails.
+  bool call_helper(const char* name);
 
   // Pushes a script's function. If the script's file cannot be loaded, logs the cause and returns an HTTP status.
   std::optional<int> push(const Script& script, Exchange* exchange, lua_State* onto);
@@ -59,8 +62,8 @@ class Vm {
   bool wake(std::uint64_t thread_id);
   std::uint64_t new_thread_id() { return ++latest_thread_id_; }
 
-  // Returns null for an unknown variable. The result is valid until the next call.
-  const Variable* variable(std::string_view name);
+  // Returns null for a variable that the request's configuration lacks. The result is valid until the next call.
+  const Variable* variable(std::string_view name, const MainConfig& of_request);
   Redis& redis(PerWorker<Redis> handle) const { return *redis_.at(handle.slot); }
 
   const MainConfig& config() const { return *config_; }
@@ -78,10 +81,11 @@ class Vm {
 
   // As in nginx, ngx.now() is cached until the script yields or calls ngx.update_time().
   std::optional<std::int64_t> cached_time_ms;
+  bool runs_exit_script = false;
 
  private:
   static constexpr std::size_t max_cached_names = 1024;
-  static constexpr const char* loop_guard = "sluice.loop_guard";
+  static constexpr const char* native_table = "sluice.native";
 
   struct Close {
     void operator()(lua_State* state) const;
@@ -109,6 +113,7 @@ class Vm {
   std::unordered_map<std::uint64_t, Timer*> sleeping_;
   std::map<std::size_t, std::shared_ptr<Redis>> redis_;
   StringMap<std::optional<Variable>> variables_;
+  std::optional<Variable> variable_of_old_request_;
   std::vector<int> functions_;  // These registry references are indexed by Script::number.
   StringMap<int> functions_by_file_;
   std::vector<Coroutine> spare_coroutines_;

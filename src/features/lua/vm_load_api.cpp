@@ -53,6 +53,22 @@ constexpr ApiChunk api_chunks[] = {
 #include "features/lua/api/sluice.lua.inc"
     },
     {
+        "=[ngx.req body]",
+#include "features/lua/api/request_body.lua.inc"
+    },
+    {
+        "=[cjson]",
+#include "features/lua/api/cjson.lua.inc"
+    },
+    {
+        "=[init]",
+#include "features/lua/api/init_replay.lua.inc"
+    },
+    {
+        "=[bytecode]",
+#include "features/lua/api/bytecode.lua.inc"
+    },
+    {
         "=[loading]",
 #include "features/lua/api/loading.lua.inc"
     },
@@ -60,16 +76,13 @@ constexpr ApiChunk api_chunks[] = {
 
 void push_settings(lua_State* state, const MainConfig& config) {
   lua_newtable(state);
-  const auto set = [state](const char* name, const auto& value) {
-    push(state, value);
-    lua_setfield(state, -2, name);
-  };
-  set("prefix", (config.prefix / "").string());
-  set("package_path", config.package_path);
-  set("package_cpath", config.package_cpath);
-  set("pid", ::getpid());
-  set("workers", config.workers);
-  set("regex_cache_max_entries", config.regex_cache_max_entries);
+
+  set_field(state, "prefix", (config.prefix / "").string());
+  set_field(state, "package_path", config.package_path);
+  set_field(state, "package_cpath", config.package_cpath);
+  set_field(state, "pid", ::getpid());
+  set_field(state, "workers", config.workers);
+  set_field(state, "regex_cache_max_entries", config.regex_cache_max_entries);
 }
 
 }  // namespace
@@ -77,9 +90,14 @@ void push_settings(lua_State* state, const MainConfig& config) {
 void Vm::load_api() {
   lua_State* main = state();
   lua_newtable(main);
-  for (const auto open :
-       {open_core, open_threads, open_time, open_variables, open_response, open_logs, open_timers, open_request,
-        open_output, open_location, open_codecs, open_regexes, open_shared_dicts, open_sockets, open_sluice_module}) {
+  for (const auto open : {open_core,         open_threads,      open_time,
+                          open_variables,    open_response,     open_logs,
+                          open_timers,       open_request,      open_output,
+                          open_location,     open_codecs,       open_regexes,
+                          open_shared_dicts, open_sockets,      open_udp_sockets,
+                          open_request_body, open_sql_sessions, open_tls,
+                          open_upstreams,    open_json,         open_bundled_modules,
+                          open_sluice_module}) {
     open(main);
   }
   push_settings(main, *config_);
@@ -93,9 +111,16 @@ void Vm::load_api() {
     }
     if (!is_loaded || lua_pcall(main, 2, 0, 0) != 0) throw std::runtime_error{lua_tostring(main, -1)};
   }
-  lua_getfield(main, 1, "guard_loops");
-  lua_setfield(main, LUA_REGISTRYINDEX, loop_guard);
-  lua_settop(main, 0);
+  lua_settop(main, 1);
+  lua_setfield(main, LUA_REGISTRYINDEX, native_table);
+}
+
+bool Vm::call_helper(const char* name) {
+  lua_getfield(state(), LUA_REGISTRYINDEX, native_table);
+  lua_getfield(state(), -1, name);
+  lua_replace(state(), -2);
+  lua_insert(state(), -2);
+  return lua_pcall(state(), 1, 1, 0) == 0;
 }
 
 }  // namespace sluice::features::lua

@@ -21,9 +21,9 @@ std::optional<std::filesystem::path> file_of(const Script& script, Exchange& exc
 bool Vm::load(const Chunk& chunk) {
   const std::string code = std::string(chunk.first_line - 1, '\n') + chunk.code;
   if (luaL_loadbuffer(state(), code.data(), code.size(), chunk.name.c_str()) != 0) return false;
-  lua_getfield(state(), LUA_REGISTRYINDEX, loop_guard);
-  lua_pushvalue(state(), -2);
-  if (lua_pcall(state(), 1, 0, 0) != 0) lua_pop(state(), 1);
+  lua_pushvalue(state(), -1);
+  call_helper("guard_loops");
+  lua_pop(state(), 1);
   return true;
 }
 
@@ -32,6 +32,12 @@ std::optional<int> Vm::push(const Script& script, Exchange* exchange, lua_State*
     const std::optional<int> status = push_file(script, *exchange);
     if (!status) lua_xmove(state(), onto, 1);
     return status;
+  }
+  if (script.number >= functions_.size() || &script != &config_->scripts[script.number]) {
+    // The script is from an earlier configuration, whose VM has been released.
+    load(*script.chunk);
+    lua_xmove(state(), onto, 1);
+    return std::nullopt;
   }
   int& function = functions_[script.number];
   if (function == LUA_NOREF) {

@@ -21,15 +21,17 @@ void stop_script(lua_State* state, lua_Debug* /*where*/) {
 
 }  // namespace
 
-Watchdog::WatchedVm::WatchedVm(Watchdog& watchdog, lua_State* state, Duration max_run_time)
+Watchdog::WatchedVm::WatchedVm(Watchdog* watchdog, lua_State* state, Duration max_run_time)
     : watchdog_(watchdog), state_(state), max_run_time_(max_run_time) {
-  const std::lock_guard lock{watchdog_.mutex_};
-  watchdog_.vms_.push_back(this);
+  if (!watchdog_) return;
+  const std::lock_guard lock{watchdog_->mutex_};
+  watchdog_->vms_.push_back(this);
 }
 
 Watchdog::WatchedVm::~WatchedVm() {
-  const std::lock_guard lock{watchdog_.mutex_};
-  watchdog_.vms_.remove(this);
+  if (!watchdog_) return;
+  const std::lock_guard lock{watchdog_->mutex_};
+  watchdog_->vms_.remove(this);
 }
 
 void Watchdog::WatchedVm::begin_slice(const std::string& label) {

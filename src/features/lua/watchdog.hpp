@@ -24,7 +24,8 @@ class Watchdog {
   // Registers one Lua VM with the watchdog. A time slice is one unbroken stretch of running that VM.
   class WatchedVm {
    public:
-    WatchedVm(Watchdog& watchdog, lua_State* state, Duration max_run_time);
+    // A VM that runs no script needs no watchdog.
+    WatchedVm(Watchdog* watchdog, lua_State* state, Duration max_run_time);
     WatchedVm(const WatchedVm&) = delete;
     ~WatchedVm();
 
@@ -38,7 +39,7 @@ class Watchdog {
    private:
     friend class Watchdog;
 
-    Watchdog& watchdog_;
+    Watchdog* watchdog_;
     lua_State* state_;
     Duration max_run_time_;
     WatchedVm* outer_ = nullptr;

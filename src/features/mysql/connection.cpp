@@ -1,16 +1,12 @@
 #include "features/mysql/connection.hpp"
 
 #include <errmsg.h>
-#include <fcntl.h>
 #include <mysqld_error.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <fmt/core.h>
-#include <openssl/err.h>
 
 #include "features/mysql/rows.hpp"
-#include "sluice/net/readiness.hpp"
 
 namespace sluice::features::mysql {
 namespace {
@@ -22,11 +18,6 @@ constexpr unsigned mysql_query_timeout = 3024;  // This is ER_QUERY_TIMEOUT, whi
 constexpr Error database_error{502, "database_error", "the database could not run the query", Fault::upstream};
 constexpr Error result_too_large{502, "result_too_large", "the result is larger than 16 MiB", Fault::upstream};
 
-const char* null_if_empty(const std::string& text) { return text.empty() ? nullptr : text.c_str(); }
-
-// The client library would mistake another connection's entry in this thread's OpenSSL error queue for its own failure.
-void clear_tls_errors() { ERR_clear_error(); }
-
 // Returns whether a failure of the statement leaves no changes. Other statements, such as CALL, may fail after a write
 // or with a transaction open.
 bool fails_atomically(std::string_view sql) {
@@ -35,53 +26,20 @@ bool fails_atomically(std::string_view sql) {
                              [sql](std::string_view verb) { return starts_with_ignoring_case(trim(sql), verb); });
 }
 
-void set_options(MYSQL* handle, const Settings& settings) {
-  const unsigned seconds = std::max<unsigned>(std::chrono::ceil<std::chrono::seconds>(settings.timeout).count(), 2);
-  const unsigned protocol = settings.server.path.empty() ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
-  const unsigned never = 0;
-  const std::size_t largest_packet = 2 * largest_result;
-  mysql_options(handle, MYSQL_OPT_NONBLOCK, nullptr);
-  for (const auto option : {MYSQL_OPT_CONNECT_TIMEOUT, MYSQL_OPT_READ_TIMEOUT, MYSQL_OPT_WRITE_TIMEOUT})
-    mysql_options(handle, option, &seconds);
-  mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
-  mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &never);
-  mysql_options(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &largest_packet);
-  mysql_options(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
-  const my_bool enforces = settings.tls ? 1 : 0;
-  const my_bool verifies = settings.tls && settings.tls_verify ? 1 : 0;
-  if (settings.tls) {
-    const std::string& key =
-        settings.tls_certificate_key.empty() ? settings.tls_certificate : settings.tls_certificate_key;
-    mysql_ssl_set(handle, null_if_empty(key), null_if_empty(settings.tls_certificate),
-                  null_if_empty(settings.tls_trusted_certificate), nullptr, nullptr);
-  }
-  mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &enforces);
-  mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verifies);
-}
-
 }  // namespace
 
-Connection::Connection(const Settings& settings) : handle_(mysql_init(nullptr)) {
+Connection::Connection(const Settings& settings) {
+  Opened opened = open_handle(settings, CLIENT_FOUND_ROWS | CLIENT_MULTI_RESULTS, 2 * largest_result);
+  if (!opened.handle) throw std::runtime_error{opened.error.message};
+  handle_ = std::move(opened.handle);
   MYSQL* handle = handle_.get();
-  if (!handle) throw std::bad_alloc{};
-  set_options(handle, settings);
-  const HostPort& server = settings.server;
-  if (!mysql_real_connect(handle, null_if_empty(server.host), settings.user.c_str(), settings.password.c_str(),
-                          null_if_empty(settings.database), server.port, null_if_empty(server.path),
-                          CLIENT_FOUND_ROWS | CLIENT_MULTI_RESULTS)) {
-    throw std::runtime_error{mysql_error(handle)};
-  }
-  // Without certificate verification, the library falls back to plain text if the server offers no TLS.
-  if (settings.tls && !mysql_get_ssl_cipher(handle)) throw std::runtime_error{"the server does not offer TLS"};
   // The server gets the same timeout, so that it stops a query which Sluice has abandoned.
   const std::int64_t milliseconds = settings.timeout.count();
   const std::string setup = mariadb_connection(handle)
                                 ? fmt::format("SET autocommit=1, max_statement_time={}/1000", milliseconds)
                                 : fmt::format("SET autocommit=1, max_execution_time={}", milliseconds);
   if (mysql_query(handle, setup.c_str()) != 0) throw std::runtime_error{mysql_error(handle)};
-  socket_ = mysql_get_socket(handle);
-  fcntl(socket_, F_SETFL, fcntl(socket_, F_GETFL) | O_NONBLOCK);
-  fcntl(socket_, F_SETFD, FD_CLOEXEC);
+  socket_ = make_non_blocking(handle);
 }
 
 // The socket is compared first, because the library closes it after an error.
@@ -89,22 +47,12 @@ Connection::~Connection() {
   if (!is_in_sync_ && mysql_get_socket(handle_.get()) == socket_) shutdown(socket_, SHUT_RDWR);
 }
 
-// An idle connection is readable only if the server is closing it.
-bool Connection::can_be_reused() const {
-  pollfd watched{socket_, POLLIN, 0};
-  return statements_.size() < max_statements && poll(&watched, 1, 0) == 0;
-}
+bool Connection::can_be_reused() const { return statements_.size() < max_statements && is_idle_and_open(socket_); }
 
 Task<> Connection::complete_call(int awaited, Continue next, int& code) {
   while (awaited != 0) {
-    const int event = (awaited & MYSQL_WAIT_WRITE) ? MYSQL_WAIT_WRITE : MYSQL_WAIT_READ;
-    bool is_ready = false;
-    if (Clock::now() < deadline_)
-      is_ready = co_await wait_until_ready(*loop_, socket_, event == MYSQL_WAIT_WRITE, deadline_);
-    // After the shutdown, the library fails at once and unwinds the operation.
-    if (!is_ready && !std::exchange(timed_out_, true)) shutdown(socket_, SHUT_RDWR);
-    clear_tls_errors();
-    awaited = next(&code, statement_, is_ready ? event : MYSQL_WAIT_TIMEOUT);
+    const int status = co_await wait_for_library(*loop_, socket_, awaited, deadline_, timed_out_);
+    awaited = next(&code, statement_, status);
   }
 }
 
@@ -179,8 +127,7 @@ Failure Connection::last_failure() {
     return {database_timeout, "the query timed out", true};
   if (code == ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION && is_read_only_) return {errors::method_not_allowed};
   if (code == CR_NET_PACKET_TOO_LARGE) return {result_too_large, std::string{result_too_large.message}, true};
-  const bool is_lost =
-      IS_MYSQL_ERROR(code) || IS_MARIADB_ERROR(code) || code == ER_CONNECTION_KILLED || code == ER_SERVER_SHUTDOWN;
+  const bool is_lost = is_connection_lost(code);
   return {is_lost ? database_unavailable : database_error,
           fmt::format("error {}: {}", code, mysql_stmt_error(statement_)), is_lost};
 }

@@ -2,6 +2,7 @@
 
 #include <mysql.h>
 
+#include "features/mysql/client_library.hpp"
 #include "features/mysql/settings.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/http/error.hpp"
@@ -35,8 +36,7 @@ struct Result {
 
 class Connection {
  public:
-  // Blocks, and so must run on its own thread: the library's name lookup and TLS handshake are always blocking. Throws
-  // std::runtime_error.
+  // Blocks, as open_handle() does. Throws std::runtime_error.
   explicit Connection(const Settings& settings);
   ~Connection();
 
@@ -46,7 +46,6 @@ class Connection {
 
  private:
   struct Close {
-    void operator()(MYSQL* handle) const { mysql_close(handle); }
     void operator()(MYSQL_STMT* statement) const { mysql_stmt_close(statement); }
   };
   using Continue = int (*)(int*, MYSQL_STMT*, int);
@@ -60,7 +59,7 @@ class Connection {
 
   // Statements are declared before the handle so that they close after it, and so without talking to the server.
   StringMap<std::unique_ptr<MYSQL_STMT, Close>> statements_;
-  std::unique_ptr<MYSQL, Close> handle_;
+  Handle handle_;
   int socket_ = -1;
   bool is_read_only_ = false;
   bool is_in_sync_ = true;  // The protocol is in sync if another statement can be sent.

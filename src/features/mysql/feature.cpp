@@ -1,4 +1,5 @@
 #include "features/mysql/pool.hpp"
+#include "features/mysql/script_session.hpp"
 #include "features/mysql/sql.hpp"
 #include "sluice/base/metrics.hpp"
 #include "sluice/pipeline/exchange.hpp"
@@ -95,8 +96,10 @@ class Statement final : public Handler {
   std::vector<Template> values_;
 };
 
-class Databases final : public Feature {
+class Databases final : public Feature, public SqlClient {
  public:
+  Connect sql_connector() const override { return open_script_session; }
+
   void declare(Registry& registry) override {
     Settings::declare(registry);
     registry.content_directive("mysql_query", 2, max_words);

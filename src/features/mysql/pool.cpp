@@ -1,13 +1,5 @@
 #include "features/mysql/pool.hpp"
 
-#include <sys/eventfd.h>
-
-#include <future>
-#include <thread>
-
-#include "sluice/base/descriptor.hpp"
-#include "sluice/net/readiness.hpp"
-
 namespace sluice::features::mysql {
 namespace {
 
@@ -27,21 +19,6 @@ ConnectResult try_to_connect(const Settings& settings) {
   } catch (const std::exception& error) {
     return {nullptr, error.what()};
   }
-}
-
-Task<ConnectResult> connect_on_a_thread(Loop& loop, std::shared_ptr<const Settings> settings) {
-  const auto signal = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC));
-  if (!*signal) throw_errno("eventfd");
-  std::packaged_task connect{[settings] { return try_to_connect(*settings); }};
-  std::future<ConnectResult> opened = connect.get_future();
-  // A name lookup cannot be interrupted, so the thread is detached. The thread owns everything that it uses.
-  std::thread{[job = std::move(connect), signal]() mutable {
-    job();
-    eventfd_write(signal->get(), 1);
-  }}.detach();
-  const Instant never = Clock::now() + forever;
-  co_await wait_until_ready(loop, signal->get(), false, never);
-  co_return opened.get();
 }
 
 }  // namespace
@@ -113,7 +90,9 @@ void Pool::serve_waiters() {
 Task<> Pool::open() {
   ConnectResult opened;
   try {
-    opened = co_await connect_on_a_thread(loop_, settings_);
+    const Task<ConnectResult> opening =
+        run_on_own_thread(loop_, [settings = settings_] { return try_to_connect(*settings); });
+    opened = co_await opening;
   } catch (const std::exception& error) {
     opened.failure = error.what();
   }

@@ -48,7 +48,7 @@ void Settings::declare(Registry& registry) {
 
 Settings Settings::read(const Directive& block, Loader& loader) {
   if (!block.find("server") || !block.find("user")) block.fail(R"(a mysql block needs "server" and "user")");
-  Settings settings{.name = block[0].shown()};
+  Settings settings{{.charset = "utf8mb4", .tls_verify = true}, block[0].shown()};
   for (const auto& child : block.children) apply(*child, loader, settings);
   settings.identity = settings.name + ' ' + to_hex(sha256(settings.identity));
   return settings;

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "sluice/pipeline/feature.hpp"
+#include "sluice/pipeline/sql_client.hpp"
 
 namespace sluice::features::mysql {
 
 // One `mysql` block.
-struct Settings {
+struct Settings : SqlLogin {
   static void declare(Registry& registry);
   static Settings read(const Directive& block, Loader& loader);
 
@@ -14,17 +15,7 @@ struct Settings {
 
   std::string name;
   std::string identity;  // The identity changes whenever any other setting changes.
-  HostPort server;
-  std::string user;
-  std::string password;
-  std::string database;
-  Duration timeout{1000};
   std::size_t connections = 8;
-  bool tls = false;
-  bool tls_verify = true;
-  std::string tls_trusted_certificate;
-  std::string tls_certificate;
-  std::string tls_certificate_key;
   std::vector<std::string> secrets;
 };
 

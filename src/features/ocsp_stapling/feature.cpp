@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "features/ocsp_stapling/ocsp.hpp"
 #include "sluice/base/log.hpp"
+#include "sluice/net/ocsp.hpp"
 #include "sluice/net/periodic_job.hpp"
 #include "sluice/net/tls.hpp"
 #include "sluice/pipeline/resolver_settings.hpp"
@@ -33,7 +33,7 @@ class Stapler {
 
   static Task<> run(std::shared_ptr<Stapler> self, Loop& loop, Resolver resolver) {
     Dialer dialer{loop, self->responder_.server, std::move(resolver)};
-    const std::string body = make_request(self->certificate_, self->issuer_);
+    const std::string body = ocsp::make_request(self->certificate_, self->issuer_);
     const Fetch request{.host = self->responder_.authority,
                         .target = self->responder_.target,
                         .most_body_bytes = largest_response,
@@ -51,8 +51,9 @@ class Stapler {
  private:
   // Returns the time until the next request. After a failure the old staple stays for as long as it is valid.
   Duration note(const Fetched& answer) {
-    const CheckedResponse checked =
-        answer.status == 200 ? check_response(answer.body, certificate_, issuer_) : CheckedResponse{answer.outcome()};
+    const ocsp::CheckedResponse checked = answer.status == 200
+                                              ? ocsp::check_response(answer.body, certificate_, issuer_)
+                                              : ocsp::CheckedResponse{answer.outcome()};
     if (checked.failure.empty()) {
       context_->staples().set(*certificate_, answer.body, Clock::now() + checked.valid_for);
       retry_ = shortest_pause;
@@ -111,12 +112,12 @@ class OcspStapling final : public Feature {
                   fmt::format(R"("ssl_stapling" has no effect for "{}": {})", file.shown(), cause));
     };
     const Argument* named = server.inherited_value("ssl_stapling_responder");
-    const std::optional<HttpUrl> responder = HttpUrl::parse(named ? named->text() : responder_of(certificate));
+    const std::optional<HttpUrl> responder = HttpUrl::parse(named ? named->text() : ocsp::responder_of(certificate));
     if (named && (!responder || responder->secure)) named->fail_expecting("a URL that starts with http://");
     if (!responder || responder->secure) return skip("it names no OCSP responder");
     if (const Argument* trusted = server.inherited_value("ssl_trusted_certificate"))
       std::ranges::move(read_certificates(loader.read_file(*trusted, largest_file)), std::back_inserter(chain));
-    const Certificate issuer = find_issuer(certificate, chain);
+    const Certificate issuer = ocsp::find_issuer(certificate, chain);
     if (!issuer) return skip(R"(its issuer is neither in that file nor in "ssl_trusted_certificate")");
 
     const Resolver resolver = resolver_in(server);

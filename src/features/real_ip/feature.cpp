@@ -72,7 +72,7 @@ class RealIp final : public Feature {
     // As in nginx, the server's settings apply on arrival, and the location's before its access checks.
     const auto handler = std::make_shared<RealAddress>(trusted, name, recursive);
     if (route.block().name == "server") {
-      route.on_arrival(handler);
+      route.on_arrival(handler, ArrivalStage::real_address);
     } else {
       route.on_access(handler, AccessStage::preaccess);
     }

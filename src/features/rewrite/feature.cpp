@@ -191,7 +191,7 @@ class Rewrite final : public Feature {
     const std::shared_ptr<const Script>& script =
         route.block().name == "if" ? scripts_.at(&route.whole_block()) : scripts_[&route.block()] = read_script(route);
     if (!script) return;
-    if (route.block().name == "server") return route.on_arrival(script);
+    if (route.block().name == "server") return route.on_arrival(script, ArrivalStage::rewrite);
     route.on_rewrite(script);
     if (script->has_postponed_part())
       route.on_access(std::make_shared<PostponedPart>(script), AccessStage::late_rewrite);

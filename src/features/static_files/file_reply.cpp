@@ -58,7 +58,8 @@ Task<Verdict> send_file(OpenFile& file, std::string_view coding, const ReplySett
     co_return exchange.fail(416);
   }
 
-  if (is_what_was_asked) headers.set("Last-Modified", exchange.arena.keep(http_date(validators.modified)));
+  if (is_what_was_asked || exchange.is_captured)
+    headers.set("Last-Modified", exchange.arena.keep(http_date(validators.modified)));
   if (settings.sends_etag) headers.set("ETag", validators.etag);
   if (status == 304) co_return Verdict::respond;
   if (takes_ranges && !ranges) headers.set("Accept-Ranges", "bytes");

@@ -5,9 +5,7 @@ ngx.location = {}
 function ngx.location.capture(target, options)
   native.check_text(target, "capture")
   options = options or {}
-  for _, name in ipairs { "share_all_vars", "copy_all_vars" } do
-    if options[name] then native.unsupported("ngx.location.capture's " .. name)() end
-  end
+  local inherited_variables = options.share_all_vars and 2 or options.copy_all_vars and 1 or 0
   local path, query = native.split_target(target, options.args)
   local method = options.method and native.method_named(options.method) or "GET"
   local forwards_body = options.always_forward_body or method == "POST" or method == "PUT"
@@ -16,7 +14,7 @@ function ngx.location.capture(target, options)
     variables[#variables + 1], variables[#variables + 2] = name, value
   end
   local status, body, truncated, fields = native.capture(path, query, method,
-    options.body or forwards_body and native.body() or nil, options.ctx, unpack(variables))
+    options.body or forwards_body, options.ctx, inherited_variables, unpack(variables))
   if not status then error("failed to issue subrequest: they are nested more than 50 deep", 2) end
   return { status = status, body = body, truncated = truncated, header = native.field_table(fields, 0, true) }
 end

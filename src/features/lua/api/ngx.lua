@@ -103,7 +103,7 @@ ngx.timer = {
 ngx.worker = {
   id = native.worker_id,
   pid = native.pid,
-  pids = native.unsupported("ngx.worker.pids"),
+  pids = native.worker_pids,
   exiting = native.is_exiting,
   count = function() return settings.workers end,
 }
@@ -118,12 +118,28 @@ ngx.config = {
   nginx_configure = function() return "" end,
 }
 
-ngx.on_abort, ngx.run_worker_thread = native.unsupported("ngx.on_abort"), native.unsupported("ngx.run_worker_thread")
+ngx.run_worker_thread = native.unsupported("ngx.run_worker_thread")
 
 _G.ndk = native.proxy(native.unsupported("ndk"))
 
+local buffer = require "string.buffer"
+
+-- A value that cannot be serialized, such as a function, is left out.
+function native.serialize_context(ctx)
+  local kept = {}
+  for name, value in pairs(ctx) do
+    if pcall(buffer.encode, { [name] = value }) then kept[name] = value end
+  end
+  return buffer.encode(kept)
+end
+
+local function context()
+  local ctx, of_handshake = native.context_table()
+  return of_handshake and setmetatable(ctx, { __index = buffer.decode(of_handshake) }) or ctx
+end
+
 local readers = {
-  ctx = native.context_table,
+  ctx = context,
   status = native.get_status,
   headers_sent = native.head_is_sent,
   is_subrequest = native.is_subrequest,

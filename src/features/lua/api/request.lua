@@ -1,4 +1,4 @@
--- ngx.req, ngx.var, ngx.arg and ngx.exec.
+-- ngx.req for a request's head, ngx.var, ngx.arg and ngx.exec.
 local native, ngx = ...
 local lower, gsub, find, sub = string.lower, string.gsub, string.find, string.sub
 local DEFAULT_MAX_HEADERS = 100
@@ -10,16 +10,13 @@ ngx.var = native.proxy(native.get_variable, function(_, name, value)
   if value ~= nil and type(value) ~= "string" then value = tostring(value) end
   native.set_variable(name, value)
 end)
-ngx.arg = native.proxy(native.get_argument, function() error("ngx.arg cannot be written in this phase", 2) end)
+ngx.arg = native.proxy(native.get_argument, native.set_argument)
 
 local req = {
   get_method = native.method,
   http_version = native.version,
   start_time = native.start_time,
   is_internal = native.is_internal,
-  read_body = native.read_body,
-  discard_body = native.discard_body,
-  socket = native.unsupported("ngx.req.socket"),
 }
 ngx.req = req
 
@@ -43,15 +40,16 @@ function native.query_of(arguments)
 end
 
 function req.set_uri_args(arguments)
-  native.set_args((gsub(native.query_of(arguments), "[%c \127-\255]", native.escape_uri)))
+  native.set_args((gsub(native.query_of(arguments), "[%c ]", native.escape_uri)))
 end
 
 function req.set_uri(uri, jumps, is_binary)
   native.check_text(uri, "set_uri")
   if uri == "" then error("attempt to use zero-length uri", 2) end
-  if not is_binary and find(uri, "%c") then
+  local unsafe = not is_binary and string.match(uri, "[%z\1-\8\10-\31\127]")
+  if unsafe then
     error(("unsafe byte \"0x%02x\" in uri (maybe you want to set the 'binary' argument?)")
-      :format(string.match(uri, "%c"):byte()), 2)
+      :format(unsafe:byte()), 2)
   end
   native.set_uri(uri, jumps)
 end
@@ -93,7 +91,7 @@ end
 function req.get_headers(limit, is_raw) return native.field_table(native.request_fields(), limit, is_raw) end
 
 function req.raw_header(without_line)
-  local list, lines = native.request_fields(), { not without_line and native.request_line() or nil }
+  local list, lines = native.outermost_request_fields(), { not without_line and native.request_line() or nil }
   for at = 1, #list, 2 do lines[#lines + 1] = list[at] .. ": " .. list[at + 1] end
   lines[#lines + 1] = "\r\n"
   return table.concat(lines, "\r\n")
@@ -127,44 +125,3 @@ package.loaded["ngx.req"] = {
     set_field(name, value, false)
   end,
 }
-
-function req.get_body_data()
-  local body = native.body()
-  return body ~= "" and body or nil
-end
-
--- Scripts always get the body in memory, so there is never a file name to return.
-function req.get_body_file()
-  native.body()
-  return nil
-end
-
-function req.get_post_args(limit)
-  local body = native.body()
-  if body then return native.decode_arguments(body, limit, {}) end
-  if native.body_is_dropped() then return {} end
-  error("no request body found; maybe you should turn on lua_need_request_body?", 2)
-end
-
-req.set_body_data = native.set_body
-
-function req.set_body_file(path, removes)
-  local file = assert(io.open(path, "rb"))
-  local body = file:read(16 * 1024 * 1024 + 1) or ""
-  file:close()
-  if #body > 16 * 1024 * 1024 then error("the file is larger than 16 MiB", 2) end
-  native.set_body(body)
-  if removes then os.remove(path) end
-end
-
-local new_bodies = setmetatable({}, { __mode = "k" }) -- The key is the request's ngx.ctx.
-
-local function new_body() return new_bodies[ngx.ctx] or error("request_body not initialized", 3) end
-
-function req.init_body()
-  native.set_body("")
-  new_bodies[ngx.ctx] = {}
-end
-
-function req.append_body(piece) table.insert(new_body(), piece) end
-function req.finish_body() native.set_body(table.concat(new_body())) end

@@ -1,7 +1,7 @@
--- ngx.socket.tcp. A cosocket is a table whose first element is the native object.
+-- ngx.socket.tcp, ngx.socket.udp and ngx.req.socket. A cosocket is a table whose first element is the native object.
 local native, ngx = ...
-local EXACTLY, AT_MOST, LINE, ALL, UNTIL = 0, 1, 2, 3, 4
-local MAX_TIMEOUT = 2 ^ 31 - 1
+local EXACTLY, AT_MOST, LINE, ALL, UNTIL, DATAGRAM = 0, 1, 2, 3, 4, 5
+local MAX_TIMEOUT, MAX_DATAGRAM = 2 ^ 31 - 1, 65536
 local receive = native.socket_receive
 local methods = {}
 methods.__index = methods
@@ -16,17 +16,22 @@ local function pool_option(options, name, least)
   return value
 end
 
-function methods:connect(host, port, options)
-  native.check_text(host, "connect")
-  local address = host
-  if string.sub(host, 1, 5) == "unix:" then
-    options = type(port) == "table" and port or options
-  else
-    if port == nil or type(port) == "table" then return nil, "missing the port number" end
-    if not tonumber(port) then error("bad argument #2 to 'connect' (number expected, got " .. type(port) .. ")", 2) end
-    if port + 0 < 0 or port + 0 > 65535 then return nil, "bad port number: " .. port end
-    address = host .. ":" .. port
+-- Returns the address as one text, or nil and why there is none.
+local function address_of(host, port, method)
+  native.check_text(host, method)
+  if string.sub(host, 1, 5) == "unix:" then return host end
+  if port == nil or type(port) == "table" then return nil, "missing the port number" end
+  if not tonumber(port) then
+    error("bad argument #2 to '" .. method .. "' (number expected, got " .. type(port) .. ")", 3)
   end
+  if port + 0 < 0 or port + 0 > 65535 then return nil, "bad port number: " .. port end
+  return host .. ":" .. port
+end
+
+function methods:connect(host, port, options)
+  local address, failure = address_of(host, port, "connect")
+  if not address then return nil, failure end
+  options = type(port) == "table" and port or options
   if not options then return native.socket_connect(self[1], address, address) end
   local pool = options.pool or address
   if type(pool) ~= "string" and type(pool) ~= "number" then error('bad "pool" option type: ' .. type(pool), 2) end
@@ -98,11 +103,78 @@ function methods:setkeepalive(timeout, pool_size)
   return native.socket_keep_alive(self[1], timeout, pool_size)
 end
 
-for _, name in ipairs { "bind", "getoption", "setoption", "setclientcert" } do
-  methods[name] = native.unsupported("tcpsock:" .. name)
+function methods:bind(address, port)
+  native.check_text(address, "bind")
+  if port then address = (address:find(":") and "[" .. address .. "]" or address) .. ":" .. port end
+  return native.socket_bind(self[1], address)
 end
 
-ngx.socket = { tcp = tcp, stream = tcp, udp = native.unsupported("ngx.socket.udp") }
+function methods:getoption(name)
+  if name == nil then return nil, 'missing the "option" argument' end
+  return native.socket_option(self[1], name)
+end
+
+function methods:setoption(name, value)
+  if name == nil then return nil, 'missing the "option" argument' end
+  if value == nil then return nil, 'missing the "value" argument' end
+  local is_set, failure = native.socket_option(self[1], name, tonumber(value) or value and 1 or 0)
+  if is_set then return true end
+  return nil, failure
+end
+
+function methods:getfd()
+  local descriptor = native.socket_descriptor(self[1])
+  if descriptor < 0 then return nil, "closed" end
+  return descriptor
+end
+
+function methods:setclientcert(chain, key)
+  if not chain and not key then return native.socket_set_client_certificate(self[1], nil) end
+  if not chain or not key then return nil, "client certificate must be supplied with corresponding private key" end
+  if type(chain) ~= "cdata" then return nil, "bad cert arg: cdata expected, got " .. type(chain) end
+  if type(key) ~= "cdata" then return nil, "bad pkey arg: cdata expected, got " .. type(key) end
+  local ffi = require "ffi"
+  return native.socket_set_client_certificate(self[1], ffi.cast("void *", chain), ffi.cast("void *", key))
+end
+
+-- Returns a metatable with some of a TCP socket's methods.
+local function with_methods(names)
+  local chosen = {}
+  for name in names:gmatch("%S+") do chosen[name] = methods[name] end
+  chosen.__index = chosen
+  return chosen
+end
+
+local udp_methods = with_methods("bind close settimeout")
+
+function udp_methods:setpeername(host, port)
+  local address, failure = address_of(host, port, "setpeername")
+  if not address then return nil, failure end
+  return native.socket_set_peer(self[1], address)
+end
+
+function udp_methods:send(data)
+  local bytes, failure = native.socket_send(self[1], data)
+  if bytes then return 1 end
+  return nil, failure
+end
+
+function udp_methods:receive(size)
+  local data, failure = receive(self[1], DATAGRAM, tonumber(size) or MAX_DATAGRAM)
+  if data then return data end
+  return nil, failure
+end
+
+local body_methods = with_methods("receive receiveany receiveuntil settimeout settimeouts")
+local raw_methods = with_methods("receive receiveany receiveuntil send settimeout settimeouts")
+
+function ngx.req.socket(is_raw)
+  local socket, failure = (is_raw and native.raw_socket or native.body_socket)()
+  if not socket then return nil, failure end
+  return setmetatable({ socket }, is_raw and raw_methods or body_methods)
+end
+
+ngx.socket = { tcp = tcp, stream = tcp, udp = function() return setmetatable({ native.socket() }, udp_methods) end }
 
 function ngx.socket.connect(...)
   local socket = tcp()

@@ -1,4 +1,4 @@
--- Coroutines that can wait for the event loop, ngx.thread, and ngx.semaphore.
+-- Coroutines that can wait for the event loop, ngx.thread, ngx.on_abort and ngx.semaphore.
 local native, ngx = ...
 local create, raw_resume, raw_status = coroutine.create, coroutine.resume, coroutine.status
 local yield, running, wait_sentinel = coroutine.yield, coroutine.running, native.wait_sentinel
@@ -104,6 +104,17 @@ function ngx.thread.kill(thread)
   if light.results then return nil, "already terminated" end
   light.is_killed = true
   native.kill(light.id)
+  return 1
+end
+
+function ngx.on_abort(callback)
+  if type(callback) ~= "function" then error("bad argument #1 to 'on_abort' (Lua function expected)", 2) end
+  local refusal = native.abort_refusal()
+  if refusal then return nil, refusal end
+  native.spawn(function()
+    native.wait_for_abort()
+    xpcall(callback, log_failure)
+  end)
   return 1
 end
 

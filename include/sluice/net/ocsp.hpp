@@ -6,15 +6,11 @@
 #include <vector>
 
 #include "sluice/base/clock.hpp"
-
-struct x509_st;
+#include "sluice/net/x509.hpp"
 
 // OCSP's messages, as in RFC 6960. Nothing here does I/O.
-namespace sluice::features::ocsp_stapling {
+namespace sluice::ocsp {
 
-using Certificate = std::shared_ptr<x509_st>;
-
-std::vector<Certificate> read_certificates(std::string_view pem);
 // Returns null if none of the candidates has issued the certificate.
 Certificate find_issuer(const Certificate& certificate, const std::vector<Certificate>& candidates);
 // The URL of the responder that the certificate names, or empty text.
@@ -30,4 +26,4 @@ struct CheckedResponse {
 };
 CheckedResponse check_response(std::string_view response, const Certificate& certificate, const Certificate& issuer);
 
-}  // namespace sluice::features::ocsp_stapling
+}  // namespace sluice::ocsp

@@ -1,26 +1,14 @@
-#include "features/ocsp_stapling/ocsp.hpp"
+#include "sluice/net/ocsp.hpp"
 
 #include <algorithm>
 
-#include <openssl/err.h>
 #include <openssl/ocsp.h>
-#include <openssl/pem.h>
 
-namespace sluice::features::ocsp_stapling {
+namespace sluice::ocsp {
 namespace {
 
 constexpr long allowed_clock_skew_seconds = 300;
 constexpr Duration lifetime_without_next_update = std::chrono::hours{2};
-
-template <class T>
-std::unique_ptr<T, void (*)(T*)> own(T* object, void (*free)(T*)) {
-  return {object, free};
-}
-
-// An error left in this thread's OpenSSL queue would be mistaken for a connection's.
-struct ErrorQueueGuard {
-  ~ErrorQueueGuard() { ERR_clear_error(); }
-};
 
 bool is_vouched_for(OCSP_BASICRESP* response, const Certificate& issuer) {
   const auto store = own(X509_STORE_new(), X509_STORE_free);
@@ -32,15 +20,6 @@ bool is_vouched_for(OCSP_BASICRESP* response, const Certificate& issuer) {
 }
 
 }  // namespace
-
-std::vector<Certificate> read_certificates(std::string_view pem) {
-  const ErrorQueueGuard guard;
-  const auto input = own(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_vfree);
-  std::vector<Certificate> certificates;
-  while (X509* next = PEM_read_bio_X509(input.get(), nullptr, nullptr, nullptr))
-    certificates.emplace_back(next, X509_free);
-  return certificates;
-}
 
 Certificate find_issuer(const Certificate& certificate, const std::vector<Certificate>& candidates) {
   const auto found = std::ranges::find_if(
@@ -56,10 +35,7 @@ std::string responder_of(const Certificate& certificate) {
 std::string make_request(const Certificate& certificate, const Certificate& issuer) {
   const auto request = own(OCSP_REQUEST_new(), OCSP_REQUEST_free);
   OCSP_request_add0_id(request.get(), OCSP_cert_to_id(nullptr, certificate.get(), issuer.get()));
-  std::string bytes(std::max(i2d_OCSP_REQUEST(request.get(), nullptr), 0), '\0');
-  auto* end = reinterpret_cast<unsigned char*>(bytes.data());
-  i2d_OCSP_REQUEST(request.get(), &end);
-  return bytes;
+  return to_der(request.get(), i2d_OCSP_REQUEST);
 }
 
 CheckedResponse check_response(std::string_view response, const Certificate& certificate, const Certificate& issuer) {
@@ -89,4 +65,4 @@ CheckedResponse check_response(std::string_view response, const Certificate& cer
   return {.valid_for = std::min<Duration>(std::chrono::days{days} + std::chrono::seconds{seconds}, forever)};
 }
 
-}  // namespace sluice::features::ocsp_stapling
+}  // namespace sluice::ocsp
