@@ -3,6 +3,7 @@
 #include "pipeline/driver.hpp"
 #include "pipeline/routing.hpp"
 #include "pipeline/virtual_hosts.hpp"
+#include "sluice/base/text.hpp"
 #include "sluice/pipeline/fields.hpp"
 
 namespace sluice {
@@ -44,6 +45,7 @@ Task<bool> Router::reaches(std::string_view host, std::string target, const Exch
   Exchange exchange{stream};
   std::string_view rest = target;
   exchange.request = {.method = "GET", .target = target, .host = host, .uri = take_until(rest, '?'), .args = rest};
+  exchange.request.uri = exchange.arena.keep(percent_decoded(exchange.request.uri));
   exchange.client = asker.client;
   exchange.worker = asker.worker;
   exchange.connection = asker.connection;

@@ -40,8 +40,9 @@ ServerInfo ServerInfo::parse(std::string_view text) {
     if (name == "aof_enabled") info.lacks_append_only_file = line == "0";
     if (name == "aof_last_write_status") info.cannot_write = line != "ok";
   }
-  info.is_full =
-      info.eviction_policy == "noeviction" && info.memory_limit > 0 && used > info.memory_limit + not_counted;
+  // A Redis that refuses writes hovers just under its limit, as its clients' buffers come and go.
+  const std::uint64_t nearly_all = info.memory_limit - info.memory_limit / 50;
+  info.is_full = info.eviction_policy == "noeviction" && info.memory_limit > 0 && used > nearly_all + not_counted;
   return info;
 }
 

@@ -16,7 +16,7 @@ void sluice::try_input(std::string_view input) {
   for (const std::string_view piece : {input, std::string_view{}}) {
     for (const CsvReader::Row& row : reader.feed(piece)) {
       try {
-        require(!layout->read(row, static_cast<DateOrder>(input.size() % 4)).empty());
+        require(!layout->read(row, {static_cast<DateOrder>(input.size() % 4)}, {}).empty());
       } catch (const BadInput&) {
         layout->code_as_written(row);
       }

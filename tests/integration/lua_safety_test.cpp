@@ -34,5 +34,12 @@ TEST(LuaSafety, ARequestWhoseBodyWasHalfReadAndDroppedIsNotForwarded) {
   EXPECT_EQ(backend.connections(), 0);
 }
 
+TEST(LuaClosures, KeepTheirOwnRequestsLocalsAfterAnExit) {
+  const Gateway gateway{"", R"lua(location / {
+      access_by_lua_block { local user = ngx.var.arg_user ngx.ctx.whose = function() return user end ngx.exit(ngx.OK) }
+      content_by_lua_block { local other = "other" ngx.print(ngx.ctx.whose(), " ", other) } })lua"};
+  for (const std::string user : {"ann", "bob"}) EXPECT_EQ(gateway.get("/?user=" + user).body, user + " other");
+}
+
 }  // namespace
 }  // namespace sluice::test

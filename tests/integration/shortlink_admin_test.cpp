@@ -63,7 +63,7 @@ TEST_P(LinkAdmin, AnEditChangesOnlyWhatItNamesAndParallelOnesAllHold) {
                                            {"long_url", "http://a.test"}}) {
     EXPECT_EQ(field("abc", name), value);
   }
-  for (const char* bad : {R"({"url":"ftp://a"})", R"({"titel":"x"})", R"({"custom_code":"other"})"})
+  for (const char* bad : {R"({"url":"ftp://a"})", R"({"titel":"x"})", R"({"custom_code":"a b"})"})
     EXPECT_TRUE(is_error(gateway.admin("PATCH", "links/abc", bad), 400));
   for (const char* method : {"GET", "PATCH", "DELETE"})
     EXPECT_TRUE(is_error(gateway.admin(method, "links/nothing"), 404));
@@ -78,7 +78,8 @@ TEST_P(LinkAdmin, AnExportIsSafeInASpreadsheetAndImportsBackUnchanged) {
           "a.test&custom_code=-lead&max_visits=2&status=307&forward_query=0&starts_at=1000&expires_at=9000000000");
   visit(gateway, "-lead");
   const std::string exported = gateway.admin("GET", "link-export").body;
-  EXPECT_THAT(exported, AllOf(StartsWith("createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits,"),
+  EXPECT_THAT(exported, AllOf(StartsWith("\xEF\xBB\xBF"
+                                         "createdAt,domain,shortCode,shortUrl,longUrl,title,tags,visits,"),
                               Not(ContainsRegex(",\"?[-=+@]"))));
 
   const Gateway fresh{"shortlink_base_url https://s.test;", link_routes};
@@ -124,7 +125,8 @@ TEST_P(LinkAdmin, EachRowHasItsResultAndADryRunForetellsThem) {
   const std::string file =
       "code,url,created\nnew,http://a.test,\ntaken,http://other.test,\ntaken,http://mine.test,\n\nnew,http://"
       "b.test,\napi,http://a.test,\n"
-      "bad,a.test,\nwhen,http://a.test,03/04/2024\nwide,http://a.test/a,b,c\nlatin,http://a.test/\xE9,\nopen,\"http://"
+      "bad,nonsense,\nwhen,http://a.test,03/04/2024\nwide,http://a.test/a,b,c\nlatin,http://a.test/\xE9,\nopen,\"http:/"
+      "/"
       "a.test,\nlost,http://a.test,\n";
   const Response foretold = import(file, "?dry_run=1");
   EXPECT_EQ(import(file, "?dry_run").json("/data/dry_run"), "true");
@@ -163,7 +165,7 @@ TEST_P(LinkAdmin, ACodeIsNeverChangedSilentlyAndUnusedColumnsAreNamed) {
   EXPECT_EQ(result.json("/data/rows/1/error"), "invalid_code");
   EXPECT_EQ(result.json("/data/rows/2/result"), "created");
   EXPECT_EQ(result.json("/data/ignored_columns"), R"(["Notes"])");
-  EXPECT_EQ(import("url,notes,more\nhttp://a.test/h,target,link\n").json("/data/created"), "1");
+  EXPECT_EQ(import("url,notes,comment\nhttp://a.test/h,target,link\n").json("/data/created"), "1");
   EXPECT_TRUE(is_error(create(gateway, "url=http://a.test&title=a%00b"), 400));
 }
 
@@ -187,9 +189,10 @@ TEST_P(LinkAdmin, ALargeFileGoesInAndOutInBoundedMemory) {
   const std::string file = numbered_links(150'000);
   ASSERT_GT(file.size(), 8 * MiB);
   const std::size_t before = gateway.process().rss();
-  EXPECT_THAT(import(file).body,
-              EndsWith(R"("created":150000,"failed":0,"ignored_columns":[],"stopped":null,"unchanged":0}})"
-                       "\n"));
+  EXPECT_THAT(
+      import(file).body,
+      EndsWith(R"("created":150000,"failed":0,"ignored_columns":[],"ignored_domains":[],"stopped":null,"unchanged":0}})"
+               "\n"));
   EXPECT_EQ(occurrences(gateway.admin("GET", "link-export").body, "\n"), 150'001U);
   EXPECT_LT(gateway.process().peak_rss(), before + 8 * MiB);
 }

@@ -295,5 +295,25 @@ TEST(WaitingRoomDirective, MistakesAreRefusedByName) {
     EXPECT_THAT(refusal_of("waiting_room_zone drop " + options + ";", "waiting_room drop;"), HasSubstr(cause));
 }
 
+TEST(RoomBesideOtherFeatures, ASubrequestTakesNoTicketAndARedirectedReplyStillLeaves) {
+  const Backend backend{[](Call& call) {
+    if (call.request.target == "/done")
+      return call.reply({.headers = {{"Waiting-Room", "leave"}, {"X-Accel-Redirect", "/thanks"}}});
+    call.reply({});
+  }};
+  const Gateway gateway{backend.upstream() + "waiting_room_zone drop active=1;", R"(waiting_room drop;
+      location / { auth_request /check; proxy_pass http://backend; }
+      location = /check { internal; proxy_pass http://backend; }
+      location = /thanks { internal; proxy_pass http://backend; }
+      location = /early { return 200; }
+      location /admin/ { waiting_room off; admin; })"};
+  Visitor visitor;
+  EXPECT_EQ(visitor.ask(gateway, {"GET", "/"}).status, 200);
+  EXPECT_EQ(gateway.admin("GET", "rooms/drop").json("/data/joined"), "1");
+  EXPECT_EQ(visitor.ask(gateway, {"GET", "/done"}).status, 200);
+  EXPECT_TRUE(eventually([&] { return gateway.admin("GET", "rooms/drop").json("/data/inside") == "0"; }));
+  EXPECT_TRUE(gateway.logs_error(R"("waiting_room")"));
+}
+
 }  // namespace
 }  // namespace sluice::test

@@ -83,7 +83,7 @@ void Browser::press(const std::string& text) {
 
 void Browser::fill(const std::string& label, const std::string& text) {
   const std::string field =
-      fmt::format("{0}//input[@aria-label='{1}' or parent::label[normalize-space()='{1}']]", in_front, label);
+      fmt::format("{0}//input[@aria-label='{1}' or parent::label[text()[1]='{1}']]", in_front, label);
   act(field, "clear");
   act(field, "value", Json{{"text", text}}.dump());
 }
@@ -114,6 +114,26 @@ void Browser::photograph(const std::string& name) {
   if (folder != nullptr)
     write_file(fmt::format("{}/{}.png", folder, name),
                run({"base64", "-d"}, {.input = command("GET", "/screenshot")}).out);
+}
+
+void Browser::double_click(const std::string& text) {
+  const std::string element = fmt::format("{}//button[normalize-space()='{}']", in_front, text);
+  const Json found = Json::parse(command("POST", "/element", Json{{"using", "xpath"}, {"value", element}}.dump()));
+  const Json down{{"type", "pointerDown"}, {"button", 0}};
+  const Json up{{"type", "pointerUp"}, {"button", 0}};
+  // A person's two clicks are far enough apart for a fast action to end between them.
+  const Json steps{{{"type", "pointerMove"}, {"origin", found}, {"x", 0}, {"y", 0}},
+                   down,
+                   up,
+                   {{"type", "pause"}, {"duration", 120}},
+                   down,
+                   up};
+  command("POST", "/actions", Json{{"actions", {{{"type", "pointer"}, {"id", "mouse"}, {"actions", steps}}}}}.dump());
+}
+
+void Browser::emulate(const std::string& method, const std::string& parameters) {
+  command("POST", "/goog/cdp/execute",
+          Json{{"cmd", "Emulation." + method}, {"params", Json::parse(parameters)}}.dump());
 }
 
 }  // namespace sluice::test

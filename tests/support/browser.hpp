@@ -22,6 +22,9 @@ class Browser {
   void click(const std::string& element);
   /// The first button or link with this text, in the dialog if one is open.
   void press(const std::string& text);
+  void double_click(const std::string& text);
+  /// Calls the DevTools protocol, as to emulate a time zone or a dark theme.
+  void emulate(const std::string& method, const std::string& parameters);
   /// Replaces what the field with this label holds.
   void fill(const std::string& label, const std::string& text);
   /// To whatever has the focus.

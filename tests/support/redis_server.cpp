@@ -61,7 +61,9 @@ std::vector<std::string> RedisServer::keys(int database) const {
   const RedisReply reply = connection.command({"KEYS", "*"});
   std::vector<std::string> names;
   names.reserve(reply.items.size());
-  for (const auto& item : reply.items) names.push_back(item.text);
+  for (const auto& item : reply.items) {
+    if (item.text.find("admin:1:") == std::string::npos) names.push_back(item.text);
+  }
   return names;
 }
 

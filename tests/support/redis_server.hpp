@@ -49,6 +49,7 @@ class RedisServer {
   /// A new connection, logged in if the arguments hold `--requirepass`.
   RedisClient client() const;
   RedisReply command(const std::vector<std::string>& words) const { return client().command(words); }
+  /// Leaves out the admin feature's own keys, which every gateway with a console writes.
   std::vector<std::string> keys(int database = 0) const;
   /// How often the command, in lower case, has been called.
   long long calls(std::string_view name) const;

@@ -12,56 +12,60 @@ struct File {
 
 constexpr File files[] = {
     {
-        "index.html",
-#include "features/admin/console/index.html.inc"
+        "access.js",
+#include "features/admin/console/access.js.inc"
     },
     {
-        "console.css",
-#include "features/admin/console/console.css.inc"
-    },
-    {
-        "icon.svg",
-#include "features/admin/console/icon.svg.inc"
-    },
-    {
-        "main.js",
-#include "features/admin/console/main.js.inc"
+        "advice.js",
+#include "features/admin/console/advice.js.inc"
     },
     {
         "api.js",
 #include "features/admin/console/api.js.inc"
     },
     {
-        "dom.js",
-#include "features/admin/console/dom.js.inc"
+        "cache.js",
+#include "features/admin/console/cache.js.inc"
     },
     {
         "chart.js",
 #include "features/admin/console/chart.js.inc"
     },
     {
-        "sales.js",
-#include "features/admin/console/sales.js.inc"
-    },
-    {
-        "cache.js",
-#include "features/admin/console/cache.js.inc"
+        "console.css",
+#include "features/admin/console/console.css.inc"
     },
     {
         "consumers.js",
 #include "features/admin/console/consumers.js.inc"
     },
     {
-        "overview.js",
-#include "features/admin/console/overview.js.inc"
+        "dom.js",
+#include "features/admin/console/dom.js.inc"
+    },
+    {
+        "fleet.js",
+#include "features/admin/console/fleet.js.inc"
+    },
+    {
+        "format.js",
+#include "features/admin/console/format.js.inc"
+    },
+    {
+        "forms.js",
+#include "features/admin/console/forms.js.inc"
+    },
+    {
+        "icon.svg",
+#include "features/admin/console/icon.svg.inc"
+    },
+    {
+        "index.html",
+#include "features/admin/console/index.html.inc"
     },
     {
         "limits.js",
 #include "features/admin/console/limits.js.inc"
-    },
-    {
-        "links.js",
-#include "features/admin/console/links.js.inc"
     },
     {
         "link.js",
@@ -74,6 +78,38 @@ constexpr File files[] = {
     {
         "link_import.js",
 #include "features/admin/console/link_import.js.inc"
+    },
+    {
+        "link_routing.js",
+#include "features/admin/console/link_routing.js.inc"
+    },
+    {
+        "links.js",
+#include "features/admin/console/links.js.inc"
+    },
+    {
+        "live.js",
+#include "features/admin/console/live.js.inc"
+    },
+    {
+        "main.js",
+#include "features/admin/console/main.js.inc"
+    },
+    {
+        "orders.js",
+#include "features/admin/console/orders.js.inc"
+    },
+    {
+        "parts.js",
+#include "features/admin/console/parts.js.inc"
+    },
+    {
+        "rooms.js",
+#include "features/admin/console/rooms.js.inc"
+    },
+    {
+        "sales.js",
+#include "features/admin/console/sales.js.inc"
     },
 };
 

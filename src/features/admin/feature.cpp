@@ -1,72 +1,51 @@
 #include "sluice/pipeline/feature.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "features/admin/api.hpp"
-#include "features/admin/console.hpp"
-#include "features/admin/token.hpp"
-#include "sluice/base/text.hpp"
-#include "sluice/base/unix_time.hpp"
+#include "features/admin/fleet_routes.hpp"
+#include "features/admin/handler.hpp"
+#include "features/admin/named_tokens.hpp"
+#include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/route_metrics.hpp"
 
 namespace sluice::features::admin {
 namespace {
 
-constexpr Error no_token{401, "unauthorized", "send the admin token as Authorization: Bearer TOKEN"};
 constexpr std::uint64_t largest_upload = 1024 * 1024 * 1024;
 
-class AdminHandler final : public Handler {
+class LeaveOutOfTraffic final : public LogHandler {
  public:
-  AdminHandler(std::string_view location, const Token& token, const Api& api)
-      : location_(location), token_(token), api_(api) {}
+  explicit LeaveOutOfTraffic(Traffic& traffic) : traffic_(traffic) {}
 
-  Step run(Exchange& exchange) const override {
-    std::string_view path = exchange.request.uri;
-    path.remove_prefix(std::min(location_.size(), path.size()));
-    if (!exchange.request.uri.ends_with('/') && path.empty()) return exchange.redirect_to_folder();
-    if (path.starts_with('/')) path.remove_prefix(1);
-    exchange.response.headers.set("Cache-Control", "no-store");
-    exchange.response.headers.set("X-Content-Type-Options", "nosniff");
-    if (!path.starts_with("api/")) return serve_console(path, exchange);
-    path.remove_prefix(4);
-    if (token_.is_in(exchange.request.headers)) return api_.serve(path, exchange);
-    exchange.response.headers.set("WWW-Authenticate", R"(Bearer realm="sluice admin")");
-    return exchange.fail(no_token);
+  void run(Exchange& exchange) const override {
+    if (!exchange.parent && !exchange.is_background) traffic_.leave_out(exchange.response.status);
   }
 
  private:
-  std::string_view location_;
-  const Token& token_;
-  const Api& api_;
+  Traffic& traffic_;
 };
 
-class Admin final : public Feature, public AdminRoutes, public AdminAccess {
+class Admin final : public Feature, public AdminAccess {
  public:
   void declare(Registry& registry) override {
     registry.content_directive("admin", 0, 0);
     registry.directive({"admin_token", {"http"}});
+    registry.setting("admin_traffic");
   }
 
   void configure(Loader& loader) override {
-    static const std::int64_t process_started = unix_time();
     token_.configure(loader);
-    sources_ = loader.providers<StatusSource>();
-    const Directive& http = loader.http();
-    about_ = {{"version", SLUICE_VERSION},
-              {"started_at", process_started},
-              {"configuration",
-               {{"file", http.position.file ? *http.position.file : ""},
-                {"loaded_at", unix_time()},
-                {"servers", http.all("server").size()},
-                {"locations", loader.everywhere("location").size()}}}};
-    std::vector<AdminRoute> routes;
-    for (const AdminRoutes* provider : loader.providers<AdminRoutes>()) {
-      std::ranges::move(provider->admin_routes(), std::back_inserter(routes));
-    }
-    api_.emplace(std::move(routes));
+    // A public route may be sent bearer tokens that are meant for something else, which must not lock the API.
+    api_guesses_ = loader.shared<GuessLimit>("api", [] { return std::make_shared<GuessLimit>(); });
+    public_guesses_ = loader.shared<GuessLimit>("public", [] { return std::make_shared<GuessLimit>(); });
+    if (!loader.everywhere("admin").empty()) configure_api(loader);
   }
 
   void compile(RouteBuilder& route) override {
     const Directive* directive = route.own("admin");
+    if (!route.flag("admin_traffic", !directive) && fleet_ && route.block().name != "http") {
+      route.on_log(std::make_shared<LeaveOutOfTraffic>(fleet_->traffic));
+      left_out_routes_.insert(route_labels(route.whole_block()));
+    }
     if (!directive) return;
     const std::optional<std::string_view> location = route.location_path();
     if (!location || route.whole_block()[0].text().starts_with('=')) {
@@ -74,27 +53,57 @@ class Admin final : public Feature, public AdminRoutes, public AdminAccess {
     }
     route.redirect_to_trailing_slash();
     route.expects_large_bodies(largest_upload);
-    route.set_content(std::make_shared<AdminHandler>(*location, token_, *api_), *directive);
+    route.set_content(
+        std::make_shared<AdminHandler>(*location, AdminHandler::Parts{token_, *api_guesses_, redis_, *api_}),
+        *directive);
   }
 
-  bool has_admin_token(const Exchange& exchange) const override { return token_.is_in(exchange.request.headers); }
+  bool has_admin_token(const Exchange& exchange) const override {
+    if (bearer_token(exchange.request.headers).empty() ||
+        public_guesses_->wait_for(exchange.client.address) > Duration{0})
+      return false;
+    const bool is_right = token_.is_in(exchange.request.headers);
+    if (!is_right) public_guesses_->count_wrong(exchange.client.address);
+    return is_right;
+  }
 
-  void start() override { token_.start(); }
-
-  std::vector<AdminRoute> admin_routes() const override {
-    const auto status = [this](AdminCall& call) {
-      nlohmann::json report = about_;
-      report["status"] = call.exchange.worker->draining() ? "draining" : "ok";
-      for (const StatusSource* source : sources_) source->report(report, *call.exchange.worker);
-      return call.exchange.respond_data(report);
-    };
-    return {{"GET", "status", {"getStatus", "This gateway's version, configuration, Redis and upstreams"}, status}};
+  void start() override {
+    token_.start();
+    if (fleet_) fleet_->traffic.leave_out_routes(left_out_routes_);
   }
 
  private:
+  void configure_api(Loader& loader) {
+    const RedisHandle redis = redis_for(loader, *loader.everywhere("admin")[0]->parent);
+    redis_ = redis.client;
+    status_ = std::make_shared<GatewayStatus>(loader);
+    fleet_ = loader.shared<FleetReporter::Shared>(
+        "", [&loader] { return std::make_shared<FleetReporter::Shared>(loader.metrics()); });
+    // A reporter uses its own configuration's features, so no other configuration may be given it.
+    loader.per_worker<FleetReporter>(
+        to_hex(random_bytes(16)), [client = redis_, status = status_, fleet = fleet_](Worker& worker) {
+          return std::make_shared<FleetReporter>(worker, worker.share(client), status, fleet);
+        });
+
+    api_.emplace(loader.per_worker<AuditLog>(redis.identity, [client = redis_](Worker& worker) {
+      return std::make_shared<AuditLog>(worker.loop(), worker.share(client));
+    }));
+    std::vector<std::string_view> roles{full_role, read_only_role};
+    for (const AdminRoutes* provider : loader.providers<AdminRoutes>()) {
+      api_->add(provider->admin_routes(), provider->admin_role());
+      if (!provider->admin_role().empty()) roles.push_back(provider->admin_role());
+    }
+    api_->add(fleet_routes(redis_, *status_, fleet_->traffic), "");
+    api_->add(token_routes(redis_, roles), full_role);
+  }
+
   Token token_;
-  nlohmann::json about_;
-  std::vector<StatusSource*> sources_;
+  std::shared_ptr<GuessLimit> api_guesses_;
+  std::shared_ptr<GuessLimit> public_guesses_;
+  PerWorker<Redis> redis_;
+  std::shared_ptr<const GatewayStatus> status_;
+  std::shared_ptr<FleetReporter::Shared> fleet_;
+  std::set<Labels> left_out_routes_;
   std::optional<Api> api_;
 };
 

@@ -114,7 +114,9 @@ class Cache final : public Feature, public AdminRoutes {
           make_invalidation_handler(std::move(invalidated_keys), std::move(reading_methods), store_set_));
   }
 
-  std::vector<AdminRoute> admin_routes() const override { return cache_routes(store_set_, counts_); }
+  std::string_view admin_role() const override { return "cache"; }
+
+  std::vector<AdminRoute> admin_routes() const override { return cache_routes(store_set_, counts_, url_keys_); }
 
  private:
   void add_cache(const Policy& policy, RouteBuilder& route) {
@@ -123,6 +125,7 @@ class Cache final : public Feature, public AdminRoutes {
     // The http block serves no request, and its Redis may be unused by every server.
     if (route.block().name == "http") return;
     (policy.key_is_secret ? store_set_.has_secret_keys : store_set_.has_plain_keys) = true;
+    url_keys_.add(policy.key, route);
     StoreChoice store;
     if (policy.is_nginx_style) {
       store = choose_zone((*policy.directive)[0], zones_.at(policy.directive->name), loader);
@@ -180,6 +183,7 @@ class Cache final : public Feature, public AdminRoutes {
 
   RedisStore::Limits limits_{default_max_size, default_local_size};
   StoreSet store_set_;
+  UrlKeys url_keys_;
   Counts counts_;
   std::map<std::string, Named<PerWorker<Store>>> zones_;  // The map's key is a directive that names a zone.
 };

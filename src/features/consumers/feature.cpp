@@ -134,6 +134,8 @@ class Consumers final : public Feature, public Authenticator, public AdminRoutes
                     AccessStage::authentication);
   }
 
+  std::string_view admin_role() const override { return "consumers"; }
+
   std::vector<AdminRoute> admin_routes() const override { return consumer_routes(checker_); }
 
  private:

@@ -31,10 +31,12 @@ LightThread::LightThread(ScriptRun& its_run, bool is_entry_thread)
   coroutine = run.vm().take_coroutine();
 }
 
-// A script may still refer to a coroutine that it spawned, so only entry coroutines are reused.
+// A script may still refer to a coroutine that it spawned, so only entry coroutines are reused. One that was left
+// suspended, as by ngx.exit, is not: its closures still point into its stack, and would see the next request's locals.
 LightThread::~LightThread() {
   wait = {};
-  run.vm().release(coroutine, is_entry && run.exit_reason != ScriptRun::ExitReason::failed);
+  run.vm().release(coroutine,
+                   is_entry && lua_status(coroutine.state) == 0 && run.exit_reason != ScriptRun::ExitReason::failed);
 }
 
 // Awaits the first light thread whose wait ends. That wait's task has then ended, so it is safe to destroy.

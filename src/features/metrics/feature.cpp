@@ -7,12 +7,10 @@
 #include "sluice/base/metrics.hpp"
 #include "sluice/pipeline/admin.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/route_metrics.hpp"
 
 namespace sluice::features::metrics {
 namespace {
-
-constexpr Metric request_times{"sluice_request_duration_seconds", "",
-                               "Time from a request's first byte to its reply's last, by route."};
 
 prometheus::ClientMetric& add_sample(prometheus::MetricFamily& family, const Labels& labels) {
   prometheus::ClientMetric& sample = family.metric.emplace_back();
@@ -33,26 +31,19 @@ prometheus::ClientMetric::Histogram in_seconds(const Histogram::Reading& reading
 
 class TimeRequest final : public LogHandler {
  public:
-  explicit TimeRequest(std::shared_ptr<Histogram> times) : times_(std::move(times)) {}
+  TimeRequest(Metrics& metrics, const Labels& labels)
+      : times_(metrics.histogram(route_times, labels)), errors_(metrics.series(route_errors, labels)) {}
 
   // A WebSocket is skipped, because the time that it stayed open is not a latency.
   void run(Exchange& exchange) const override {
     if (exchange.response.status != 101) times_->add(Clock::now() - exchange.started);
+    if (exchange.response.status >= 500) errors_->add();
   }
 
  private:
   std::shared_ptr<Histogram> times_;
+  std::shared_ptr<Counter> errors_;
 };
-
-// Labels come only from the configuration, so clients cannot add series.
-Labels labels_of(const Directive& block) {
-  const Directive* server = block.enclosing("server");
-  const Directive* name = server->find("server_name");
-  if (!name) name = server->find("listen");
-  std::string route;
-  for (const Argument& word : block.args) route += (route.empty() ? "" : " ") + word.shown();
-  return {{"server", name ? (*name)[0].shown() : ""}, {"route", route}};
-}
 
 class PrometheusText final : public Handler {
  public:
@@ -118,7 +109,7 @@ class MetricsEndpoint final : public Feature, public AdminRoutes {
   void compile(RouteBuilder& route) override {
     Metrics& metrics = route.loader().metrics();
     if (route.block().name == "http") return;
-    route.on_log(std::make_shared<TimeRequest>(metrics.histogram(request_times, labels_of(route.whole_block()))));
+    route.on_log(std::make_shared<TimeRequest>(metrics, route_labels(route.whole_block())));
     const Directive* directive = route.own("metrics");
     if (!directive) return;
     if (directive->args.empty()) return route.set_content(std::make_shared<PrometheusText>(metrics), *directive);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "features/rate_limit/charge.hpp"
+#include "features/rate_limit/record_ids.hpp"
 #include "features/rate_limit/stored_state.hpp"
 #include "features/rate_limit/usage_report.hpp"
 #include "sluice/base/crypto.hpp"
@@ -39,11 +40,17 @@ Json describe(const Zone& zone, const StorageByZone& storages, Exchange& exchang
     entry["window"] = static_cast<double>(zone.policy.window_ms) / 1000;
   if (zone.policy.algorithm == Algorithm::calendar_window) entry["timezone"] = zone.policy.calendar.name();
   if (zone.policy.algorithm == Algorithm::token_bucket && !zone.policy.is_unlimited) entry["burst"] = zone.policy.burst;
-  if (const auto used = storages.find(&zone); used != storages.end() && used->second.redis_limits) {
+  const auto used = storages.find(&zone);
+  entry["is_used"] = used != storages.end();
+  if (used == storages.end()) return entry;
+  if (used->second.redis_limits) {
     entry["gateways"] = exchange.local(*used->second.redis_limits).process->gateway_counter.gateways();
   }
   for (const auto& refused : totals.most_refused()) {
-    entry["most_refused"].push_back({{"key", zone.shown_client(refused.key)}, {"refusals", refused.refusals}});
+    entry["most_refused"].push_back({{"key", refused.is_address ? refused.key : zone.shown_client(refused.key)},
+                                     {"is_address", refused.is_address},
+                                     {"record", record_id(used->second, refused.storage_key)},
+                                     {"refusals", refused.refusals}});
   }
   return entry;
 }
@@ -97,20 +104,33 @@ Task<Verdict> apply(Action action, Charge charge, Exchange& exchange) {
   co_return exchange.respond_data(describe(charge));
 }
 
-Step handle_key_request(Action action, const ZoneStorage& storage, Exchange& exchange) {
-  const std::optional<ClientKey> client_key = storage.zone.key_in_query(exchange);
-  if (!client_key) return exchange.fail(errors::bad_request.saying("key parameter is required"));
-  Charge charge{&storage, *client_key, {storage.zone.policy, storage.storage_key(*client_key, exchange)}};
+Task<Verdict> handle_key_request(Action action, const ZoneStorage& storage, AdminCall& call) {
+  Exchange& exchange = call.exchange;
+  Charge charge{&storage, {}, {storage.zone.policy}};
+  if (const std::optional<ClientKey> client_key = storage.zone.key_in_query(exchange)) {
+    charge.client_key = *client_key;
+    charge.check.key = storage.storage_key(*client_key, exchange);
+  } else {
+    const std::string id = exchange.query("record").value_or("");
+    if (id.empty()) throw BadInput{"key parameter is required"};
+    const Task<std::optional<std::string>> finding = find_record(storage, id, exchange);
+    const std::optional<std::string> key = co_await finding;
+    if (!key) co_return exchange.fail({404, "record_not_found", "nothing is stored for this key any more"});
+    charge.client_key = {exchange.arena.keep(shown_record(storage, *key))};
+    charge.check.key = exchange.arena.keep(*key);
+  }
+  call.subject = shown_record(storage, charge.check.key);
   if (action == Action::set_limit) read_override(exchange, charge.check);
-  return apply(action, charge, exchange);
+  co_return co_await apply(action, charge, exchange);
 }
 
-Step handle_usage_request(const ZoneStorage& storage, Exchange& exchange) {
+Step handle_usage_request(const ZoneStorage& storage, AdminCall& call) {
+  Exchange& exchange = call.exchange;
   if (!storage.history) return exchange.fail({404, "no_history", "this zone has no history= option"});
   return report_usage(storage, exchange);
 }
 
-using ZoneHandler = std::function<Step(const ZoneStorage&, Exchange&)>;
+using ZoneHandler = std::function<Step(const ZoneStorage&, AdminCall&)>;
 
 Step with_zone(const ZoneHandler& handle, AdminCall& call, const Named<Zone>& zones, const StorageByZone& storages) {
   Exchange& exchange = call.exchange;
@@ -121,7 +141,7 @@ Step with_zone(const ZoneHandler& handle, AdminCall& call, const Named<Zone>& zo
   }
   const auto used = storages.find(zone);
   if (used == storages.end()) return exchange.fail({404, "zone_not_used", "no location uses this zone"});
-  return handle(used->second, exchange);
+  return handle(used->second, call);
 }
 
 }  // namespace
@@ -136,9 +156,8 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZo
     return [handle, &zones, &storages](AdminCall& call) { return with_zone(handle, call, zones, storages); };
   };
   const auto handler_for = [&in_zone](Action action) {
-    return in_zone([action](const ZoneStorage& storage, Exchange& exchange) {
-      return handle_key_request(action, storage, exchange);
-    });
+    return in_zone(
+        [action](const ZoneStorage& storage, AdminCall& call) { return handle_key_request(action, storage, call); });
   };
   const std::vector<ApiField> page_fields{{"limit", "integer", "About how many a page holds"},
                                           {"cursor", "string", "An earlier page's next_cursor"}};
@@ -150,7 +169,8 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZo
                                            page_fields[0],
                                            page_fields[1]};
   const std::vector<ApiField> key_fields{
-      {"key", "string", "Required unless address is given"},
+      {"key", "string", "Required unless address or record is given"},
+      {"record", "string", "The record of a row in a list"},
       {"address", "string", "A client counted by address because its key was empty"}};
   const std::vector<ApiField> override_fields{{"limit", "integer", ""},
                                               {"expires_in", "integer", "Seconds; a day by default"}};
@@ -168,7 +188,7 @@ std::vector<AdminRoute> limit_routes(const Named<Zone>& zones, const StorageByZo
       {"GET",
        "limits/{zone}/overrides",
        {"listOverrides", "Overrides, blocks and bans", page_fields},
-       in_zone(list_overrides)},
+       in_zone([](const ZoneStorage& storage, AdminCall& call) { return list_overrides(storage, call.exchange); })},
       {"GET", "usage/{zone}", {"readUsage", "Usage by day or month", usage_fields}, in_zone(handle_usage_request)},
   };
 }

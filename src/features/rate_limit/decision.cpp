@@ -169,12 +169,13 @@ Duration Decision::delay() const {
 
 void Decision::count() const {
   if (outcome_ != Outcome::passed && refusals_ == Refusals::unreported) return;
+  if (outcome_ == Outcome::rejected) charges_.front().zone().totals->refused_requests->add();
   for (const Charge& charge : undecided_) {
     ZoneTotals& totals = *charge.zone().totals;
     if (charge.redis_failed) totals.without_redis->add();
     if (charge.check.result.retry_after_ms > 0) {
       (charge.check.shadow ? totals.shadow_rejected : totals.rejected)->add();
-      totals.record_refusal(charge.client_key.text);
+      totals.record_refusal(charge.client_key, charge.check.key);
     } else if (outcome_ == Outcome::passed) {
       totals.passed->add();
     }

@@ -85,6 +85,8 @@ class RateLimit final : public Feature, public AdminRoutes, public LimitZones {
     for (const auto& [zone, storage] : storages_) storage.local->set_size(zone->local_bytes);
   }
 
+  std::string_view admin_role() const override { return "limits"; }
+
   std::vector<AdminRoute> admin_routes() const override { return limit_routes(zones_, storages_); }
 
   StringMap<std::shared_ptr<const Limiter>> limiters(RouteBuilder& route) override {

@@ -7,6 +7,7 @@
 
 #include "features/rate_limit/charge.hpp"
 #include "features/rate_limit/key_scan.hpp"
+#include "features/rate_limit/record_ids.hpp"
 #include "sluice/base/unix_time.hpp"
 #include "sluice/pipeline/fields.hpp"
 
@@ -34,11 +35,12 @@ RedisWords command_to_read(const Zone& zone, std::string_view key) {
   return is_hash ? RedisWords{"HGET", key, "state"} : RedisWords{"GET", key};
 }
 
-void describe(const Zone& zone, const KeyExceptions& key, Json& list) {
+void describe(const ZoneStorage& storage, const KeyExceptions& key, Json& list) {
   const std::int64_t now = unix_time<Duration>();
   const auto add = [&](std::string_view kind, std::int64_t allowed, std::int64_t ends_ms) {
     if (ends_ms > now)
-      list.push_back({{"key", zone.shown_key(key.name)},
+      list.push_back({{"key", shown_record(storage, key.name)},
+                      {"record", record_id(storage, key.name)},
                       {"kind", kind},
                       {"limit", allowed},
                       {"expires_at", whole_seconds(ends_ms)}});
@@ -51,7 +53,7 @@ Verdict list_local_overrides(const ZoneStorage& storage, std::size_t most, Excha
   const std::vector<KeyExceptions> keys =
       storage.local->exceptions(exchange.query("cursor").value_or(""), most, unix_time<Duration>());
   Json list = Json::array();
-  for (const KeyExceptions& key : keys) describe(storage.zone, key, list);
+  for (const KeyExceptions& key : keys) describe(storage, key, list);
   return exchange.respond_data(
       {{"overrides", list}, {"next_cursor", keys.size() == most ? Json(keys.back().name) : Json{}}});
 }
@@ -95,10 +97,10 @@ Task<Verdict> list_overrides(const ZoneStorage& storage, Exchange& exchange) {
       const RedisResult result = co_await calls[i];
       if (!result.ok()) co_return exchange.fail(errors::redis_unavailable);
       const std::string_view state = result.value().text();
-      describe(storage.zone,
-               {(*keys)[i].substr(prefix.size() - 1), number_in(state, override_limit), number_in(state, override_ends),
-                number_in(state, ban_ends)},
-               list);
+      describe(
+          storage,
+          {(*keys)[i], number_in(state, override_limit), number_in(state, override_ends), number_in(state, ban_ends)},
+          list);
     }
   }
   co_return exchange.respond_data(

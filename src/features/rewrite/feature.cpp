@@ -202,7 +202,7 @@ class Rewrite final : public Feature {
   static void compile_limited(RouteBuilder& route) {
     std::vector<Instruction> instructions;
     for (const auto& child : route.whole_block().children)
-      read_instruction(*child, AccessStage::anonymous, route, instructions);
+      read_instruction(*child, AccessStage::preaccess, route, instructions);
     if (!instructions.empty())
       route.before_content(std::make_shared<Script>(std::move(instructions), std::vector<bool>{}));
   }
@@ -213,7 +213,7 @@ class Rewrite final : public Feature {
     std::vector<bool> is_postponed;
     for (const auto& child : route.block().children) {
       const bool waits = postponed.contains(child.get());
-      read_instruction(*child, waits ? AccessStage::identified : AccessStage::anonymous, route, instructions);
+      read_instruction(*child, waits ? AccessStage::identified : AccessStage::preaccess, route, instructions);
       if (!postponed.empty()) is_postponed.resize(instructions.size(), waits);
     }
     return instructions.empty() ? nullptr : std::make_shared<Script>(std::move(instructions), std::move(is_postponed));

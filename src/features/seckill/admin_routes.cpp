@@ -5,10 +5,10 @@
 #include "features/seckill/admin_orders.hpp"
 #include "features/seckill/items.hpp"
 #include "features/seckill/refusals.hpp"
-#include "features/seckill/webhook.hpp"
 #include "sluice/base/crypto.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/pipeline/fields.hpp"
+#include "sluice/upstream/webhook.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -16,6 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::int64_t max_sales = 10'000;
+constexpr std::int64_t most_replicas = 16;
 
 constexpr Error not_configured{404, "sales_not_configured", "no location has a seckill_ directive"};
 constexpr Error too_many_sales{409, "too_many_sales", "there are 10,000 sales; delete some first"};
@@ -25,7 +26,11 @@ Json unless_empty(RedisValue text) { return text.text().empty() ? Json{} : Json(
 // Converts a reply of manage.lua to the admin API's JSON for a sale.
 Json describe(std::string_view sale, RedisValue reply) {
   const SaleState state = SaleState::parse(reply[0]);
+  // A sale of format 1 has no count of its own.
+  const std::int64_t delivered = parse_integer(reply[4][3].text()).value_or(reply[2].integer() - reply[3].integer());
   return {{"id", sale},
+          {"version", reply[5].text()},
+          {"delivered", state.has_webhook ? delivered : 0},
           {"state", name_of(state.phase)},
           {"total", state.total},
           {"available", state.available()},
@@ -56,7 +61,7 @@ RedisWords read_settings(const Fields& fields) {
     std::int64_t min, max, default_value;
   };
   constexpr NumericField numbers[] = {
-      {"per_user", 1, largest_total, 1}, {"hold_seconds", 0, 30 * 86'400, 300}, {"min_replicas", 0, 16, 0}};
+      {"per_user", 1, largest_total, 1}, {"hold_seconds", 0, 30 * 86'400, 300}, {"min_replicas", 0, most_replicas, 0}};
   fields.refuse_all_but({"total", "items", "per_user", "hold_seconds", "starts_at", "ends_at", "paused", "min_replicas",
                          "notify_url", "notify_secret"});
   RedisWords words;
@@ -109,7 +114,7 @@ Task<Verdict> read(SaleService& service, AdminCall& call) {
   const RedisResult result = co_await service.store.read(call.parameters[0]);
   const std::optional<Error> error = error_in(result);
   co_return error ? call.exchange.fail(*error)
-                  : call.exchange.respond_data(describe(call.parameters[0], result.value()));
+                  : respond_versioned(call.exchange, describe(call.parameters[0], result.value()));
 }
 
 Task<Verdict> read_secret(SaleService& service, AdminCall& call) {
@@ -126,11 +131,30 @@ Task<Verdict> put(SaleService& service, AdminCall& call) {
   const Fields fields{given};
   RedisWords arguments;
   arguments.add(to_hex(random_bytes(8))).add(new_secret()).add_all(read_settings(fields));
+  // Buyers could not find a sale by such an id, so only one that exists already may have it.
+  const bool is_padded = trim(sale) != sale;
+  std::string_view version = wanted_version(call.exchange);
+  if (version.empty() && call.exchange.request.headers.find("If-None-Match") == "*") version = "-";
+  const bool must_exist = !version.empty() && version != "-";
+  if (is_padded && !must_exist) {
+    const RedisResult found = co_await service.store.read(sale);
+    if (error_in(found)) throw BadInput{"id must not start or end with a blank", "bad_id"};
+  }
+  if (!version.empty()) arguments.add("if_match").add(version);
+
+  if (const std::int64_t wanted = fields.integer("min_replicas", 0, most_replicas).value_or(0); wanted > 0) {
+    const std::optional<std::int64_t> replicas = co_await service.store.count_replicas(sale);
+    if (replicas && *replicas < wanted)
+      throw BadInput{
+          fmt::format("min_replicas is more than the {} that this Redis has, so every claim would fail", *replicas),
+          "too_few_replicas"};
+  }
+
   // manage.lua also checks the time window, but by then a new sale would already be in the catalog.
   if (const auto end = fields.time("ends_at").value_or(0); end > 0 && end <= fields.time("starts_at").value_or(0))
     co_return call.exchange.fail(refusal_named("bad_window"));
   if (fields.mentions("notify_url")) service.deliveries.mark_in_use(sale);
-  if (fields.find("total") || fields.find("items")) {
+  if (!must_exist && (fields.find("total") || fields.find("items"))) {
     // The catalog entry is written first, so that no sale exists without being scheduled for delivery.
     const RedisResult listed = co_await service.store.change_catalog(SaleStore::CatalogAction::add, sale, max_sales);
     if (!listed.ok() || listed.value().integer() == 0)
@@ -141,7 +165,7 @@ Task<Verdict> put(SaleService& service, AdminCall& call) {
   if (const std::optional<Error> error = error_in(result)) co_return call.exchange.fail(*error);
   if (!durability.is_met) co_return call.exchange.fail(outcome_unknown);
   service.deliveries.poll_now(sale);
-  co_return call.exchange.respond_data(describe(sale, result.value()));
+  co_return respond_versioned(call.exchange, describe(sale, result.value()));
 }
 
 Task<Verdict> remove(SaleService& service, AdminCall& call) {
@@ -207,7 +231,9 @@ std::vector<AdminRoute> sale_routes(const std::function<SaleService*(const Excha
       {"GET",
        "sales/{id}/notify-secret",
        {"readNotifySecret", "What signs the sale's orders"},
-       with_service(read_secret)},
+       with_service(read_secret),
+       false,
+       true},
   };
 }
 

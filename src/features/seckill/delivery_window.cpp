@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 namespace sluice::features::seckill {
 namespace {
 
@@ -13,6 +15,14 @@ constexpr Duration max_retry_delay{60'000};
 // The next two constants must match DUE and LEASE in deliver.lua.
 constexpr Duration longest_retry_after{600'000};
 constexpr Duration lease{8000};
+
+nlohmann::json message_about(const Order& order, std::string_view sale) {
+  nlohmann::json message = order.describe(sale);
+  message["id"] = order.message_id();
+  message["type"] = order.refunded ? "order.refunded" : "order.confirmed";
+  if (order.refunded) message["refunded_at"] = std::exchange(message["confirmed_at"], nullptr);
+  return message;
+}
 
 }  // namespace
 
@@ -27,17 +37,19 @@ std::int64_t DeliveryWindow::free_slots() const {
   return std::max<std::int64_t>(0, std::min(max_recent - recent, max_in_flight - running));
 }
 
-void DeliveryWindow::start(std::shared_ptr<Webhook> webhook, Order order, std::int64_t tries) {
+void DeliveryWindow::start(std::shared_ptr<Webhook> webhook, std::string_view url, Order order, std::int64_t tries) {
   // Redis can hand out an order that is still in flight here, if the order's lease expired during an outage.
   if (std::ranges::any_of(deliveries_, [&](const Delivery& other) { return other.order.stream_id == order.stream_id; }))
     return;
   Delivery& delivery = deliveries_.emplace_back();
   delivery.order = std::move(order);
+  delivery.url = url;
   delivery.task = deliver(std::move(webhook), delivery, tries);
 }
 
 Task<> DeliveryWindow::deliver(std::shared_ptr<Webhook> webhook, Delivery& delivery, std::int64_t tries) {
-  const Fetched reply = co_await webhook->post(sale_, delivery.order);
+  const nlohmann::json message = message_about(delivery.order, sale_);
+  const Fetched reply = co_await webhook->post(message);
   const bool succeeded = reply.status / 100 == 2;
   const Duration backoff =
       std::min(first_retry_delay * (1 << (std::clamp<std::int64_t>(tries, 1, 16) - 1)), max_retry_delay);
@@ -58,16 +70,16 @@ Task<> DeliveryWindow::wait() {
 
 RedisWords DeliveryWindow::report() const {
   const Instant now = Clock::now();
-  std::string_view last_failure;
+  RedisWords last_failure{"", ""};
   RedisWords outcomes;
   for (const Delivery& delivery : deliveries_) {
     delivery.is_reported = delivery.retry_delay.has_value();
-    if (!delivery.failure.empty()) last_failure = delivery.failure;
+    if (!delivery.failure.empty()) last_failure = {delivery.failure, delivery.url};
     if (delivery.retry_delay || now - delivery.started > lease / 2) {
-      outcomes.add(delivery.order.stream_id).add(delivery.retry_delay.value_or(lease).count());
+      outcomes.add(delivery.order.stream_id).add(delivery.retry_delay.value_or(lease).count()).add(delivery.url);
     }
   }
-  return RedisWords{last_failure}.add_all(outcomes);
+  return last_failure.add_all(outcomes);
 }
 
 void DeliveryWindow::forget_reported() {

@@ -2,8 +2,9 @@
 
 #include <list>
 
-#include "features/seckill/webhook.hpp"
+#include "features/seckill/order.hpp"
 #include "sluice/base/metrics.hpp"
+#include "sluice/upstream/webhook.hpp"
 
 namespace sluice::features::seckill {
 
@@ -15,11 +16,11 @@ class DeliveryWindow {
 
   bool empty() const { return deliveries_.empty(); }
   std::int64_t free_slots() const;
-  void start(std::shared_ptr<Webhook> webhook, Order order, std::int64_t tries);
+  void start(std::shared_ptr<Webhook> webhook, std::string_view url, Order order, std::int64_t tries);
   // Waits until a delivery ends, or for half a second at most.
   Task<> wait();
-  // Returns the arguments for deliver.lua: the last failure, and a delay for each delivery that has ended or needs a
-  // new lease.
+  // Returns the arguments for deliver.lua: the last failure and its URL, and a delay for each delivery that has ended
+  // or needs a new lease.
   RedisWords report() const;
   // Removes the ended deliveries of the last report. Call this once Redis has accepted that report.
   void forget_reported();
@@ -27,6 +28,7 @@ class DeliveryWindow {
  private:
   struct Delivery {
     Order order;
+    std::string url;
     Instant started = Clock::now();
     std::optional<Duration> retry_delay;  // The delay is set when the delivery ends, and is zero on success.
     std::string failure;

@@ -37,6 +37,8 @@ class FlashSales final : public Feature, public AdminRoutes {
                   stage_for(loader.sources_in(*directive)));
   }
 
+  std::string_view admin_role() const override { return "sales"; }
+
   std::vector<AdminRoute> admin_routes() const override {
     return sale_routes([this](const Exchange& exchange) -> SaleService* {
       const auto own = std::ranges::find(services_, exchange.block().enclosing("server"), &ServerService::server);

@@ -1,6 +1,7 @@
 -- Reads, writes or deletes a sale for the admin API. ARGV[3] is "read", "delete", "delete all" or "put". After "put"
 -- come a new epoch, a new secret, and pairs of field and value. The reply has the sale's state, a refusal or "", the
--- numbers of orders and of undelivered orders, and the webhook's fields.
+-- numbers of orders and of undelivered orders, the webhook's fields, and the version of the settings. The field
+-- "if_match" is not stored: it is the version that the sale must have, "*" for any, or "-" for a sale that is new.
 local ledger = ...
 local call, sale, action = redis.call, ledger.sale, ARGV[3]
 local STATE, HOLDS, ORDERS, WINNERS = unpack(KEYS)
@@ -51,10 +52,33 @@ local function derive_cap()
   for _, item in pairs(ledger.items) do sale.per_user = sale.per_user + math.max(1, item.per_user) end
 end
 
+local function version()
+  local stored = call("HMGET", STATE, "epoch", "revision")
+  return (stored[1] or "") .. "-" .. (stored[2] or 0)
+end
+
+local function check_version(wanted)
+  if wanted == "-" then return ledger.exists and "sale_exists" end
+  return wanted and not (ledger.exists and (wanted == "*" or wanted == version())) and "changed_meanwhile"
+end
+
+-- What the earlier URL did says nothing of the new one, so the orders that were waiting for a retry are due at once.
+local function restart_deliveries()
+  local DUE, MOST_RESTARTED = 600000, 5000
+  call("HDEL", STATE, "notify_error", "delivered_at")
+  ledger.set("delivered", 0)
+  for _, order in ipairs(redis.pcall("XPENDING", ORDERS, "notify", "-", "+", MOST_RESTARTED)) do
+    call("XCLAIM", ORDERS, "notify", "gateways", 0, order[1], "IDLE", DUE, "RETRYCOUNT", 0, "JUSTID")
+  end
+end
+
 local function put()
   local given = {}
   for at = 6, #ARGV, 2 do given[ARGV[at]] = ARGV[at + 1] end
   local function wanted(name) return tonumber(given[name]) or sale[name] end
+  local conflict = check_version(given.if_match)
+  if conflict then return conflict end
+  given.if_match = nil
   if given.total and ledger.items then return "total_of_items" end
   local mistake, items
   if given.items then mistake, items, given.total = changed_items(cjson.decode(given.items)) end
@@ -71,6 +95,8 @@ local function put()
     ledger.set("epoch", ARGV[4])
     ledger.set("notify_secret", ARGV[5])
   end
+  if given.notify_url and given.notify_url ~= ledger.get("notify_url") then restart_deliveries() end
+  ledger.set("revision", (ledger.get("revision") or 0) + 1)
   if items and not ledger.items and sale.per_user > 1 then sale.has_cap = 1 end
   if items then ledger.items, ledger.have_items_changed, given.items = items, true, nil end
   for name, value in pairs(given) do
@@ -83,7 +109,7 @@ if action == "put" and ledger.exists then ledger.force_write() end
 local refusal = action == "put" and put() or not ledger.exists and "sale_not_found"
 local sale_state, waiting = ledger.commit(action ~= "read"), undelivered()
 if action == "delete" and sale.notifies == 1 and waiting > 0 then refusal = "orders_undelivered" end
-local webhook = call("HMGET", STATE, "notify_url", "notify_secret", "notify_error")
+local webhook = call("HMGET", STATE, "notify_url", "notify_secret", "notify_error", "delivered")
 local order_count = call("XLEN", ORDERS) - sale.refunds
 if action == "delete all" or (action == "delete" and not refusal) then call("UNLINK", unpack(KEYS)) end
-return { sale_state, refusal or "", order_count, waiting, webhook }
+return { sale_state, refusal or "", order_count, waiting, webhook, version() }

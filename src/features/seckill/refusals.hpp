@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sluice/http/error.hpp"
+#include "sluice/pipeline/admin.hpp"
 
 namespace sluice::features::seckill {
 
@@ -33,6 +34,8 @@ inline const Error& refusal_named(std::string_view label) {
       {410, "all_held", "what is left is held by others, and may come back"},
       {410, "hold_expired", "this token's hold has expired"},
       {400, "total_required", "total is required for a new sale or item"},
+      {412, "sale_exists", "a sale has this id already"},
+      changed_meanwhile,
       {400, "bad_window", "ends_at must be after starts_at"},
       {409, "total_too_low", "total is below what is held and confirmed"},
       {409, "orders_undelivered", "some orders have not reached notify_url; add ?force=1 to delete them too"}};

@@ -102,7 +102,7 @@ void SalePoller::start_deliveries(DeliveryWindow& window, RedisValue orders, Red
   if (url->secure && !tls_) tls_ = TlsContext::for_client({});
   const auto webhook = std::make_shared<Webhook>(loop_, *url, settings[1].text(), tls_);
   for (std::size_t i = 0; i < orders.size(); ++i)
-    window.start(webhook, Order::parse(orders[i][0]), orders[i][1].integer());
+    window.start(webhook, settings[0].text(), Order::parse(orders[i][0]), orders[i][1].integer());
 }
 
 }  // namespace sluice::features::seckill

@@ -133,4 +133,15 @@ Task<RedisResult> SaleStore::list_orders(std::string_view sale, std::string_view
   co_return result;
 }
 
+Task<std::optional<std::int64_t>> SaleStore::count_replicas(std::string_view sale) {
+  constexpr std::string_view name = "connected_slaves:";
+  const RedisWords command{"INFO", "replication"};
+  const RedisWords keys = keys_of(sale);
+  const RedisResult result = co_await redis_->call(command, keys[0]);
+  std::string_view text = result.value().text();
+  if (text.find(name) == std::string_view::npos) co_return std::nullopt;
+  text.remove_prefix(text.find(name) + name.size());
+  co_return parse_integer(take_until(text, '\r'));
+}
+
 }  // namespace sluice::features::seckill

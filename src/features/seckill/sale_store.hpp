@@ -27,6 +27,8 @@ class SaleStore {
   Task<RedisResult> put(std::string_view sale, const RedisWords& values, Durability& durability);
   // Deletes a sale. Without `force`, a sale that has undelivered orders is kept.
   Task<RedisResult> remove(std::string_view sale, bool force);
+  // The replicas of the sale's server. The result is absent if Redis does not say.
+  Task<std::optional<std::int64_t>> count_replicas(std::string_view sale);
   // Runs catalog.lua, which says what `number` means for each action.
   Task<RedisResult> change_catalog(CatalogAction action, std::string_view sale, std::int64_t number);
   // Both listings start after the cursor `after`, or at the beginning if the cursor is empty.

@@ -40,8 +40,8 @@ ClickRecorder::~ClickRecorder() {
 }
 
 void ClickRecorder::add(const Link& link, const Visit* visit) {
-  StringMap<ClickTally>& tallies = partitions_[Keys::partition_of(link.code)].tallies;
-  auto entry = tallies.find(lookup_.assign(link.id).append(link.code));
+  StringMap<ClickTally>& tallies = partitions_[Keys::partition_of(link.stored_name)].tallies;
+  auto entry = tallies.find(lookup_.assign(link.id).append(link.stored_name));
   if (entry == tallies.end()) {
     if (bytes_ >= max_bytes) return lost_->add();
     entry = tallies.try_emplace(lookup_).first;

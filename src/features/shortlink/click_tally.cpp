@@ -1,11 +1,15 @@
 #include "features/shortlink/click_tally.hpp"
 
+#include <algorithm>
+
+#include "sluice/base/crypto.hpp"
+
 namespace sluice::features::shortlink {
 namespace {
 
 constexpr std::size_t kept_visits = 1000;
 constexpr std::size_t max_counts = 512;
-constexpr std::size_t longest_user_agent = 256;
+
 constexpr std::size_t longest_referrer = 100;
 constexpr std::size_t overhead_bytes = 80;
 
@@ -23,6 +27,8 @@ std::string referrer_host(std::string_view referrer) {
   return lower_case(referrer.substr(referrer.rfind('@') + 1, longest_referrer));
 }
 
+std::string target_field(std::string_view url) { return "t:" + to_hex(sha256(url)).substr(0, 16); }
+
 void ClickTally::count(std::string_view prefix, std::string_view name) {
   if (name.empty()) return;
   std::string field = std::string{prefix}.append(name);
@@ -35,6 +41,15 @@ void ClickTally::add(const Visit& visit, bool detailed) {
   const std::int64_t hour = visit.time - visit.time % 3600;
   if (hours_.empty() || hours_.back().first != hour) hours_.emplace_back(hour, 0);
   ++hours_.back().second;
+  if (!visit.target.empty()) {
+    auto target =
+        std::ranges::find(targets_, visit.target, [](const auto& entry) -> std::string_view { return entry.first; });
+    if (target == targets_.end()) {
+      target = targets_.emplace(target, visit.target, 0);
+      bytes_ += visit.target.size() + overhead_bytes;
+    }
+    ++target->second;
+  }
   if (!detailed) return;
   count("c:", visit.country);
   count("r:", visit.referrer);
@@ -53,11 +68,13 @@ void ClickTally::add(const Visit& visit, bool detailed) {
 }
 
 void ClickTally::append_to(RedisWords& arguments) const {
-  const std::size_t pairs = (clicks_ > 0 ? 1 : 0) + (bots_ > 0 ? 1 : 0) + hours_.size() + counts_.size();
+  const std::size_t pairs =
+      (clicks_ > 0 ? 1 : 0) + (bots_ > 0 ? 1 : 0) + hours_.size() + counts_.size() + targets_.size();
   arguments.add(static_cast<std::int64_t>(pairs));
   if (clicks_ > 0) arguments.add("clicks").add(clicks_);
   if (bots_ > 0) arguments.add("bots").add(bots_);
   for (const auto& [hour, clicks] : hours_) arguments.add("h:" + std::to_string(hour)).add(clicks);
+  for (const auto& [url, clicks] : targets_) arguments.add(target_field(url)).add(clicks);
   for (const auto& [field, clicks] : counts_) arguments.add(field).add(clicks);
   arguments.add(static_cast<std::int64_t>(visits_.size()));
   for (std::size_t i = 0; i < visits_.size(); ++i) arguments.add(visits_[(oldest_visit_ + i) % visits_.size()]);

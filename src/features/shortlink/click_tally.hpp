@@ -9,6 +9,8 @@
 
 namespace sluice::features::shortlink {
 
+inline constexpr std::size_t longest_user_agent = 256;
+
 struct Visit {
   // The stored form (format 1) has the fields in this order, separated by line feeds, which no header can contain.
   static Visit decode(std::string_view stored);
@@ -18,7 +20,11 @@ struct Visit {
   std::string_view country;
   std::string_view referrer;  // Only the referrer's host is kept.
   std::string_view user_agent;
+  std::string_view target;  // The target is counted but not stored, and is empty for a link that has only one.
 };
+
+// The name under which a target's clicks are counted.
+std::string target_field(std::string_view url);
 
 // Returns the host of a Referer header, in lower case and truncated to a fixed length.
 std::string referrer_host(std::string_view referrer);
@@ -42,6 +48,7 @@ class ClickTally {
   std::int64_t bots_ = 0;
   std::vector<std::pair<std::int64_t, std::int64_t>> hours_;
   StringMap<std::int64_t> counts_;
+  std::vector<std::pair<std::string, std::int64_t>> targets_;
   std::vector<std::string> visits_;  // The visits form a ring buffer.
   std::size_t oldest_visit_ = 0;
   std::size_t bytes_ = 0;

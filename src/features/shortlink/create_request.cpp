@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "features/shortlink/link_creator.hpp"
+#include "features/shortlink/password.hpp"
+#include "features/shortlink/statistics.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/config/directive.hpp"
 
@@ -28,8 +30,8 @@ Json take_batch(Json& fields) {
 // Unknown fields are allowed, since a rate limit's key or a form's button may use them. A near miss of one of these
 // names is refused, because ignoring it would silently drop a restriction on the link.
 void refuse_misspellings(const Json& fields) {
-  static const std::vector<std::string_view> restrictions{"custom_code", "starts_at", "expires_at", "max_visits",
-                                                          "forward_query"};
+  static const std::vector<std::string_view> restrictions{"custom_code", "starts_at",     "expires_at",
+                                                          "max_visits",  "forward_query", "password"};
   for (const auto& field : fields.items()) {
     const std::string& name = field.key();
     const auto starts_alike = [&name](std::string_view restriction) {
@@ -41,9 +43,9 @@ void refuse_misspellings(const Json& fields) {
   }
 }
 
-Draft draft_of(const Json& fields) {
+Draft draft_of(const Json& fields, const LinkLocation& location) {
   refuse_misspellings(fields);
-  Draft draft = read_draft(Fields{fields});
+  Draft draft = read_draft(Fields{fields}, location.settings);
   require_future_expiry(draft.link);
   return draft;
 }
@@ -54,7 +56,7 @@ Task<CreateResult> create_entry(Json entry, const Json& shared, const LinkLocati
   try {
     if (!entry.is_object()) entry = {{"url", std::move(entry)}};
     entry.insert(shared.begin(), shared.end());
-    draft = draft_of(entry);
+    draft = draft_of(entry, location);
   } catch (const BadInput& invalid) {
     co_return CreateResult{Error{400, invalid.label, exchange.arena.keep(invalid.what())}};
   }
@@ -62,14 +64,20 @@ Task<CreateResult> create_entry(Json entry, const Json& shared, const LinkLocati
   co_return created;
 }
 
-void append_result(std::string& out, const CreateResult& created, std::string_view base_url) {
+// Describes the result for the client, and tells the webhook of a new link.
+void append_result(std::string& out, const CreateResult& created, const LinkLocation& location, Exchange& exchange) {
   if (const std::optional<Error>& error = created.error) {
     out += json_text({{"code", error->status}, {"error", error->label}, {"msg", error->message}});
     return;
   }
-  out.append(R"({"short_code":")").append(created.link.code).append(R"(","short_url":")");
-  append_json_escaped(out, base_url);
-  out.append(created.link.code).append(R"(","long_url":")");
+  const std::string short_url = location.short_url(created.link.name(), exchange);
+  if (location.settings.events && !created.reused)
+    exchange.local(*location.settings.events).add(LinkEvents::Kind::created, describe(created.link, {}, short_url));
+  out.append(R"({"short_code":")").append(code_of(created.link.name()));
+  if (const std::string_view domain = domain_of(created.link.name()); !domain.empty())
+    out.append(R"(","domain":")").append(domain);
+  append_json_escaped(out.append(R"(","short_url":")"), short_url);
+  out.append(R"(","long_url":")");
   append_json_escaped(out, created.link.url);
   out += '"';
   if (created.link.expires_at != 0) append_integer(out.append(R"(,"expires_at":)"), created.link.expires_at);
@@ -78,48 +86,54 @@ void append_result(std::string& out, const CreateResult& created, std::string_vi
 
 Task<Verdict> handle_batch(Json& urls, const Json& fields, const LinkLocation& location, Exchange& exchange) {
   Json shared = Json::object();
-  for (const char* name :
-       {"title", "tags", "starts_at", "expires_at", "max_visits", "status", "forward_query", "reuse"}) {
+  for (const char* name : {"title", "tags", "starts_at", "expires_at", "max_visits", "status", "forward_query", "reuse",
+                           "domain", "rules", "variants", "fallback_url", "password_hash"}) {
     if (fields.contains(name)) shared[name] = fields[name];
   }
   // The shared fields are validated once here. Otherwise an oversized field would be copied for every entry before
   // being refused.
   Json sample = fields;
   sample["url"] = "http://localhost/";
-  const Draft validated = draft_of(sample);
+  const Draft validated = draft_of(sample, location);
   if (shared.contains("title")) shared["title"] = validated.link.title;
   if (shared.contains("tags")) shared["tags"] = validated.link.tags;
+
+  if (shared.contains("rules")) shared["rules"] = validated.link.rules;
+  if (shared.contains("variants")) shared["variants"] = validated.link.variants;
+  if (shared.contains("fallback_url")) shared["fallback_url"] = validated.link.fallback_url;
 
   std::vector<Task<CreateResult>> creations;
   creations.reserve(urls.size());
   for (Json& entry : urls) creations.push_back(create_entry(std::move(entry), shared, location, exchange));
-  const std::string base_url = location.base_url(exchange);
+
   std::string data;
   bool redis_failed_all = true;
   for (const Task<CreateResult>& creation : creations) {
     const CreateResult created = co_await creation;
     redis_failed_all = redis_failed_all && created.error && created.error->fault == Fault::redis;
-    append_result(data += data.empty() ? '[' : ',', created, base_url);
+    append_result(data += data.empty() ? '[' : ',', created, location, exchange);
   }
   co_return redis_failed_all ? exchange.fail(errors::redis_unavailable) : exchange.respond_data_text(data + ']');
 }
 
 }  // namespace
 
-Task<Verdict> handle_create(const LinkLocation& location, Exchange& exchange) {
+Task<Verdict> handle_create(const LinkLocation& location, std::string_view usual_domain, Exchange& exchange) {
   try {
     Json fields = read_fields(exchange);
+    if (!usual_domain.empty()) fields.emplace("domain", usual_domain);
+    if (fields.contains("password")) co_await hash_password_field(exchange.worker->loop(), fields);
     Json urls = take_batch(fields);
     if (!urls.is_null()) {
       const Verdict verdict = co_await handle_batch(urls, fields, location, exchange);
       co_return verdict;
     }
-    Draft draft = draft_of(fields);
+    Draft draft = draft_of(fields, location);
     const CreateResult created = co_await create_link(std::move(draft), location, exchange);
     if (created.error) co_return exchange.fail(*created.error);
     std::string data;
     data.reserve(256);
-    append_result(data, created, location.base_url(exchange));
+    append_result(data, created, location, exchange);
     co_return exchange.respond_data_text(data);
   } catch (const BadInput& invalid) {
     co_return invalid.refuse(exchange);

@@ -1,7 +1,10 @@
 #include "features/shortlink/csv_dates.hpp"
 
+#include <date/tz.h>
+
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -65,6 +68,14 @@ Time from_number(std::string digits) {
   return number < 1e8 ? std::nullopt : parse_time(text);
 }
 
+// A Unix time counts as naming one, and so does an offset after the time of day.
+bool names_its_zone(std::string_view text) {
+  const std::size_t clock = text.find(':');
+  if (clock != std::string_view::npos && text.find_first_of("+-Zz", clock) != std::string_view::npos) return true;
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+  return (digits > 8 && digits != 12) || text.ends_with("UTC") || text.ends_with("GMT");
+}
+
 }  // namespace
 
 std::string with_plain_spaces(std::string_view text) {
@@ -73,7 +84,8 @@ std::string with_plain_spaces(std::string_view text) {
   return plain;
 }
 
-std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t latest) {
+std::int64_t read_date(std::string_view text, const DateStyle& style, std::int64_t latest) {
+  DateOrder order = style.order;
   const std::string plain = normalise_date(text.substr(0, longest_date + 1));
   const std::size_t digits = std::min(plain.find_first_not_of("0123456789"), plain.size());
   const char separator = digits < plain.size() ? plain[digits] : '/';
@@ -112,8 +124,26 @@ std::int64_t read_date(std::string_view text, DateOrder order, std::int64_t late
   if (!time)
     throw BadInput{fmt::format(R"(the date "{:.64}" cannot be read; write it as 2024-01-31 09:30)", text),
                    "invalid_date"};
+  if (style.zone && !names_its_zone(text)) {
+    const date::local_seconds local{std::chrono::seconds{*time}};
+    time = style.zone->to_sys(local, date::choose::earliest).time_since_epoch().count();
+  }
   if (*time > latest) throw BadInput{fmt::format(R"(the date "{}" is in the future)", text), "invalid_date"};
   return *time;
+}
+
+DateStyle read_date_style(std::string_view order, std::string_view zone) {
+  const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown},
+                                                {"dmy", DateOrder::day_first},
+                                                {"mdy", DateOrder::month_first},
+                                                {"ymd", DateOrder::year_first}};
+  const auto found = orders.find(lower_case(order));
+  if (found == orders.end()) throw BadInput{"dates must be dmy, mdy or ymd"};
+  try {
+    return {found->second, zone.empty() || zone == "UTC" ? nullptr : date::locate_zone(std::string{zone})};
+  } catch (const std::runtime_error&) {
+    throw BadInput{"timezone must be a name such as America/New_York"};
+  }
 }
 
 }  // namespace sluice::features::shortlink

@@ -1,11 +1,15 @@
 #include "features/shortlink/csv_import.hpp"
 
+#include <set>
+
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "features/shortlink/csv_layout.hpp"
+#include "features/shortlink/link_changes.hpp"
 #include "features/shortlink/link_creator.hpp"
+#include "features/shortlink/password.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/base/unix_time.hpp"
 
@@ -15,6 +19,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t links_at_once = 512;
+constexpr std::size_t most_named_domains = 32;
 constexpr std::int64_t max_rows = 5'000'000;
 
 // Reads a buffered upload in pieces that are small enough not to stall the event loop. An empty piece marks the end.
@@ -51,16 +56,13 @@ struct RowResult {
 
 class Import {
  public:
-  Import(const LinkLocation& location, Exchange& exchange)
-      : location_(location), exchange_(exchange), store_(location.service(exchange).store) {
-    dry_run_ = query_flag(exchange, "dry_run", true);
-    const std::string dates = lower_case(exchange.query("dates").value_or(""));
-    const std::map<std::string, DateOrder> orders{{"", DateOrder::unknown},
-                                                  {"dmy", DateOrder::day_first},
-                                                  {"mdy", DateOrder::month_first},
-                                                  {"ymd", DateOrder::year_first}};
-    if (!orders.contains(dates)) throw BadInput{"dates must be dmy, mdy or ymd"};
-    order_ = orders.at(dates);
+  Import(const LinkLocation& location, AdminCall& call)
+      : location_(location),
+        call_(call),
+        exchange_(call.exchange),
+        store_(location.service(exchange_).store),
+        dry_run_(query_flag(exchange_, "dry_run", true)),
+        dates_(read_date_style(exchange_.query("dates").value_or(""), exchange_.query("timezone").value_or(""))) {
     out_ = fmt::format(R"({{"code":200,"data":{{"dry_run":{},"rows":[)", dry_run_);
   }
 
@@ -68,7 +70,9 @@ class Import {
     UploadReader upload{exchange_.body};
     std::string piece = co_await upload.read();
     if (piece.starts_with("\xEF\xBB\xBF")) piece.erase(0, 3);
-    const CsvLayout layout{piece};
+    const CsvLayout layout{piece, exchange_.query("columns")};
+    if (!layout.doubt.empty() && !dry_run_)
+      throw BadInput{layout.doubt + "; say how to read each column, as in columns=url,code,,title", "unclear_columns"};
     CsvReader reader{layout.separator};
     for (bool ended = false; !ended && stop_reason_.empty();) {
       ended = piece.empty();
@@ -83,6 +87,7 @@ class Import {
       co_await collect();
       if (redis_failed_ && !exchange_.reply.head_sent() && count_of(RowResult::Kind::created) == 0)
         co_return exchange_.fail(errors::redis_unavailable);
+      call_.outcome = dry_run_ ? "null" : json_text(counts());
       if (!exchange_.reply.head_sent()) exchange_.begin_stream("application/json");
       const bool delivered = co_await exchange_.reply.write(out_, false);
       if (!delivered) co_return Verdict::drop;
@@ -91,11 +96,12 @@ class Import {
       co_await sleep_for(exchange_.worker->loop(), Duration{0});
       piece = co_await upload.read();
     }
-    const Json totals{{"created", count_of(RowResult::Kind::created)},
-                      {"unchanged", count_of(RowResult::Kind::unchanged)},
-                      {"failed", count_of(RowResult::Kind::failed)},
-                      {"ignored_columns", layout.ignored_columns},
-                      {"stopped", stop_reason_.empty() ? Json{} : Json(stop_reason_)}};
+    Json totals = counts();
+    totals.update({{"columns", layout.describe_columns()},
+                   {"column_doubt", layout.doubt.empty() ? Json{} : Json(layout.doubt)},
+                   {"ignored_columns", layout.ignored_columns()},
+                   {"ignored_domains", ignored_domains_},
+                   {"stopped", stop_reason_.empty() ? Json{} : Json(stop_reason_)}});
     out_ = "\n]," + json_text(totals).substr(1) + "}\n";
     const bool delivered = co_await exchange_.reply.write(out_, true);
     co_return delivered ? Verdict::respond : Verdict::drop;
@@ -109,15 +115,24 @@ class Import {
 
   std::int64_t& count_of(RowResult::Kind kind) { return counts_[static_cast<std::size_t>(kind)]; }
 
+  Json counts() {
+    return {{"created", count_of(RowResult::Kind::created)},
+            {"unchanged", count_of(RowResult::Kind::unchanged)},
+            {"failed", count_of(RowResult::Kind::failed)}};
+  }
+
   void start_row(const CsvReader::Row& row, const CsvLayout& layout) {
     if (std::ranges::all_of(row, [](const std::string& cell) { return trim(cell).empty(); })) return;
     try {
-      for (Draft& draft : layout.read(row, order_)) {
+      if (layout.password_in(row).size() > longest_password) throw BadInput{"password is longer than 256 bytes"};
+      for (Draft& draft : layout.read(row, dates_, location_.settings)) {
+        if (is_domain(draft.ignored_domain) && ignored_domains_.size() < most_named_domains)
+          ignored_domains_.insert(draft.ignored_domain);
         // Dates have a resolution of one second. Links of the same second keep the file's order, which is newest first
         // in an export.
         std::int64_t& created = draft.link.created_microseconds;
         created = (created == 0 ? started_at_ : draft.link.created_at()) * 1'000'000 + 999'999 - row_ % 999'999;
-        pending_.push_back(import_link(row_, std::move(draft)));
+        pending_.push_back(import_link(row_, std::move(draft), std::string{layout.password_in(row)}));
       }
     } catch (const BadInput& invalid) {
       pending_.push_back(failed_row(row_, invalid.label, invalid.what(), layout.code_as_written(row)));
@@ -127,20 +142,58 @@ class Import {
   // Records a link of a dry run. If an earlier row had the same code, returns the hash of that row's target.
   std::optional<std::size_t> record_dry_run(const Link& link) {
     const std::hash<std::string> hash;
-    const auto [entry, is_new] = dry_run_targets_.try_emplace(hash(link.code), hash(link.url));
+    const auto [entry, is_new] = dry_run_targets_.try_emplace(hash(link.stored_name), hash(link.url));
     return is_new ? std::nullopt : std::optional{entry->second};
   }
 
-  Task<RowResult> import_link(std::int64_t row, Draft draft) {
-    RowResult outcome{row, draft.link.code, RowResult::Kind::created};
+  // Gives nothing if Redis fails.
+  Task<std::optional<bool>> was_imported(const std::string& row_digest) {
+    if (!dry_run_targets_.try_emplace(std::hash<std::string>{}(row_digest), 0).second) co_return true;
+    const RedisWords command{"GET", store_.keys().imported_row(row_digest)};
+    const RedisResult record = co_await store_.redis().call(command, command[1]);
+    if (!record.ok()) co_return std::nullopt;
+    if (record.value().text().size() <= Link::id_size) co_return false;
+    const LinkLookup found = co_await store_.load(record.value().text().substr(Link::id_size));
+    co_return found.available ? std::optional{found.link && record.value().text().starts_with(found.link->id)}
+                              : std::nullopt;
+  }
+
+  Task<CreateResult> create(Draft draft, const std::string& password) {
+    if (!password.empty()) {
+      Json fields{{"password", password}};
+      co_await hash_password_field(exchange_.worker->loop(), fields);
+      draft.link.password_hash = fields.at("password_hash");
+    }
+    const std::vector<std::string> aliases = std::move(draft.aliases);
+    CreateResult created = co_await create_link(std::move(draft), location_, exchange_);
+    for (const std::string& alias : aliases) {
+      if (created.error) break;
+      const auto adding =
+          add_alias(created.link, link_name(alias, domain_of(created.link.stored_name)), location_, exchange_);
+      const std::optional<Error> error = co_await adding;
+      if (error)
+        created.error = Error{
+            error->status, "alias_failed",
+            exchange_.arena.join({"the link was made, but not its alias ", alias, ": ", error->message}), error->fault};
+    }
+    co_return created;
+  }
+
+  Task<RowResult> import_link(std::int64_t row, Draft draft, std::string password) {
+    RowResult outcome{row, draft.link.stored_name, RowResult::Kind::created};
     const std::size_t wanted = std::hash<std::string>{}(draft.link.url);
     std::optional<std::size_t> existing;
     std::optional<Error> error;
     if (!dry_run_) {
-      CreateResult created = co_await create_link(std::move(draft), location_, exchange_);
+      const CreateResult created = co_await create(std::move(draft), password);
       error = created.error;
-      if (!error) outcome.code = created.link.code;
-    } else if (!outcome.code.empty()) {
+      if (!error) outcome.code = created.link.name();
+      if (created.reused) outcome.kind = RowResult::Kind::unchanged;
+    } else if (outcome.code.empty()) {
+      const std::optional<bool> is_known = co_await was_imported(draft.row_digest);
+      if (!is_known) error = errors::redis_unavailable;
+      if (is_known == true) outcome.kind = RowResult::Kind::unchanged;
+    } else {
       const Task<bool> routing = location_.is_routable(outcome.code, exchange_);
       const bool is_reachable = co_await routing;
       error = is_reachable ? code_taken : code_unreachable;
@@ -173,10 +226,12 @@ class Import {
   }
 
   const LinkLocation& location_;
+  AdminCall& call_;
   Exchange& exchange_;
   LinkStore& store_;
-  bool dry_run_ = false;
-  DateOrder order_ = DateOrder::unknown;
+  bool dry_run_;
+  DateStyle dates_;
+  std::set<std::string> ignored_domains_;
   std::int64_t started_at_ = unix_time();
   std::int64_t row_ = 0;
   std::array<std::int64_t, 3> counts_{};
@@ -189,11 +244,12 @@ class Import {
 
 }  // namespace
 
-Task<Verdict> import_links(const LinkLocation& location, Exchange& exchange) {
+Task<Verdict> import_links(const LinkLocation& location, AdminCall& call) {
+  Exchange& exchange = call.exchange;
   if (starts_with_ignoring_case(exchange.request.headers.find("Content-Type").value_or(""), "multipart/")) {
     throw BadInput{"send the file itself as the body, as curl --data-binary @FILE does"};
   }
-  Import import{location, exchange};
+  Import import{location, call};
   // The upload is buffered first. An interrupted upload then imports nothing, and a client that sends its whole request
   // before reading cannot block the results.
   const std::optional<Error> error = co_await exchange.body.buffer();

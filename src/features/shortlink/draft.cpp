@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "features/shortlink/password.hpp"
+#include "features/shortlink/routing_fields.hpp"
 #include "features/shortlink/target_url.hpp"
 #include "sluice/base/json.hpp"
 #include "sluice/base/text.hpp"
@@ -20,17 +22,8 @@ constexpr std::size_t max_tags = 32;
 constexpr std::size_t longest_tag = 128;
 constexpr std::int64_t largest_visit_limit = 1'000'000'000'000;
 
-std::string read_target(const Fields& fields) {
-  const Json* given = fields.find("url");
-  const std::string_view text = given && given->is_string() ? trim(given->get_ref<const std::string&>()) : "";
-  if (!given || (given->is_string() && text.empty())) throw BadInput{"url parameter is required", "url_required"};
-  std::optional<std::string> target = text.size() > longest_target ? std::string{text} : normalise_target(text);
-  if (!target) throw BadInput{"invalid url format", "invalid_url"};
-  if (target->size() > longest_target) throw BadInput{"url is longer than 8192 bytes", "url_too_long"};
-  return std::move(*target);
-}
+}  // namespace
 
-// Tags are given as a JSON list, or as text separated by commas or bars.
 std::vector<std::string> read_tags(const Json& given) {
   const Json in_a_form = given.is_string() ? parse_json(given.get_ref<const std::string&>()) : Json{};
   const Json& list = in_a_form.is_array() && !in_a_form.empty() && in_a_form[0].is_string() ? in_a_form : given;
@@ -51,10 +44,20 @@ std::vector<std::string> read_tags(const Json& given) {
   return tags;
 }
 
-}  // namespace
-
-void edit(Link& link, const Fields& fields) {
-  if (link.url.empty() || fields.mentions("url")) link.url = read_target(fields);
+void edit(Link& link, const Fields& fields, const Schemes& schemes) {
+  if (link.url.empty() || fields.mentions("url")) link.url = read_target(fields, "url", schemes);
+  if (fields.mentions("fallback_url"))
+    link.fallback_url = fields.find("fallback_url") ? read_target(fields, "fallback_url", schemes) : "";
+  if (fields.mentions("rules"))
+    link.rules = fields.find("rules") ? read_rules(*fields.find("rules"), schemes) : std::vector<Rule>{};
+  if (fields.mentions("variants"))
+    link.variants = fields.find("variants") ? read_variants(*fields.find("variants"), schemes) : std::vector<Variant>{};
+  if (fields.mentions("password")) throw BadInput{"password must stand beside urls, and applies to all of them"};
+  if (fields.mentions("password_hash")) {
+    link.password_hash = fields.text("password_hash", longest_title).value_or("");
+    if (!link.password_hash.empty() && !is_password_hash(link.password_hash))
+      throw BadInput{"password_hash must be one that Sluice has exported"};
+  }
   if (fields.mentions("title")) link.title = fields.text("title", longest_title).value_or("");
   if (fields.mentions("tags"))
     link.tags = fields.find("tags") ? read_tags(*fields.find("tags")) : std::vector<std::string>{};
@@ -74,14 +77,22 @@ void edit(Link& link, const Fields& fields) {
   if (link.expires_at != 0 && link.expires_at <= link.starts_at) throw BadInput{"expires_at must be after starts_at"};
 }
 
-Draft read_draft(const Fields& fields) {
-  Draft draft;
-  edit(draft.link, fields);
-  draft.reuse = fields.flag("reuse").value_or(false);
-  draft.link.code = fields.text("custom_code", longest_target).value_or("");
-  if (!draft.link.code.empty() && !is_code(draft.link.code)) {
+std::string read_code(const Fields& fields) {
+  std::string code = fields.text("custom_code", longest_target).value_or("");
+  if (!code.empty() && !is_code(code))
     throw BadInput{"a custom code has up to 64 letters, digits, dashes, underscores, dots and tildes", "invalid_code"};
-  }
+  return code;
+}
+
+Draft read_draft(const Fields& fields, const LinkPolicy& policy) {
+  Draft draft;
+  edit(draft.link, fields, policy.schemes);
+  draft.reuse = fields.flag("reuse").value_or(false);
+  // A site that has no domains may use a field of this name for something of its own.
+  if (!policy.domains.empty()) draft.domain = lower_case(fields.text("domain", longest_target).value_or(""));
+  if (!draft.domain.empty() && !policy.has_domain(draft.domain))
+    throw BadInput{"domain is not one of shortlink_domains", "unknown_domain"};
+  if (const std::string code = read_code(fields); !code.empty()) draft.link.stored_name = link_name(code, draft.domain);
   return draft;
 }
 

@@ -14,10 +14,14 @@ class ShortLinks final : public Feature, public AdminRoutes {
  public:
   void declare(Registry& registry) override {
     for (const auto* name : {"shortlink_create", "shortlink_qr"}) registry.content_directive(name, 0, 0);
-    for (const auto* name : {"shortlink_redirect", "shortlink_form"}) registry.content_directive(name, 1, 1);
+    registry.content_directive("shortlink_redirect", 1, 1);
+    registry.content_directive("shortlink_form", 1, 2);
+    for (const auto* name : {"shortlink_domains", "shortlink_schemes"})
+      registry.directive({name, any_http_level, 1, DirectiveRule::many, true});
+    registry.directive({"shortlink_webhook", any_http_level, 1, 2});
     registry.content_directive("shortlink_stats", 0, 1);
-    for (const auto* name :
-         {"shortlink_base_url", "shortlink_ttl", "shortlink_keep_expired", "shortlink_codes", "geoip_database"})
+    for (const auto* name : {"shortlink_base_url", "shortlink_ttl", "shortlink_keep_expired", "shortlink_codes",
+                             "shortlink_addresses", "geoip_database"})
       registry.setting(name);
     registry.variable("shortlink_count", {.read = count_of_links, .needs_body = true});
   }
@@ -42,13 +46,14 @@ class ShortLinks final : public Feature, public AdminRoutes {
     if (const Directive* directive = route.own("shortlink_stats"))
       route.set_content(make_statistics(*directive, add_location(), loader), *directive);
     if (const Directive* directive = route.own("shortlink_qr")) route.set_content(make_qr(add_location()), *directive);
-    if (const Directive* directive = route.own("shortlink_form"))
-      route.set_content(make_form((*directive)[0]), *directive);
+    if (const Directive* directive = route.own("shortlink_form")) route.set_content(make_form(*directive), *directive);
   }
 
   void start() override {
     for (LinkLocation& location : locations_) location.choose_redirect();
   }
+
+  std::string_view admin_role() const override { return "links"; }
 
   std::vector<AdminRoute> admin_routes() const override {
     // The admin API uses the settings of its own server's shortlink_create location, or else of the closest match.

@@ -19,6 +19,9 @@ constexpr std::string_view form_page =
 #include "features/shortlink/form.html.inc"
     ;
 
+constexpr std::string_view code_field =
+    R"(<input name="custom_code" aria-label="Custom code" placeholder="Custom code, if you like" maxlength="64" autocapitalize="off">)";
+
 class Create final : public Handler {
  public:
   explicit Create(const LinkLocation& location) : location_(location) {}
@@ -31,7 +34,8 @@ class Create final : public Handler {
   Task<Verdict> read_and_respond(Exchange& exchange) const {
     const std::optional<Error> error = co_await exchange.body.load();
     if (error) co_return exchange.fail(*error);
-    const Verdict verdict = co_await handle_create(location_, exchange);
+    const Verdict verdict =
+        co_await handle_create(location_, domain_of(exchange.arena.keep(location_.name_here("", exchange))), exchange);
     co_return verdict;
   }
 
@@ -42,7 +46,7 @@ class Create final : public Handler {
 class LinkQuery final : public Handler {
  public:
   using Respond = std::function<Task<Verdict>(std::string code, Exchange&)>;
-  explicit LinkQuery(Respond answer) : respond_(std::move(answer)) {}
+  LinkQuery(const LinkLocation& location, Respond answer) : location_(location), respond_(std::move(answer)) {}
 
   Step run(Exchange& exchange) const override { return check_and_respond(exchange); }
 
@@ -52,7 +56,13 @@ class LinkQuery final : public Handler {
     try {
       const std::string code = exchange.query("code").value_or("");
       if (code.empty()) throw BadInput{"code parameter is required", "code_required"};
-      const Task<Verdict> responding = respond_(code, exchange);
+      // As in a redirect, a domain's own link comes before the one that all hosts share.
+      std::string name = location_.name_here(code, exchange);
+      if (name != code) {
+        const LinkLookup found = co_await location_.service(exchange).store.fetch(name);
+        if (found.is_unknown()) name = code;
+      }
+      const Task<Verdict> responding = respond_(name, exchange);
       const Verdict verdict = co_await responding;
       co_return verdict;
     } catch (const BadInput& invalid) {
@@ -60,12 +70,14 @@ class LinkQuery final : public Handler {
     }
   }
 
+  const LinkLocation& location_;
   Respond respond_;
 };
 
 class Form final : public Handler {
  public:
-  explicit Form(const Argument& action) {
+  explicit Form(const Directive& directive) : offers_code_(Options{directive, 1, {"custom_code"}}.has("custom_code")) {
+    const Argument& action = directive[0];
     if (!action.text().starts_with('/')) action.fail_expecting("the path of a shortlink_create location");
     append_percent_encoded(action_, action.text(), unsafe_in::path.with("&'"));
   }
@@ -79,11 +91,13 @@ class Form final : public Handler {
     exchange.response.headers.set("Content-Security-Policy", exchange.arena.keep(policy));
     std::string page{form_page};
     boost::replace_all(page, "%NONCE%", nonce);
+    boost::replace_all(page, "%CODE%", offers_code_ ? code_field : "");
     boost::replace_all(page, "%ACTION%", action_);
     return exchange.respond(200, exchange.arena.keep(page), "text/html; charset=utf-8");
   }
 
  private:
+  bool offers_code_;
   std::string action_;
 };
 
@@ -94,8 +108,8 @@ RouteBuilder::HandlerPtr make_create(const LinkLocation& location) { return std:
 RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const LinkLocation& location, Loader& loader) {
   if (!directive.args.empty()) directive[0].one_of({"public"});
   const Audience others = directive.args.empty() ? Audience::anyone : Audience::anyone_with_visits;
-  return std::make_shared<LinkQuery>([&location, others, admins = loader.providers<AdminAccess>()](std::string code,
-                                                                                                   Exchange& exchange) {
+  return std::make_shared<LinkQuery>(location, [&location, others, admins = loader.providers<AdminAccess>()](
+                                                   std::string code, Exchange& exchange) {
     const bool is_admin =
         std::ranges::any_of(admins, [&](const AdminAccess* admin) { return admin->has_admin_token(exchange); });
     return handle_statistics(std::move(code), is_admin ? Audience::admin : others, public_visits, location, exchange);
@@ -103,10 +117,11 @@ RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const LinkL
 }
 
 RouteBuilder::HandlerPtr make_qr(const LinkLocation& location) {
-  return std::make_shared<LinkQuery>(
-      [&location](std::string code, Exchange& exchange) { return handle_qr(std::move(code), location, exchange); });
+  return std::make_shared<LinkQuery>(location, [&location](std::string code, Exchange& exchange) {
+    return handle_qr(std::move(code), location, exchange);
+  });
 }
 
-RouteBuilder::HandlerPtr make_form(const Argument& action) { return std::make_shared<Form>(action); }
+RouteBuilder::HandlerPtr make_form(const Directive& directive) { return std::make_shared<Form>(directive); }
 
 }  // namespace sluice::features::shortlink

@@ -8,6 +8,6 @@ namespace sluice::features::shortlink {
 RouteBuilder::HandlerPtr make_create(const LinkLocation& location);
 RouteBuilder::HandlerPtr make_statistics(const Directive& directive, const LinkLocation& location, Loader& loader);
 RouteBuilder::HandlerPtr make_qr(const LinkLocation& location);
-RouteBuilder::HandlerPtr make_form(const Argument& action);
+RouteBuilder::HandlerPtr make_form(const Directive& directive);
 
 }  // namespace sluice::features::shortlink

@@ -32,6 +32,9 @@ class Keys {
   std::string codes() const { return start_ + "codes"; }
   std::string reuse_reservation(std::string_view digest) const { return start_ + "reuse:" + std::string{digest}; }
 
+  std::string imported_row(std::string_view digest) const { return start_ + "row:" + std::string{digest}; }
+  std::string guesses(std::string_view digest) const { return start_ + "guesses:" + std::string{digest}; }
+
  private:
   std::string of(std::size_t partition, std::string_view kind, std::string_view name = "") const {
     std::string key;

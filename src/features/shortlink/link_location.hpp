@@ -3,7 +3,9 @@
 #include <map>
 #include <optional>
 
+#include "features/shortlink/draft.hpp"
 #include "features/shortlink/geoip.hpp"
+#include "features/shortlink/link_events.hpp"
 #include "features/shortlink/link_service.hpp"
 #include "sluice/pipeline/exchange.hpp"
 #include "sluice/pipeline/route_builder.hpp"
@@ -22,12 +24,16 @@ using RedirectLocations = std::map<const Directive*, RedirectLocation>;  // The 
 
 std::string path_before_code(const Directive& location);
 
-struct LinkSettings {
+struct LinkSettings : LinkPolicy {
+  enum class Addresses { keep, mask, drop };
+
   explicit LinkSettings(RouteBuilder& route);
 
   Duration keep_expired;
   std::int64_t lifetime = 0;  // The lifetime is in seconds, and 0 means that links do not expire.
   bool scrambles = true;
+  Addresses addresses = Addresses::keep;
+  std::optional<PerWorker<LinkEvents>> events;
   std::string origin;  // If the origin is empty, the request's own is used.
   std::string host;
   std::string path;
@@ -44,11 +50,12 @@ class LinkLocation {
   const std::string& redis_name() const { return redis_name_; }
   const Directive& block() const { return block_; }
 
-  // Returns the part of a short URL that comes before the code.
-  std::string base_url(const Exchange& exchange) const;
-  // Returns true if the code's short URL would reach a redirect location that extracts the same code. The result is
+  std::string short_url(std::string_view name, const Exchange& exchange) const;
+  // The name that a code has on the request's own host.
+  std::string name_here(std::string_view code, const Exchange& exchange) const;
+  // Returns true if the name's short URL would reach a redirect location that extracts the same code. The result is
   // also true if no redirect location is configured.
-  Task<bool> is_routable(std::string code, Exchange& exchange) const;
+  Task<bool> is_routable(std::string name, Exchange& exchange) const;
 
   LinkSettings settings;
 

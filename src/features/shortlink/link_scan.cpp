@@ -49,7 +49,7 @@ Task<std::optional<LinkScan::Links>> LinkScan::next(std::size_t count) {
 
   std::vector<Task<LinkLookup>> loads;
   loads.reserve(entries.size());
-  for (const std::string& entry : entries) loads.push_back(store_.load(code_in_index_entry(entry)));
+  for (const std::string& entry : entries) loads.push_back(store_.load(name_in_index_entry(entry)));
   Links links;
   for (const Task<LinkLookup>& load : loads) {
     LinkLookup found = co_await load;
@@ -62,7 +62,7 @@ Task<std::optional<LinkScan::Links>> LinkScan::next(std::size_t count) {
 Task<std::optional<std::vector<Usage>>> usages_of(const LinkScan::Links& links, LinkStore& store) {
   std::vector<Task<std::optional<Usage>>> reads;
   reads.reserve(links.size());
-  for (const auto& link : links) reads.push_back(store.usage(link->code));
+  for (const auto& link : links) reads.push_back(store.usage(link->stored_name));
   std::vector<Usage> usages;
   for (const auto& read : reads) {
     const std::optional<Usage> usage = co_await read;

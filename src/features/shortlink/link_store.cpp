@@ -10,6 +10,7 @@ namespace {
 constexpr std::size_t max_insertions_per_call = 128;
 constexpr int max_attempts_to_change = 16;
 constexpr std::string_view tombstone = "retired";
+constexpr std::string_view alias_mark = "alias 2 ";
 constexpr Duration hit_lifetime{300'000};
 // A miss is cached so briefly that creating a link needs no invalidation on other gateways.
 constexpr Duration miss_lifetime{700};
@@ -58,9 +59,30 @@ std::int64_t expiry_score(const Link& link) {
 LinkLookup parse_lookup(const RedisResult& result, std::string_view code) {
   if (!result.ok() || result.value().type() == RedisValue::Type::nil) return {result.ok()};
   if (result.value().text() == tombstone) return {.available = true, .is_retired = true};
+  if (result.value().text().starts_with(alias_mark))
+    return {.available = true, .alias_of = std::string{result.value().text().substr(alias_mark.size())}};
   std::optional<Link> link = Link::decode(code, result.value().text());
   if (!link) log(Level::error, "what Redis holds for the short code \"{}\" is not a link", code);
   return {link.has_value(), link ? std::make_shared<const Link>(std::move(*link)) : nullptr};
+}
+
+const RedisScript& insert_alias_script() {
+  static const RedisScript script{
+#include "features/shortlink/insert_alias.lua.inc"
+  };
+  return script;
+}
+
+std::string_view name_behind(const LinkLookup& alias) { return std::string_view{alias.alias_of}.substr(Link::id_size); }
+
+// An alias must not lead to a later link that has taken its own link's name.
+bool leads_to(const LinkLookup& alias, const LinkLookup& found) {
+  return found.link && alias.alias_of.starts_with(found.link->id);
+}
+
+LinkLookup follow(LinkLookup alias, LinkLookup found) {
+  alias.available = found.available;
+  return leads_to(alias, found) ? std::move(found) : std::move(alias);
 }
 
 }  // namespace
@@ -78,8 +100,35 @@ Task<RedisResult> LinkStore::get(std::string_view code) {
   co_return result;
 }
 
+const LinkLookup* LinkStore::find_cached(std::string_view code) {
+  const auto* found = std::any_cast<LinkLookup>(cache_->find(code));
+  if (!found || found->alias_of.empty()) return found;
+  const LinkLookup alias = *found;
+  found = std::any_cast<LinkLookup>(cache_->find(name_behind(alias)));
+  return found && leads_to(alias, *found) ? found : nullptr;
+}
+
+bool LinkStore::was_unknown(std::string_view code) {
+  const auto* known = std::any_cast<LinkLookup>(cache_->find_last_known(code));
+  return known && known->is_unknown();
+}
+
 Task<LinkLookup> LinkStore::load(std::string_view code) {
-  if (!is_code(code)) co_return LinkLookup{true};
+  LinkLookup found = co_await load_record(code);
+  if (found.alias_of.empty()) co_return found;
+  LinkLookup behind = co_await load_record(name_behind(found));
+  co_return follow(std::move(found), std::move(behind));
+}
+
+Task<LinkLookup> LinkStore::fetch(std::string_view code) {
+  LinkLookup found = co_await fetch_record(code);
+  if (found.alias_of.empty()) co_return found;
+  LinkLookup behind = co_await fetch_record(name_behind(found));
+  co_return follow(std::move(found), std::move(behind));
+}
+
+Task<LinkLookup> LinkStore::load_record(std::string_view code) {
+  if (!is_link_name(code)) co_return LinkLookup{true};
   const RedisResult result = co_await get(code);
   co_return parse_lookup(result, code);
 }
@@ -93,7 +142,7 @@ Task<RedisResult> LinkStore::write(const RedisScript& script, const RedisWords& 
 }
 
 Task<LinkLookup> LinkStore::load_durably(std::string_view code) {
-  if (!is_code(code)) co_return LinkLookup{true};
+  if (!is_link_name(code)) co_return LinkLookup{true};
   const RedisWords keys{keys_.link(code)};
   const RedisWords none;
   const RedisResult result = co_await write(read_durably_script(), keys, none, false);
@@ -103,22 +152,24 @@ Task<LinkLookup> LinkStore::load_durably(std::string_view code) {
 void LinkStore::add_to_cache(NearCache::Ticket ticket, std::string_view code, const LinkLookup& found,
                              Duration lifetime) {
   const Link* link = found.link.get();
-  const std::size_t bytes =
-      link ? sizeof(Link) + link->url.size() + link->title.size() + 128 * (1 + link->tags.size()) : 0;
+  const std::size_t parts = link ? 1 + link->tags.size() + link->aliases.size() + 4 * link->rules.size() : 0;
+  const std::size_t bytes = link ? sizeof(Link) + link->encode().size() + 128 * parts : found.alias_of.size();
   cache_->store(ticket, code, found, lifetime, sizeof(LinkLookup) + bytes);
 }
 
-Task<LinkLookup> LinkStore::fetch(std::string_view code) {
+Task<LinkLookup> LinkStore::fetch_record(std::string_view code) {
   const NearCache::Ticket ticket = cache_->ticket();
   const Instant requested_at = Clock::now();
-  LinkLookup found = co_await load(code);
+  LinkLookup found = co_await load_record(code);
   if (!found.available) {
     const auto* known = std::any_cast<LinkLookup>(cache_->find_last_known(code));
-    co_return known && known->link ? *known : found;
+    co_return known && (known->link || !known->alias_of.empty()) ? *known : found;
   }
-  if (is_code(code))
+  if (is_link_name(code))
     add_to_cache(ticket, code, found,
-                 found.link ? hit_lifetime : miss_lifetime - std::chrono::ceil<Duration>(Clock::now() - requested_at));
+                 found.link || !found.alias_of.empty()
+                     ? hit_lifetime
+                     : miss_lifetime - std::chrono::ceil<Duration>(Clock::now() - requested_at));
   co_return found;
 }
 
@@ -133,7 +184,7 @@ Task<std::optional<Usage>> LinkStore::usage(std::string_view code) {
 
 Task<LinkStore::Result> LinkStore::insert(const Link& link, std::int64_t clicks) {
   Pending<Result> answer;
-  insertions_.add(redis_->shard_of(keys_.index(Keys::partition_of(link.code))), {link, clicks}, answer);
+  insertions_.add(redis_->shard_of(keys_.index(Keys::partition_of(link.stored_name))), {link, clicks}, answer);
   const Result result = co_await answer;
   co_return result;
 }
@@ -141,20 +192,20 @@ Task<LinkStore::Result> LinkStore::insert(const Link& link, std::int64_t clicks)
 Task<std::vector<LinkStore::Result>> LinkStore::insert_all(const std::vector<Insertion>& insertions) {
   RedisWords keys;
   RedisWords arguments;
-  for (const Insertion& insertion : insertions) keys.add(keys_.link(insertion.link.code));
+  for (const Insertion& insertion : insertions) keys.add(keys_.link(insertion.link.stored_name));
   std::array<std::size_t, Keys::partitions> index_positions{};
   std::string record;
   for (const auto& [link, clicks] : insertions) {
-    const std::size_t partition = Keys::partition_of(link.code);
+    const std::size_t partition = Keys::partition_of(link.stored_name);
     std::size_t& index = index_positions[partition];
     if (index == 0) index = keys.add(keys_.index(partition)).add(keys_.targets(partition)).size() - 1;
     const std::size_t expiries = link.expires_at == 0 ? 0 : keys.add(keys_.expiries(partition)).size();
-    const std::size_t statistics = clicks == 0 ? 0 : keys.add(keys_.statistics(link.code)).size();
+    const std::size_t statistics = clicks == 0 ? 0 : keys.add(keys_.statistics(link.stored_name)).size();
     record.clear();
     for (const std::size_t key_index : {index, index + 1, expiries, statistics})
       record += {static_cast<char>(key_index), static_cast<char>(key_index >> 8)};
     for (const std::string& text :
-         {std::to_string(expiry_score(link)), std::to_string(clicks), link.code, link.index_entry()})
+         {std::to_string(expiry_score(link)), std::to_string(clicks), link.stored_name, link.index_entry()})
       record.append(text) += '\0';
     const std::string by_target = link.target_entry();
     (record += static_cast<char>(by_target.size())) += by_target;
@@ -165,9 +216,17 @@ Task<std::vector<LinkStore::Result>> LinkStore::insert_all(const std::vector<Ins
   std::vector<Result> results(insertions.size(), Result::unavailable);
   for (std::size_t i = 0; i < std::min(stored.size(), results.size()); ++i) {
     results[i] = stored[i] == '1' ? Result::done : Result::refused;
-    if (stored[i] == '1') cache_->invalidate_here(insertions[i].link.code);
+    if (stored[i] == '1') cache_->invalidate_here(insertions[i].link.stored_name);
   }
   co_return results;
+}
+
+Task<LinkStore::Result> LinkStore::insert_alias(std::string_view name, const Link& link) {
+  const RedisWords keys{keys_.link(name)};
+  const RedisWords arguments{std::string{alias_mark} + link.id + link.stored_name};
+  const RedisResult result = co_await write(insert_alias_script(), keys, arguments, true);
+  cache_->invalidate_here(name);
+  co_return !result.ok() ? Result::unavailable : result.value().integer() == 1 ? Result::done : Result::refused;
 }
 
 RedisWords LinkStore::keys_to_change(std::string_view code) const {
@@ -182,6 +241,12 @@ Task<LinkStore::Result> LinkStore::retire(std::string_view code, std::int64_t si
   const RedisResult read = co_await get(code);
   const LinkLookup found = parse_lookup(read, code);
   if (!found.link) co_return found.available ? Result::missing : Result::unavailable;
+  if (!found.link->fallback_url.empty()) {
+    // A change that changes nothing starts the time for which an expired link is kept afresh.
+    const Change keep = [](Link& /*link*/) { return true; };
+    co_await change(code, keep);
+    co_return Result::refused;
+  }
   const RedisWords keys = keys_to_change(code);
   RedisWords arguments{code, found.link->index_entry(), read.value().text(), found.link->target_entry()};
   arguments.add(since).add(tombstone);
@@ -191,17 +256,22 @@ Task<LinkStore::Result> LinkStore::retire(std::string_view code, std::int64_t si
   co_return Result::done;
 }
 
-Task<LinkStore::Result> LinkStore::free_code(std::string_view code) {
+Task<LinkStore::Result> LinkStore::free_name(std::string_view code) {
   const LinkLookup found = co_await load(code);
-  if (!found.is_retired) co_return found.available ? Result::missing : Result::unavailable;
+  if (!found.available) co_return Result::unavailable;
+  if (!found.is_retired && found.alias_of.empty()) co_return Result::missing;
   const RedisWords keys = keys_to_change(code);
-  const RedisWords arguments{code, "", tombstone, ""};
+  const RedisWords arguments{code, "",
+                             found.is_retired ? std::string{tombstone} : std::string{alias_mark} + found.alias_of, ""};
   const RedisResult result = co_await write(change_script(), keys, arguments, false);
-  co_return !result.ok() ? Result::unavailable : result.value().integer() == 1 ? Result::done : Result::missing;
+  const bool is_announced = co_await cache_->invalidate(code);
+  co_return !result.ok() || !is_announced ? Result::unavailable
+  : result.value().integer() == 1         ? Result::done
+                                          : Result::missing;
 }
 
 Task<LinkStore::Result> LinkStore::change(std::string_view code, const Change& change) {
-  if (!is_code(code)) co_return Result::missing;
+  if (!is_link_name(code)) co_return Result::missing;
   const RedisWords keys = keys_to_change(code);
   for (int attempt = 0; attempt < max_attempts_to_change; ++attempt) {
     const RedisResult read = co_await get(code);
@@ -227,11 +297,11 @@ Task<LinkStore::Result> LinkStore::change(std::string_view code, const Change& c
 
 Task<LinkStore::Result> LinkStore::use_visit(std::shared_ptr<const Link> link, bool take) {
   // The link may have come from the cache, so it is cached as used up only if that cache entry is still current.
-  const LinkLookup* current = find_cached(link->code);
+  const LinkLookup* current = find_cached(link->stored_name);
   const bool is_current = current && current->link == link;
   const NearCache::Ticket ticket = cache_->ticket();
   RedisWords keys;
-  keys.add(keys_.link(link->code)).add(keys_.statistics(link->code));
+  keys.add(keys_.link(link->stored_name)).add(keys_.statistics(link->stored_name));
   RedisWords arguments;
   arguments.add(link->id).add(take ? 1 : 0);
   Durability durability{.adds_data = false};
@@ -241,7 +311,7 @@ Task<LinkStore::Result> LinkStore::use_visit(std::shared_ptr<const Link> link, b
   const RedisResult result = co_await redis_->run_durably(take_visit_script(), keys, arguments, durability);
   if (!result.ok() || !durability.is_met) co_return Result::unavailable;
   if (result.value().integer() != 0) co_return result.value().integer() > 0 ? Result::done : Result::missing;
-  if (is_current) add_to_cache(ticket, link->code, {true, link, true}, hit_lifetime);
+  if (is_current) add_to_cache(ticket, link->stored_name, {true, link, true}, hit_lifetime);
   co_return Result::refused;
 }
 

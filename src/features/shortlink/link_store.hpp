@@ -13,10 +13,13 @@ namespace sluice::features::shortlink {
 inline constexpr Error link_not_found{404, "link_not_found", "short code not found"};
 
 struct LinkLookup {
+  bool is_unknown() const { return available && !link && !is_retired && alias_of.empty(); }
+
   bool available = false;  // This is false if Redis failed, or held something that is not a link.
   std::shared_ptr<const Link> link;
   bool used_up = false;     // This is true only once a visit has been refused.
   bool is_retired = false;  // The link expired long ago, and only a tombstone reserves its code.
+  std::string alias_of;     // For an alias, this is the id of its link, followed by that link's stored name.
 };
 
 struct Usage {
@@ -42,10 +45,12 @@ class LinkStore {
   Redis& redis() const { return *redis_; }
   const Keys& keys() const { return keys_; }
 
-  // Returns the near cache's entry, or null if there is none.
-  const LinkLookup* find_cached(std::string_view code) { return std::any_cast<LinkLookup>(cache_->find(code)); }
+  // The lookups follow an alias. This one returns the near cache's entry, or null if there is none.
+  const LinkLookup* find_cached(std::string_view code);
   // Loads a link from Redis and caches the result. If Redis fails, returns the last known link if there is one.
   Task<LinkLookup> fetch(std::string_view code);
+  // Whether Redis had no such link when this worker last asked.
+  bool was_unknown(std::string_view code);
   // Loads a link from Redis, bypassing the cache.
   Task<LinkLookup> load(std::string_view code);
   // Loads a link from Redis, and waits until the link is as durable as a newly created link.
@@ -54,12 +59,14 @@ class LinkStore {
 
   // Stores a new link. The result is `refused` if the code is taken.
   Task<Result> insert(const Link& link, std::int64_t clicks);
+  // The result is `refused` if the name is taken, other than by this same alias.
+  Task<Result> insert_alias(std::string_view name, const Link& link);
   Task<Result> change(std::string_view code, const Change& change);
   // Replaces a link with a tombstone that reserves its code. The result is `refused` if the link had not expired by the
-  // time `since`.
+  // time `since`, or has a fallback.
   Task<Result> retire(std::string_view code, std::int64_t since);
-  // Frees the code of a link that has been retired.
-  Task<Result> free_code(std::string_view code);
+  // Frees the name of a link that has been retired, or an alias whose link has gone.
+  Task<Result> free_name(std::string_view code);
   // Checks that the link has a visit left, and uses the visit if `take` is set. The result is `refused` if none is
   // left.
   Task<Result> use_visit(std::shared_ptr<const Link> link, bool take);
@@ -71,6 +78,8 @@ class LinkStore {
   };
 
   Task<RedisResult> get(std::string_view code);
+  Task<LinkLookup> load_record(std::string_view code);
+  Task<LinkLookup> fetch_record(std::string_view code);
   // Runs a script durably. The outcome is reported as unknown if the write could still be lost.
   Task<RedisResult> write(const RedisScript& script, const RedisWords& keys, const RedisWords& arguments,
                           bool adds_data);

@@ -76,7 +76,7 @@ Task<Verdict> handle_qr(std::string code, const LinkLocation& location, Exchange
   const auto size = static_cast<int>(query_integer(exchange, "size", 32, 2048, 300));
   const LinkLookup found = co_await location.service(exchange).store.fetch(code);
   if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
-  const Symbol symbol{location.base_url(exchange) + code};
+  const Symbol symbol{location.short_url(code, exchange)};
   if (format == "svg") co_return exchange.respond(200, exchange.arena.keep(as_svg(symbol, size)), "image/svg+xml");
   co_return exchange.respond(200, exchange.arena.keep(as_png(symbol, size)), "image/png");
 }

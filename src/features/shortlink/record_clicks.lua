@@ -3,8 +3,8 @@
 -- KEYS[1] holds the writer's latest batch number. Three keys follow for each link: the link, its statistics and its
 -- visits. For each link, ARGV has the id, a counted list of field and amount pairs, and a counted list of visits.
 --
--- The fields of the statistics hash (format 1) are "clicks", "bots", "visits", "h:HOUR", "c:COUNTRY", "r:HOST" and
--- "referrers", which counts the distinct referrers.
+-- The fields of the statistics hash (format 1) are "clicks", "bots", "visits", "h:HOUR", "c:COUNTRY", "r:HOST",
+-- "t:TARGET_DIGEST" and "referrers", which counts the distinct referrers.
 local call = redis.call
 local KEPT_VISITS, KEPT_HOURS, MAX_REFERRERS, WRITER_LIFETIME = 1000, 90 * 24, 200, 7 * 86400
 if (call("GET", KEYS[1]) or 0) + 0 >= ARGV[1] + 0 then return 0 end

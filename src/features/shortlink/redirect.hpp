@@ -15,9 +15,12 @@ class Redirect final : public Handler {
  private:
   Task<Verdict> fetch_and_respond(std::string_view code, Exchange& exchange) const;
   Step respond(const LinkLookup& found, Exchange& exchange) const;
-  Task<Verdict> respond_limited(std::shared_ptr<const Link> link, Exchange& exchange) const;
+  Task<Verdict> respond_guarded(std::shared_ptr<const Link> link, Exchange& exchange) const;
+  Task<std::optional<Error>> check_password(const Link& link, Exchange& exchange) const;
   Verdict send_redirect(const Link& link, Exchange& exchange) const;
-  void record(const Link& link, Exchange& exchange) const;
+  // `target` is empty for a link that has only one.
+  void record(const Link& link, std::string_view target, std::string_view country, bool is_person,
+              Exchange& exchange) const;
 
   const LinkLocation& location_;
   Template code_;

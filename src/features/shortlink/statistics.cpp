@@ -34,7 +34,7 @@ Usage read_counts(RedisValue fields, Json& into) {
     if (field == "clicks") usage.clicks = count;
     if (field == "bots") usage.bot_clicks = count;
     if (field == "visits") usage.visits = count;
-    if (field.size() > 2 && field[1] == ':')
+    if (field.size() > 2 && field[1] == ':' && field[0] != 't')
       into[field[0] == 'h'   ? "hourly"
            : field[0] == 'c' ? "regions"
                              : "referrers"][std::string{field.substr(2)}] = count;
@@ -42,14 +42,48 @@ Usage read_counts(RedisValue fields, Json& into) {
   return usage;
 }
 
+// Lists each of the link's present targets once, if it has several.
+Json describe_targets(const Link& link, RedisValue fields) {
+  std::vector<std::string_view> urls;
+  for (const Rule& rule : link.rules) urls.push_back(rule.url);
+  for (const Variant& variant : link.variants) urls.push_back(variant.url);
+  if (!link.rules.empty() && link.variants.empty()) urls.push_back(link.url);
+  StringMap<std::int64_t> counts;
+  for (std::size_t i = 0; i + 1 < fields.size(); i += 2) {
+    if (fields[i].text().starts_with("t:"))
+      counts.emplace(fields[i].text(), parse_integer(fields[i + 1].text()).value_or(0));
+  }
+  Json targets = Json::array();
+  for (auto url = urls.begin(); url != urls.end(); ++url) {
+    if (std::find(urls.begin(), url, *url) == url)
+      targets.push_back({{"url", *url}, {"clicks", counts[target_field(*url)]}});
+  }
+  return targets;
+}
+
 }  // namespace
 
-Json describe(const Link& link, const Usage& usage, const std::string& base_url) {
+std::vector<std::string> other_codes(const Link& link) {
+  std::vector<std::string> codes{std::string{code_of(link.stored_name)}};
+  for (const std::string& alias : link.aliases) codes.emplace_back(code_of(alias));
+  std::erase(codes, code_of(link.name()));
+  return codes;
+}
+
+Json describe(const Link& link, const Usage& usage, const std::string& short_url) {
   constexpr const char* states[] = {"active", "not_started", "expired"};
   const Link::State state = link.state(unix_time());
   return {
-      {"short_code", link.code},
-      {"short_url", base_url + link.code},
+      {"id", link.name()},
+      {"version", link.version()},
+      {"short_code", code_of(link.name())},
+      {"domain", domain_of(link.name()).empty() ? Json{} : Json(domain_of(link.name()))},
+      {"short_url", short_url},
+      {"aliases", other_codes(link)},
+      {"rules", link.rules},
+      {"variants", link.variants},
+      {"fallback_url", link.fallback_url.empty() ? Json{} : Json(link.fallback_url)},
+      {"has_password", !link.password_hash.empty()},
       {"long_url", link.url},
       {"title", link.title},
       {"tags", link.tags},
@@ -71,23 +105,25 @@ Task<Verdict> handle_statistics(std::string code, Audience audience, std::int64_
   if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
   const Link& link = *found.link;
   RedisWords counts_command;
-  counts_command.add("HGETALL").add(store.keys().statistics(code));
+  counts_command.add("HGETALL").add(store.keys().statistics(link.stored_name));
   RedisWords visits_command;
-  visits_command.add("LRANGE").add(store.keys().visits(code)).add(0).add(visit_count - 1);
+  visits_command.add("LRANGE").add(store.keys().visits(link.stored_name)).add(0).add(visit_count - 1);
   const Task<RedisResult> reading_counts = store.redis().call(counts_command, counts_command[1]);
   RedisResult visits{nullptr};
   if (audience != Audience::anyone) visits = co_await store.redis().call(visits_command, visits_command[1]);
   const RedisResult counts = co_await reading_counts;
   if (!counts.ok() || !visits.ok()) co_return exchange.fail(errors::redis_unavailable);
 
-  Json data{{"recent_logs", describe_visits(visits.value(), code)}};
-  const Json described = describe(link, read_counts(counts.value(), data), location.base_url(exchange));
+  Json data{{"recent_logs", describe_visits(visits.value(), std::string{code_of(link.name())})}};
+  const Json described = describe(link, read_counts(counts.value(), data), location.short_url(link.name(), exchange));
   // Referrers are hidden from the public, because a referrer can be a private host.
   if (audience == Audience::anyone) data["referrers"] = Json::object();
   if (audience == Audience::admin) data.update(described);
+  if (audience == Audience::admin) data["targets"] = describe_targets(link, counts.value());
   for (const char* name : {"short_code", "short_url", "long_url", "created_at", "clicks", "bot_clicks"})
     data[name] = described[name];
-  const bool target_is_guarded = link.max_visits != 0 || link.state(unix_time()) != Link::State::active;
+  const bool target_is_guarded =
+      link.max_visits != 0 || !link.password_hash.empty() || link.state(unix_time()) != Link::State::active;
   if (target_is_guarded && audience != Audience::admin) data["long_url"] = nullptr;
   exchange.response.headers.set("Cache-Control", "no-store");
   co_return exchange.respond_data(data);

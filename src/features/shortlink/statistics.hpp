@@ -6,8 +6,11 @@
 
 namespace sluice::features::shortlink {
 
+// The codes that lead to the link, besides its own.
+std::vector<std::string> other_codes(const Link& link);
+
 // Returns the admin API's JSON for a link.
-nlohmann::json describe(const Link& link, const Usage& usage, const std::string& base_url);
+nlohmann::json describe(const Link& link, const Usage& usage, const std::string& short_url);
 
 enum class Audience { anyone, anyone_with_visits, admin };
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <nlohmann/json.hpp>
+
 #include "sluice/base/address.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/http/url.hpp"
@@ -54,6 +56,22 @@ std::optional<std::string> normalise_host(std::string_view written) {
   return host;
 }
 
+// This is true of "example.com/a" and "example.com:8080", but not of "mailto:a@example.com" or of a single word.
+bool starts_with_a_host(std::string_view text) {
+  const std::string_view authority = text.substr(0, text.find_first_of("/?#"));
+  const std::string_view host = authority.substr(0, authority.find(':'));
+  return !host.empty() && host.find('.') < host.size() - 1 && authority.find('@') == npos && !authority.ends_with(':');
+}
+
+std::optional<std::string> normalise_app_target(std::string_view text, const Schemes& schemes) {
+  const std::size_t colon = text.find(':');
+  std::string target = lower_case(text.substr(0, colon));
+  if (colon >= text.size() - 1 || std::ranges::count(schemes, target) == 0 || controls.find_in(text) != text.size())
+    return std::nullopt;
+  append_percent_encoded(target, text.substr(colon), unsafe_after_host);
+  return target;
+}
+
 }  // namespace
 
 std::optional<std::string> normalise_target(std::string_view url) {
@@ -84,6 +102,20 @@ std::string with_query(std::string_view target, std::string_view query) {
   if (!has_query || (before.find('?') + 1 < before.size() && !before.ends_with('&'))) joined += has_query ? '&' : '?';
   append_percent_encoded(joined, query, unsafe_after_host);
   return joined.append(target.substr(before.size()));
+}
+
+std::string read_target(const Fields& fields, const char* name, const Schemes& schemes) {
+  const nlohmann::json* given = fields.find(name);
+  const std::string_view text = given && given->is_string() ? trim(given->get_ref<const std::string&>()) : "";
+  if (!given || (given->is_string() && text.empty()))
+    throw BadInput{fmt::format("{} parameter is required", name), "url_required"};
+  std::optional<std::string> target = text.size() > longest_target ? std::string{text} : normalise_target(text);
+  if (!target && !text.empty()) target = normalise_app_target(text, schemes);
+  if (!target && starts_with_a_host(text)) target = normalise_target("https://" + std::string{text});
+  if (!target) throw BadInput{fmt::format("invalid {} format", name), "invalid_url"};
+  if (target->size() > longest_target)
+    throw BadInput{fmt::format("{} is longer than 8192 bytes", name), "url_too_long"};
+  return std::move(*target);
 }
 
 }  // namespace sluice::features::shortlink

@@ -27,6 +27,14 @@ const Admission* RoomRecord::find(const Room& room) const {
   return found == admissions.end() ? nullptr : &*found;
 }
 
+Step RoomHeaders::run(Exchange& exchange) const {
+  const RoomRecord* record = exchange.routing.internal_redirects > 0 ? exchange.find<RoomRecord>() : nullptr;
+  if (record && equals_ignoring_case(upstream_header_.render(exchange), "leave")) {
+    for (const Admission& admission : record->admissions) admission.give_up_place();
+  }
+  return Verdict::next;
+}
+
 void RoomHeaders::filter_head(Exchange& exchange) const {
   const RoomRecord* record = exchange.find<RoomRecord>();
   if (!record) return;

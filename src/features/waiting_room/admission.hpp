@@ -4,6 +4,7 @@
 
 #include "features/waiting_room/room.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/template.hpp"
 
 namespace sluice::features::waiting_room {
 
@@ -38,12 +39,19 @@ struct RoomRecord {
 };
 
 // Sets the rooms' cookies on whatever reply the request ends with, and obeys the backend's "Waiting-Room: leave".
-class RoomHeaders final : public HeaderFilter {
+class RoomHeaders final : public HeaderFilter, public Handler {
  public:
+  // `upstream_header` reads the room's header from an upstream's reply, even if another reply has replaced that.
+  explicit RoomHeaders(Template upstream_header) : upstream_header_(std::move(upstream_header)) {}
+
+  // Runs before the content, which may be a second upstream.
+  Step run(Exchange& exchange) const override;
   bool changes_body(Exchange& /*exchange*/) const override { return false; }
 
  private:
   void filter_head(Exchange& exchange) const override;
+
+  Template upstream_header_;
 };
 
 }  // namespace sluice::features::waiting_room

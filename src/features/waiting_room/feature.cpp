@@ -19,13 +19,17 @@ class WaitingRooms final : public Feature, public AdminRoutes, public SaleGates 
   void configure(Loader& loader) override {
     for (const Directive* directive : loader.http().all("waiting_room_zone")) {
       const Room& room = rooms_.add((*directive)[0], Room{*directive, loader});
+      headers_ = std::make_shared<RoomHeaders>(loader.compile(Argument{*directive, {}, "$upstream_http_waiting_room"}));
       if (!room.settings.sale.empty() && !gates_.try_emplace(room.settings.sale, room).second)
         directive->fail(fmt::format(R"(the sale "{}" has a waiting room already)", room.settings.sale));
     }
   }
 
   void compile(RouteBuilder& route) override {
-    if (rooms_.begin() != rooms_.end()) route.add_filter(FilterStage::transform, headers_);
+    if (headers_) {
+      route.add_filter(FilterStage::transform, headers_);
+      route.before_content(headers_);
+    }
     const Directive* directive = route.inherited("waiting_room");
     if (!directive || (*directive)[0] == "off") return;
     const Room& room = rooms_.at((*directive)[0]);
@@ -35,6 +39,8 @@ class WaitingRooms final : public Feature, public AdminRoutes, public SaleGates 
     route.guard(std::make_shared<RoomHandler>(room, join_limit_of(room, route), stage != AccessStage::preaccess),
                 *directive, stage);
   }
+
+  std::string_view admin_role() const override { return "rooms"; }
 
   std::vector<AdminRoute> admin_routes() const override { return room_routes(rooms_); }
 
@@ -63,7 +69,7 @@ class WaitingRooms final : public Feature, public AdminRoutes, public SaleGates 
 
   Named<Room> rooms_{"waiting room"};
   StringMap<RoomGate> gates_;
-  std::shared_ptr<const RoomHeaders> headers_ = std::make_shared<RoomHeaders>();
+  std::shared_ptr<const RoomHeaders> headers_;
 };
 
 }  // namespace

@@ -50,6 +50,8 @@ Task<bool> confirm(RoomClient& client, const Credentials& credentials, Visitor& 
 }  // namespace
 
 Step RoomHandler::run(Exchange& exchange) const {
+  // A subrequest is part of its parent's visit, and could not hand a ticket to anyone.
+  if (exchange.parent || exchange.is_background) return Verdict::next;
   if (const RoomRecord* record = exchange.find<RoomRecord>(); record && record->find(room_)) return Verdict::next;
   const std::optional<Credentials> credentials = credentials_of(room_, exchange);
   if (!credentials) return exchange.fail(missing_key);

@@ -1,33 +1,46 @@
-import {call} from './api.js';
-import {
-  button, card, choice, confirmAction, count, el, empty, field, fill, form, heading, poll, problem, tile, toast,
-} from './dom.js';
+import {call, Refusal} from './api.js';
+import {el} from './dom.js';
+import {partialNotice, readFleet} from './fleet.js';
+import {count, sum} from './format.js';
+import {button, choice, confirmAction, field, form} from './forms.js';
+import {live} from './live.js';
+import {card, heading, notSetUp, tile, toast} from './parts.js';
 
-async function purge(query) {
-  const {purged} = await call('cache', {method: 'DELETE', query});
-  toast(`Purged ${count(purged)} on every gateway`);
-}
+/** @type {(query: Record<string, string>) => Promise<number>} */
+const purge = async (query) => (await call('cache', {method: 'DELETE', query})).purged;
 
 function purgeCard() {
   const purgeAll = () => confirmAction('Purge everything?', 'The origin will get every request until the cache fills again.',
-      'Purge all', () => purge({prefix: ''}));
-  return card('Purge', form(({reach, text}) => purge({[reach]: text}), el('div.row.ends',
-      choice('By', 'reach', [['key', 'Key'], ['prefix', 'Prefix']], 'key'),
-      field('Key or prefix', {name: 'text', required: true}, 'label.grow'),
-      el('button.primary', 'Purge'), button('Everything', purgeAll, '.danger'))));
+      'Purge all', async () => toast(`Purged ${count(await purge({prefix: ''}))}`));
+  /** @type {import('./forms.js').Submit} */
+  const submit = async ({reach, text}, node) => {
+    const wanted = text.trim();
+    if (!wanted) throw new Refusal('Give a URL, a key or the start of some keys.', '', 'text');
+    const isUrl = reach === 'key' && /^https?:\/\//i.test(wanted);
+    // A key may itself look like a URL.
+    const purged = await purge({[reach]: wanted}) || (isUrl && await purge({url: wanted}));
+    if (!purged) throw new Refusal('Nothing is cached under this, so nothing was purged.', '', 'text');
+    node.reset();
+    toast(`Purged ${count(purged)}`);
+  };
+  return el('div.changes', card('Purge', form(submit, el('div.row.ends',
+      choice('By', 'reach', [['key', 'URL or key'], ['prefix', 'Start of the key']], 'key'),
+      field('URL, key or prefix', {name: 'text', required: true}, 'label.grow'),
+      el('button.primary', 'Purge'), button('Everything', purgeAll, '.danger')))));
 }
 
 export function cachePage() {
-  const [fault, totals, purging] = [problem(), el('div.stack'), purgeCard()];
-  const page = el('div.stack', heading('Cache'), fault, totals, purging);
-  poll(page, fault, 2000, async () => {
-    const {configured, hit, stale, miss, bypass} = await call('cache');
-    const all = hit + stale + miss + bypass;
+  const purging = purgeCard();
+  const view = live(2000, () => Promise.all([call('cache'), readFleet()]), ([{configured}, fleet]) => {
     purging.hidden = !configured;
-    fill(totals, configured ?
-      el('div.tiles', tile('Answered from the cache', all ? `${Math.round(100 * (hit + stale) / all)}%` : '–'),
-          tile('Hits', count(hit)), tile('Stale', count(stale)), tile('Misses', count(miss)), tile('Bypassed', count(bypass))) :
-      card(null, empty('Nothing is cached', 'Add ', el('code', 'cache key=$request_uri ttl=1m;'), ' to a location and reload.')));
+    if (!configured) return notSetUp('Nothing is cached', 'cache key=$request_uri ttl=1m;');
+    const counts = ['hit', 'stale', 'miss', 'bypass'].map((status) => fleet.totals[`cache_requests ${status}`] || 0);
+    const share = sum(counts) ? `${Math.round(100 * (counts[0] + counts[1]) / sum(counts))}%` : '–';
+    return [
+      partialNotice(fleet),
+      el('div.tiles', tile('Answered from the cache', share),
+          ['Hits', 'Stale', 'Misses', 'Bypassed'].map((label, i) => tile(label, count(counts[i])))),
+    ];
   });
-  return page;
+  return el('div.stack', heading('Cache'), view.node, purging);
 }

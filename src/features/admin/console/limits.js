@@ -1,11 +1,23 @@
-import {call} from './api.js';
-import {
-  badge, button, card, choice, count, duration, el, empty, field, fill, form, heading, moment, poll, problem, table, toast,
-} from './dom.js';
+import {call, pathTo, Refusal} from './api.js';
+import {el, fill} from './dom.js';
+import {partialNotice, readFleet} from './fleet.js';
+import {count, duration, moment} from './format.js';
+import {ask, button, choice, field, form, numberField} from './forms.js';
+import {live, paging} from './live.js';
+import {badge, card, empty, heading, notSetUp, pageLink, table, toast} from './parts.js';
+
+/**
+ * @typedef {{key: string, record: string, is_address: boolean, refusals: number}} Refused
+ * @typedef {{name: string, algorithm: string, store: string, shadow: boolean, is_used: boolean, from_variables: boolean,
+ *            limit: number | null, window?: number, timezone?: string, most_refused: Refused[]}} Zone
+ * @typedef {{used: number, limit: number | null, reset: number, banned_until: number | null,
+ *            override: {limit: number, expires_at: number} | null}} Usage
+ * @typedef {{key: string, record: string, kind: string, limit: number, expires_at: number}} Override
+ */
 
 const lengths = [['3600', 'An hour'], ['86400', 'A day'], ['604800', 'A week'], ['2592000', '30 days']];
 
-/** @param {{from_variables: boolean, limit: number | null, window?: number, timezone?: string}} zone */
+/** @param {Zone} zone */
 function rateOf({from_variables: isVariable, limit, window, timezone}) {
   if (isVariable) return 'a rate for each request';
   if (limit === null) return 'unlimited';
@@ -14,75 +26,117 @@ function rateOf({from_variables: isVariable, limit, window, timezone}) {
   return `${count(limit)} a ${window === 86400 ? 'day' : window === 604800 ? 'week' : 'month'} (${timezone})`;
 }
 
-function usagePanel(usage, ask) {
-  const override = async ({limit, seconds}) => {
-    await ask({method: 'PUT', body: {limit: Number(limit), expires_in: Number(seconds)}});
-    toast('The new limit is in force');
-  };
-  const reset = async () => {
-    await ask({method: 'DELETE'});
-    toast('Usage and override cleared');
-  };
+/** @type {(zone: Zone, totals: Record<string, number>) => HTMLElement[]} */
+function summaryOf(zone, totals) {
+  /** @param {string} result */
+  const decided = (result) => totals[`rate_limit_decisions ${zone.name} ${result}`] || 0;
+  const withoutRedis = totals[`rate_limit_without_redis ${zone.name}`];
   return [
-    el('p.wrap', el('strong', usage.key), ` has used ${count(usage.used)}`,
-        usage.limit === null ? ' with no limit' : ` of ${count(usage.limit)}`,
-        usage.reset > 0 && `, and starts afresh in ${duration(usage.reset)}`, '. ',
-        usage.banned_until && badge(`banned until ${moment(usage.banned_until)}`, 'bad'),
-        usage.override && badge(`overridden until ${moment(usage.override.expires_at)}`, 'warn')),
-    usage.limit !== null && el('progress', {'value': usage.used, 'max': Math.max(usage.limit, 1), 'aria-label': 'Used'}),
-    form(override, el('div.row.ends',
-        field('New limit', {name: 'limit', type: 'number', min: 0, required: true, value: usage.limit * 2},
-            'label.grow'),
-        choice('For', 'seconds', lengths, '86400'),
-        el('button.primary', 'Set limit'),
-        button('Reset', reset, '.danger'))),
+    el('div.row', badge(rateOf(zone)), badge(zone.algorithm.replace('_', ' ')),
+        zone.store === 'local' ? badge('each gateway counts alone', 'warn') : badge('counted over the fleet'),
+        zone.shadow && badge('shadow', 'warn'), !zone.is_used && badge('no location uses it', 'warn')),
+    el('p.quiet', `${count(decided('passed'))} passed and ${count(decided('rejected') + decided('shadow_rejected'))} over the limit`,
+        withoutRedis && `; ${count(withoutRedis)} decided without Redis`),
   ];
 }
 
-/** The parts that hold controls are made once, so that a refresh takes neither focus nor typed text away. */
-function zoneCard(name) {
-  const [summary, totals, refused, panel] = [el('div.row'), el('p.quiet'), el('div'), el('div.stack', {role: 'status'})];
-  const lookUp = (key) => {
-    const ask = async (options) => {
-      const usage = await call(`limits/${encodeURIComponent(name)}`, {query: {key}, ...options});
-      fill(panel, usagePanel(usage, ask));
-    };
-    return ask({});
-  };
-  const search = form(({key}) => lookUp(key), el('div.row.ends',
-      field('Key', {name: 'key', required: true, placeholder: 'An address, a user…'}, 'label.grow'),
-      el('button', 'Look up')));
-  const update = (zone) => {
-    fill(summary, el('h2.grow', name),
-        badge(rateOf(zone)),
-        badge(zone.algorithm.replace('_', ' ')), badge(zone.store), zone.shadow && badge('shadow', 'warn'));
-    fill(totals, `${count(zone.passed)} passed and ${count(zone.rejected + zone.shadow_rejected)} over the limit here`,
-        zone.without_redis > 0 && `; ${count(zone.without_redis)} decided without Redis`);
-    if (refused.contains(document.activeElement)) return;
-    fill(refused, zone.most_refused.length === 0 ? empty('Nobody has been refused') : table([
-      ['Most refused', ({key}) => el('span.clip', {title: key}, key), '.wide'],
-      ['Refusals', ({refusals}) => count(refusals), '.number'],
-      ['', ({key}) => !zone.keys_hidden && button('Look up', () => lookUp(key), '.small')],
-    ], zone.most_refused.slice(0, 5)));
-  };
-  return {node: card(null, summary, totals, el('div.columns', refused, el('div.stack', search, panel))), update};
+/** @type {(name: string, usage: Usage) => import('./dom.js').Child} */
+function describeUsage(name, {used, limit, reset, override, banned_until: bannedUntil}) {
+  const key = el('strong', name);
+  if (override && override.limit === 0) return el('p.wrap', key, ` is blocked until ${moment(override.expires_at)}.`);
+  return [
+    el('p.wrap', key, used === 0 ? ' has no usage in this window' : ` has used ${count(used)}`,
+        limit === null ? ', and has no limit' : `${used === 0 ? ', and a limit' : ''} of ${count(limit)}`,
+        used > 0 && reset > 0 && `, and starts afresh in ${duration(reset)}`, '. ',
+        bannedUntil && badge(`banned until ${moment(bannedUntil)}`, 'bad'),
+        override && badge(`overridden until ${moment(override.expires_at)}`, 'warn')),
+    limit !== null && el('progress', {'value': used, 'max': Math.max(limit, 1), 'aria-label': 'Used'}),
+  ];
 }
 
+/** @type {(path: string, name: string, query: Record<string, string>, onChange: () => unknown) => HTMLElement} */
+function usagePanel(path, name, query, onChange) {
+  /** @type {(news: string, body?: object) => Promise<void>} */
+  const change = async (news, body) => {
+    await call(path, {method: body ? 'PUT' : 'DELETE', query, body});
+    toast(news);
+    await Promise.all([view.refresh(), onChange()]);
+  };
+  const length = () => choice('For', 'expires_in', lengths, '86400');
+  const setLimit = () => ask(`A limit for ${name}`, 'Set limit', [numberField('New limit', 'limit', null, 1), length()],
+      (values) => change('The new limit is in force', values));
+  const block = () => ask(`Block ${name}`, 'Block', length(), (values) => change('Blocked', {...values, limit: 0}));
+  /** @type {import('./live.js').View} */
+  const view = live(1000, () => call(path, {query}), (/** @type {Usage} */ usage) => {
+    const isBlocked = usage.banned_until || (usage.override && usage.override.limit === 0);
+    return [
+      describeUsage(name, usage),
+      el('div.row.changes', button('Change limit', setLimit, '.primary'),
+          isBlocked ? button('Unblock', () => change('Unblocked')) :
+          [button('Block', block), button('Reset', () => change('Usage and override cleared'), '.danger')]),
+    ];
+  }, {record_not_found: () => el('p.wrap', el('strong', name), ' has no usage in this window.')});
+  return view.node;
+}
+
+/** @returns {Promise<[Zone[], import('./fleet.js').Fleet]>} */
+const loadZones = () => Promise.all([call('limits'), readFleet()]);
+
 export function limitsPage() {
-  const [fault, list, cards] = [problem(), el('div.stack'), new Map()];
-  const page = el('div.stack', heading('Limits'), fault, list);
-  let shown = null;
-  poll(page, fault, 2000, async () => {
-    const zones = await call('limits');
-    for (const zone of zones) {
-      if (!cards.has(zone.name)) cards.set(zone.name, zoneCard(zone.name));
-      cards.get(zone.name).update(zone);
-    }
-    const names = zones.map(({name}) => name);
-    if (String(names) === shown) return;
-    shown = String(names);
-    fill(list, names.map((name) => cards.get(name).node), names.length === 0 && card(null, empty('No limits yet',
-        'Add ', el('code', 'rate_limit_zone visitor key=$remote_addr rate=10/60s;'), ' and reload.')));
+  const view = live(2000, loadZones, ([zones, fleet]) => [
+    partialNotice(fleet),
+    zones.length === 0 && notSetUp('No limits yet', 'rate_limit_zone visitor key=$remote_addr rate=10/60s;'),
+    zones.map((zone) => el('section.card.stack', {'data-key': zone.name},
+        el('h2', pageLink(pathTo('limits', zone.name), zone.name)), summaryOf(zone, fleet.totals))),
+  ]);
+  return el('div.stack', heading('Limits'), view.node);
+}
+
+/** @param {string} name */
+export function zonePage(name) {
+  const path = pathTo('limits', name);
+  const panel = el('div');
+  /** @type {(shown: string, query: Record<string, string>) => void} */
+  const lookUp = (shown, query) => {
+    fill(panel, usagePanel(path, shown, query, overrides.refresh));
+    panel.scrollIntoView({block: 'nearest'});
+  };
+  /** @param {{key: string, record: string}} row */
+  const lookUpButton = ({key, record}) => button('Look up', () => lookUp(key, {record}), '.small');
+  const search = form(({kind, text}) => {
+    if (!text.trim()) throw new Refusal('Give a key or an address.', '', 'text');
+    lookUp(text.trim(), {[kind]: text.trim()});
+  }, el('div.row.ends', choice('By', 'kind', [['key', 'Its key'], ['address', 'Its address, if it sent no key']], 'key'),
+      field('Key', {name: 'text', required: true}, 'label.grow'), el('button', 'Find')));
+
+  const about = live(2000, loadZones, ([zones, fleet]) => {
+    const zone = zones.find((each) => each.name === name);
+    if (!zone) return card('', empty('There is no such zone'));
+    return [
+      partialNotice(fleet),
+      card('', summaryOf(zone, fleet.totals)),
+      card('Most refused on this gateway', zone.most_refused.length === 0 ? empty('Nobody has been refused') :
+        table(zone.most_refused.slice(0, 10), ({record}) => record, [
+          ['Key', (row) => [el('span.clip', {title: row.key}, row.key), row.is_address && badge('sent no key')], '.wide'],
+          ['Refusals', ({refusals}) => count(refusals), '.number'],
+          ['', lookUpButton],
+        ])),
+    ];
   });
-  return page;
+
+  /** @type {() => Promise<{overrides: Override[], next_cursor: string | null}>} */
+  const loadOverrides = () => call(`${path}/overrides`, {query: {limit: 50, cursor: paging.cursor()}, isLong: true});
+  /** @type {import('./live.js').View} */
+  const overrides = live(10000, loadOverrides, (found) => [
+    found.overrides.length === 0 ? empty(found.next_cursor ? 'None so far' : 'None') :
+      table(found.overrides, ({record, kind}) => record + kind, [
+        ['Key', ({key, kind, limit}) => [
+          el('span.clip', {title: key}, key), kind === 'override' ? badge(`limit of ${count(limit)}`, 'warn') : badge(kind, 'bad'),
+        ], '.wide'],
+        ['Until', (row) => moment(row.expires_at), '.optional'],
+        ['', lookUpButton],
+      ]),
+    paging.buttons(found.next_cursor, overrides.refresh),
+  ]);
+  return el('div.stack', heading(name), about.node, card('One client', search, panel), card('Overrides, blocks and bans', overrides.node));
 }

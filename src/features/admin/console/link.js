@@ -1,92 +1,107 @@
-import {call} from './api.js';
+import {call, pathTo} from './api.js';
 import {barChart, ranking} from './chart.js';
-import {
-  badge, button, card, confirmAction, copy, count, day, el, empty, fill, heading, moment, poll, problem, table, tile, toast,
-} from './dom.js';
+import {el} from './dom.js';
+import {count, day, moment, timeZone} from './format.js';
+import {button, confirmAction, copy} from './forms.js';
 import {editLink, pathOf, showQr, stateBadge} from './link_form.js';
+import {editRules, editVariants} from './link_routing.js';
+import {live, recall, remember} from './live.js';
+import {badge, card, clipped, empty, heading, pageLink, table, tile, toast} from './parts.js';
 
-const ranges = [['48 hours', 48, 3600], ['30 days', 30, 86400], ['90 days', 90, 86400]];
+/**
+ * @typedef {{time: number, ip: string, ua: string}} Visit
+ * @typedef {import('./link_form.js').Link & {hourly: Record<string, number>, regions: Record<string, number>,
+ *            referrers: Record<string, number>, recent_logs: Visit[], targets: {url: string, clicks: number}[]}} Link
+ */
+
+const HOURS = 48;
+const periods = [['', '48 hours'], ['30', '30 days'], ['90', '90 days']];
 const regionNames = new Intl.DisplayNames([], {type: 'region'});
 
-function clicksChart(hourly, [, size, step]) {
-  const last = Math.floor(Date.now() / 1000 / step);
-  const label = (seconds) => step === 3600 ? moment(seconds) :
-    new Date(seconds * 1000).toLocaleDateString([], {dateStyle: 'medium', timeZone: 'UTC'});
-  const points = Array.from({length: size}, (_, i) => ({label: label((last - size + 1 + i) * step), values: [0]}));
+/** @type {(hourly: Record<string, number>, days: number) => HTMLElement} With no days, it shows hours. */
+function clicksChart(hourly, days) {
+  const now = new Date();
+  // A day of the operator's calendar is not always 24 hours long.
+  const starts = days ?
+    Array.from({length: days}, (_, i) => new Date(now.getFullYear(), now.getMonth(), now.getDate() - days + 1 + i).getTime() / 1000) :
+    Array.from({length: HOURS}, (_, i) => (Math.floor(now.getTime() / 3600000) - HOURS + 1 + i) * 3600);
+  const points = starts.map((start) => ({label: days ? day(start) : moment(start), values: [0]}));
   for (const [hour, clicks] of Object.entries(hourly)) {
-    const point = points[Math.floor(hour / step) - last + size - 1];
+    const point = points[starts.filter((start) => start <= Number(hour)).length - 1];
     if (point) point.values[0] += clicks;
   }
   return barChart('Clicks over time', ['clicks'], points);
 }
 
-function breakdowns(link) {
-  const countries = Object.entries(link.regions).map(([code, clicks]) =>
-    [/^[A-Z]{2}$/.test(code) ? regionNames.of(code) : code, clicks]);
-  return [
-    card('Countries', ranking('Country', countries, ['No countries yet', 'They need ', el('code', 'geoip_database'), '.'])),
-    card('Referrers', ranking('Site', Object.entries(link.referrers), ['No referrers yet', 'No visitor has named one.'])),
-  ];
+/** @param {Link} link */
+function breakdowns({regions, referrers, clicks}) {
+  if (clicks === 0) return null;
+  /** @type {[string, number][]} */
+  const countries = Object.entries(regions).map(([code, number]) => [(/^[A-Z]{2}$/.test(code) && regionNames.of(code)) || code, number]);
+  return el('div.columns',
+      card('Countries', countries.length > 0 ? ranking('Country', countries, clicks, 'Unknown') :
+        empty('No countries yet', 'They need ', el('code', 'geoip_database'), '.')),
+      card('Referrers', ranking('Site', Object.entries(referrers), clicks, 'None named')));
 }
 
-function visitsTable(visits) {
-  if (visits.length === 0) return empty('No visits yet', 'Share the link, and they appear here.');
-  return table([
-    ['Time', ({time}) => moment(time)],
-    ['Address', ({ip}) => ip, '.optional'],
-    ['Browser', ({ua}) => el('span.clip', {title: ua}, ua), '.wide'],
-  ], visits);
-}
-
-function summary(link) {
-  return [
+/** @param {Link} link */
+const summary = (link) => card('',
     link.title && el('h2', link.title),
     el('p.wrap', el('strong', link.short_url), ' → ',
         el('a', {href: /^https?:/i.test(link.long_url) && link.long_url, target: '_blank', rel: 'noreferrer'}, link.long_url)),
-    el('div.row', stateBadge(link), link.tags.map((tag) => badge(tag)), el('span.quiet',
-        `Created ${day(link.created_at)}`,
-        link.starts_at && ` · starts ${moment(link.starts_at)}`,
-        link.expires_at && ` · expires ${moment(link.expires_at)}`)),
-  ];
-}
+    el('div.row', stateBadge(link), link.has_password && badge('password', 'warn'), link.tags.map((tag) => badge(tag)),
+        el('span.quiet', `Created ${day(link.created_at)}`, link.starts_at && ` · starts ${moment(link.starts_at)}`,
+            link.expires_at && ` · expires ${moment(link.expires_at)}`)),
+    link.aliases.length > 0 && el('p.quiet.wrap', `These codes lead here too: ${link.aliases.join(', ')}`),
+    link.fallback_url && el('p.quiet.wrap', `Once expired or used up, it goes to ${link.fallback_url}`));
 
-export function linkPage(code) {
-  const [fault, about, tiles, chart, cards, visits] = [problem(), card(), el('div.tiles'), el('div'), el('div.columns'), el('div')];
-  let [link, range] = [{short_code: code}, ranges[0]];
+/** @type {(link: Link, url: string) => string} */
+const reasonsFor = ({rules, variants}, url) => [
+  ...rules.filter((rule) => rule.url === url).map(({device, language, country, query}) =>
+    [device, language, country, query].filter((values) => values.length > 0).map((values) => values.join(' or ')).join(', and ')),
+  ...variants.filter((variant) => variant.url === url).map(({weight}) => `weight ${count(weight)}`),
+].join('; ') || 'everyone else';
 
-  async function refresh() {
-    try {
-      link = await call(`${pathOf(link)}/stats`, {query: {visits: 20}});
-    } catch (error) {
-      if (error.label !== 'link_not_found') throw error;
-      return fill(page, heading(code), card(null, empty('There is no such link', el('a', {href: '#/links'}, 'See all links'))));
-    }
-    if (!about.contains(document.activeElement)) fill(about, summary(link));
-    fill(tiles, tile('Clicks', count(link.clicks)), tile('Bots', count(link.bot_clicks)),
-        link.max_visits && tile('Most visits', count(link.max_visits)));
-    fill(chart, clicksChart(link.hourly, range));
-    fill(cards, breakdowns(link));
-    fill(visits, visitsTable(link.recent_logs));
-    for (const action of actions) action.disabled = false;
-  }
-
-  const remove = () => confirmAction(`Delete ${code}?`, 'It stops working at once, and its statistics go with it.', 'Delete link', async () => {
-    await call(pathOf(link), {method: 'DELETE'});
-    location.hash = '#/links';
-    toast('Link deleted');
-  });
-  const actions = [
-    button('Copy', () => copy(link.short_url)), button('QR code', () => showQr(link)),
-    button('Edit', () => editLink(link, refresh)), button('Delete', remove, '.danger'),
-  ];
-  for (const action of actions) action.disabled = true;
-  const onchange = (event) => {
-    range = ranges[event.target.selectedIndex];
-    fill(chart, clicksChart(link.hourly || {}, range));
+/** @param {string} id */
+export function linkPage(id) {
+  /** @param {Link} link */
+  const remove = (link) => confirmAction(`Delete ${link.short_code}?`, 'It stops working at once, and its statistics go with it.',
+      'Delete link', async () => {
+        await call(pathOf(link), {method: 'DELETE'});
+        location.hash = '#/links';
+        toast('Link deleted');
+      });
+  /** @param {{id: string}} saved */
+  const onEdited = (saved) => saved.id === id ? view.refresh() : location.replace(`#/${pathOf(saved)}`);
+  /** @param {{target: HTMLSelectElement}} event */
+  const onchange = ({target}) => {
+    remember('days', target.value);
+    view.refresh();
   };
-  const picker = el('select', {'aria-label': 'Period', onchange}, ranges.map(([name]) => el('option', name)));
-  const page = el('div.stack', heading(code, actions), fault, about, tiles,
-      card(null, el('div.row', el('h2.grow', 'Clicks over time'), picker), chart), cards, card('Latest visits', visits));
-  poll(page, fault, 2000, refresh);
-  return page;
+  const period = () => periods.find(([value]) => value === recall('days')) || periods[0];
+
+  /** @type {import('./live.js').View} */
+  const view = live(2000, () => call(`${pathTo('links', id)}/stats`, {query: {visits: 20}}), (/** @type {Link} */ link) => [
+    el('div.row', button('Copy', () => copy(link.short_url)), button('QR code', () => showQr(link)),
+        button('Edit', () => editLink(link, onEdited), '.changes'), button('Rules', () => editRules(link, view.refresh), '.changes'),
+        button('A/B targets', () => editVariants(link, view.refresh), '.changes'), button('Delete', () => remove(link), '.danger.changes')),
+    summary(link),
+    el('div.tiles', tile('Clicks', count(link.clicks)), tile('Bots', count(link.bot_clicks)),
+        link.max_visits && tile('Most visits', count(link.max_visits))),
+    link.targets.length > 0 && card('Targets', table(link.targets, ({url}) => url, [
+      ['Target', ({url}) => [el('span.wrap', url), el('div.quiet.wrap', reasonsFor(link, url))], '.wide'],
+      ['Clicks', ({clicks}) => count(clicks), '.number'],
+    ])),
+    card('Clicks over time',
+        el('div.row', el('span.quiet.grow', `In ${timeZone} time`), el('select', {'aria-label': 'Period', onchange},
+            periods.map((each) => el('option', {value: each[0], selected: each === period()}, each[1])))),
+        clicksChart(link.hourly, Number(period()[0]))),
+    breakdowns(link),
+    card('Latest visits', link.recent_logs.length === 0 ? empty('No visits yet', 'Share the link, and they appear here.') :
+      table(link.recent_logs, () => '', [
+        ['Visit', ({time, ua}) => [moment(time), clipped(ua)], '.wide'],
+        ['Address', ({ip}) => ip, '.optional'],
+      ])),
+  ], {link_not_found: () => card('', empty('There is no such link', pageLink('links', 'See all links')))});
+  return el('div.stack', heading(id), view.node);
 }

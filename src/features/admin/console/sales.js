@@ -1,117 +1,146 @@
-import {call, download} from './api.js';
-import {
-  badge, button, card, confirmAction, count, dialog, el, empty, field, fill, form, heading, localTime, moment, poll, problem,
-  table, tile, toast,
-} from './dom.js';
+import {call, download, labelOf, pathTo, Refusal, saveChanges} from './api.js';
+import {el} from './dom.js';
+import {count, counted, moment, timeZone} from './format.js';
+import {ask, button, confirmAction, field, nameField, numberField, readName, timeField, timeText, withTimes} from './forms.js';
+import {live, paging} from './live.js';
+import {ordersCard} from './orders.js';
+import {badge, card, empty, heading, notSetUp, pageLink, table, tile, toast} from './parts.js';
+
+/**
+ * @typedef {{total: number, available: number, held: number, confirmed: number}} Stock
+ * @typedef {{per_user: number, hold_seconds: number, min_replicas: number, starts_at?: number | null,
+ *            ends_at?: number | null, notify_url?: string | null}} Settings
+ * @typedef {Stock & Settings & {id: string, version: string, state: string, paused: boolean, refunded: number,
+ *            items: Record<string, Stock> | null, delivered: number, undelivered: number, notify_error: string | null}} Sale
+ */
 
 const PAGE_SIZE = 50;
-const PARTS = ['confirmed', 'held', 'available'];
+/** @type {Record<string, string>} */
 const tones = {open: 'good', not_started: 'warn', paused: 'warn', all_held: 'warn'};
 
-const pathOf = (id) => `sales/${encodeURIComponent(id)}`;
-const put = (id, body) => call(pathOf(id), {method: 'PUT', body});
+/** @param {Sale} sale */
 const stateBadge = (sale) => badge(sale.state.replace('_', ' '), tones[sale.state]);
-const number = (label, name, value, min) => field(label, {name, type: 'number', min, value, required: true});
-const time = (label, name, seconds) => field(label, {name, type: 'datetime-local', step: 1, value: localTime.text(seconds)});
 
-function ledgerBar(sale) {
-  const label = PARTS.map((part) => `${sale[part]} ${part}`).join(', ');
+/** @param {Stock} stock */
+function ledgerBar({total, available, held, confirmed}) {
+  const label = `${confirmed} confirmed, ${held} held, ${available} available`;
   return el('div.ledger', {'role': 'img', 'aria-label': label, 'title': label},
-      PARTS.slice(0, 2).map((part, place) => el(`i.series-${place}`, {style: {width: `${100 * sale[part] / (sale.total || 1)}%`}})));
+      [confirmed, held].map((part, place) => el(`i.series-${place}`, {style: {width: `${100 * part / (total || 1)}%`}})));
 }
 
+/** @param {Settings} sale */
 const settingFields = (sale) => [
-  number('Units for each buyer', 'per_user', sale.per_user, 1),
-  number('Seconds to confirm; 0 buys at once', 'hold_seconds', sale.hold_seconds, 0),
-  time('Starts', 'starts_at', sale.starts_at),
-  time('Ends', 'ends_at', sale.ends_at),
-  number('Replicas that must hold a win', 'min_replicas', sale.min_replicas, 0),
-  field('Post orders to', {name: 'notify_url', type: 'url', value: sale.notify_url, placeholder: 'Nowhere'}),
+  numberField('Units for each buyer', 'per_user', sale.per_user, 1),
+  numberField('Seconds to confirm; 0 buys at once', 'hold_seconds', sale.hold_seconds, 0),
+  timeField('Starts', 'starts_at', sale.starts_at),
+  timeField('Ends', 'ends_at', sale.ends_at),
+  numberField('Replicas that must hold a win', 'min_replicas', sale.min_replicas, 0),
+  field('Post orders to', {name: 'notify_url', inputmode: 'url', value: sale.notify_url, placeholder: 'Nowhere'}),
+  el('p.quiet.whole', `Times are in ${timeZone}.`),
 ];
 
-const bodyOf = (values) =>
-  ({...values, starts_at: localTime.seconds(values.starts_at), ends_at: localTime.seconds(values.ends_at)});
-
-function ask(title, verb, fields, save) {
-  dialog(title, (close) => form(async (values) => {
-    await save(values);
-    close();
-  }, el('div.fields', fields), el('div.row', el('button.primary', verb), button('Cancel', close))));
+/** @param {Record<string, string>} values */
+function settingsIn(values) {
+  const url = values.notify_url.trim();
+  return withTimes({...values, notify_url: /^[^/@]+\.[^/@]+(\/|$)/.test(url) ? `https://${url}` : url}, 'starts_at', 'ends_at');
 }
 
-function createSale() {
-  const fields = [field('Id', {name: 'id', required: true}), number('Stock', 'total', null, 0),
-    settingFields({per_user: 1, hold_seconds: 300, min_replicas: 0})];
-  ask('New sale', 'Create', fields, async ({id, ...values}) => {
-    // The same call would change one that exists.
-    const exists = await call(pathOf(id)).catch((error) => error.label === 'sale_not_found' ? null : Promise.reject(error));
-    if (exists) throw new Error('There is already a sale with that id.');
-    await put(id, bodyOf(values));
-    location.hash = `#/${pathOf(id)}`;
+/** @param {Sale} sale The result is what the form gives if nothing is typed. */
+const settingsOf = (sale) => settingsIn({
+  per_user: String(sale.per_user), hold_seconds: String(sale.hold_seconds), min_replicas: String(sale.min_replicas),
+  starts_at: timeText(sale.starts_at), ends_at: timeText(sale.ends_at), notify_url: sale.notify_url || '',
+});
+
+const createSale = () => ask('New sale', 'Create', [
+  nameField('Id', 'id'), numberField('Stock', 'total', null, 0), settingFields({per_user: 1, hold_seconds: 300, min_replicas: 0}),
+], async (values) => {
+  const path = pathTo('sales', readName(values, 'id'));
+  await call(path, {method: 'PUT', headers: {'If-None-Match': '*'}, body: {...settingsIn(values), id: undefined}});
+  location.hash = `#/${path}`;
+});
+
+export function salesPage() {
+  /** @type {() => Promise<{sales: Sale[], next_cursor: string | null}>} */
+  const load = () => call('sales', {query: {limit: PAGE_SIZE, cursor: paging.cursor()}});
+  /** @type {import('./live.js').View} */
+  const view = live(2000, load, ({sales, next_cursor: next}) => card('',
+      sales.length === 0 ? empty('No sales yet', 'Create one, and buyers can claim its stock.') : table(sales, ({id}) => id, [
+        ['Sale', (sale) => [
+          el('div.row', pageLink(pathTo('sales', sale.id), sale.id), stateBadge(sale), sale.notify_error && badge('delivery failing', 'bad')),
+          ledgerBar(sale),
+        ], '.wide'],
+        ['Available', (sale) => count(sale.available), '.number'],
+        ['Confirmed', (sale) => count(sale.confirmed), '.number.optional'],
+      ]), paging.buttons(next, view.refresh)),
+  {sales_not_configured: () => notSetUp('Sales are not set up', 'seckill_token')});
+  return el('div.stack', heading('Sales', button('New sale', createSale, '.primary.changes')), view.node);
+}
+
+/** @param {Sale} sale */
+const describe = (sale) => [
+  el('div.tiles', tile('Total', count(sale.total)), tile('Available', count(sale.available)), tile('Held', count(sale.held)),
+      tile('Confirmed', count(sale.confirmed)), sale.refunded > 0 && tile('Refunded', count(sale.refunded))),
+  card('Ledger', ledgerBar(sale),
+      el('p.row.quiet', stateBadge(sale), el('span.key.series-0', 'confirmed'), el('span.key.series-1', 'held')),
+      el('p.quiet', `Up to ${count(sale.per_user)} for each buyer.`, sale.starts_at && ` From ${moment(sale.starts_at)}.`,
+          sale.ends_at && ` Until ${moment(sale.ends_at)}.`),
+      sale.items && table(Object.entries(sale.items), ([name]) => name, [
+        ['Item', ([name, stock]) => [el('span.wrap', name), ledgerBar(stock)], '.wide'],
+        ['Available', ([, stock]) => count(stock.available), '.number'],
+        ['Total', ([, stock]) => count(stock.total), '.number'],
+      ])),
+  sale.notify_url && card('Delivery',
+      el('p.wrap', `${count(sale.delivered)} delivered to ${sale.notify_url}, and ${count(sale.undelivered)} waiting.`),
+      sale.notify_error && el('p.problem', `The last attempt failed: ${sale.notify_error}. It will be tried again.`)),
+];
+
+/** @type {(sale: Sale, refresh: () => unknown) => void} */
+function restock(sale, refresh) {
+  const path = pathTo('sales', sale.id);
+  if (!sale.items) {
+    return ask('Restock', 'Save', numberField('New total, with what is sold', 'total', sale.total, 0),
+        (values) => saveChanges(path, 'PUT', sale, ({total}) => ({total: String(total)}), values).then(refresh));
+  }
+  const stocks = Object.entries(sale.items);
+  ask('Restock', 'Save', stocks.map(([name, {total}]) => numberField(`Total of ${name}`, name, total, 0)), (values) => {
+    const changed = stocks.map(([name]) => name).filter((name, at) => Number(values[name]) !== stocks[at][1].total);
+    /** @param {(name: string) => number} totalOf */
+    const itemsWith = (totalOf) => ({items: Object.fromEntries(changed.map((name) => [name, {total: totalOf(name)}]))});
+    /** @param {Sale} each */
+    const fieldsOf = ({items}) => itemsWith((name) => items && items[name] ? items[name].total : -1);
+    return saveChanges(path, 'PUT', sale, fieldsOf, itemsWith((name) => Number(values[name]))).then(refresh);
   });
 }
 
-export function salesPage() {
-  const [fault, list] = [problem(), el('div', empty('Loading…'))];
-  const cursors = [''];
-  let next = null;
-  const refresh = async () => {
-    const {sales, next_cursor: cursor} = await call('sales', {query: {limit: PAGE_SIZE, cursor: cursors.at(-1)}});
-    next = cursor;
-    [earlier.hidden, later.hidden] = [cursors.length === 1, !next];
-    if (list.contains(document.activeElement)) return;
-    fill(list, sales.length === 0 ? empty('No sales yet', 'Create one, and buyers can claim its stock.') : table([
-      ['Sale', (sale) => [el('a.clip', {href: `#/${pathOf(sale.id)}`}, el('strong', sale.id)), ledgerBar(sale)], '.wide'],
-      ['State', (sale) => [stateBadge(sale), sale.notify_error && badge('delivery failing', 'bad')]],
-      ['Available', (sale) => count(sale.available), '.number'],
-      ['Confirmed', (sale) => count(sale.confirmed), '.number.optional'],
-    ], sales));
-  };
-  const earlier = button('Previous', () => cursors.pop() && refresh());
-  const later = button('Next', () => cursors.push(next) && refresh());
-  earlier.hidden = later.hidden = true;
-  const page = el('div.stack', heading('Sales', button('New sale', createSale, '.primary')), fault,
-      card(null, list, el('div.row', earlier, later)));
-  poll(page, fault, 2000, refresh);
-  return page;
-}
-
-function describe(sale) {
-  return [
-    el('div.tiles', tile('Total', count(sale.total)), tile('Available', count(sale.available)),
-        tile('Held', count(sale.held)), tile('Confirmed', count(sale.confirmed))),
-    card(null, el('div.row', el('h2.grow', 'Ledger'), stateBadge(sale)), ledgerBar(sale),
-        el('p.row.quiet', el('span.key.series-0', 'confirmed'), el('span.key.series-1', 'held')),
-        el('p.quiet', `Up to ${count(sale.per_user)} for each buyer.`,
-            sale.starts_at && ` From ${moment(sale.starts_at)}.`, sale.ends_at && ` Until ${moment(sale.ends_at)}.`)),
-    sale.notify_url && card('Delivery',
-        el('p.wrap', `${count(sale.orders - sale.undelivered)} of ${count(sale.orders)} orders have reached ${sale.notify_url}`),
-        sale.notify_error && el('p.problem', `The last attempt failed: ${sale.notify_error}. It will be tried again.`)),
-  ];
-}
-
-export function salePage(id) {
-  const [fault, details, actions] = [problem(), el('div.stack'), el('div.row', {hidden: true})];
-  let sale = null;
-  const show = (latest) => {
-    sale = latest;
-    actions.hidden = false;
-    fill(pause, sale.paused ? 'Resume' : 'Pause');
-    fill(details, describe(sale));
-  };
-  const change = async (body) => show(await put(id, body));
-  const pause = button('Pause', () => change({paused: !sale.paused}));
-  const remove = async () => {
-    await call(pathOf(id), {method: 'DELETE'});
+/** @param {Sale} sale */
+function deleteSale({id, undelivered}) {
+  const warning = undelivered > 0 ? ` ${counted(undelivered, 'order')} never reached your backend, and will be lost.` : '';
+  confirmAction(`Delete ${id}?`, `Its holds and orders go with it.${warning}`, warning ? 'Delete anyway' : 'Delete sale', async () => {
+    await call(pathTo('sales', id), {method: 'DELETE', query: {force: undelivered > 0}}).catch((error) => {
+      throw labelOf(error) === 'orders_undelivered' ? new Refusal('New orders are waiting to be delivered. Cancel, and look again.') : error;
+    });
     toast('Sale deleted');
     location.hash = '#/sales';
-  };
-  fill(actions, pause,
-      button('Restock', () => ask('Restock', 'Save', number('New total, with what is sold', 'total', sale.total, 0), change)),
-      button('Edit', () => ask(`Edit ${id}`, 'Save', settingFields(sale), (values) => change(bodyOf(values)))),
-      button('Download orders', () => download(`${pathOf(id)}/orders`, {format: 'csv'}, `${id}-orders.csv`)),
-      button('Delete', () => confirmAction(`Delete ${id}?`, 'Its holds and orders go with it.', 'Delete sale', remove), '.danger'));
-  const page = el('div.stack', heading(id, actions), fault, details);
-  poll(page, fault, 1000, async () => show(await call(pathOf(id))));
-  return page;
+  });
+}
+
+/** @param {string} id */
+export function salePage(id) {
+  const path = pathTo('sales', id);
+  /** @param {boolean} paused */
+  const pause = (paused) => call(path, {method: 'PUT', headers: {'If-Match': '*'}, body: {paused}}).then(view.refresh);
+  /** @param {Sale} sale */
+  const edit = (sale) => ask(`Edit ${id}`, 'Save', settingFields(sale),
+      (values) => saveChanges(path, 'PUT', sale, settingsOf, settingsIn(values)).then(view.refresh));
+  /** @type {import('./live.js').View} */
+  const view = live(1000, () => call(path), (/** @type {Sale} */ sale) => [
+    el('div.row',
+        button(sale.paused ? 'Resume' : 'Pause', () => pause(!sale.paused), '.changes', 'pause'),
+        button('Restock', () => restock(sale, view.refresh), '.changes'),
+        button('Edit', () => edit(sale), '.changes'),
+        button('Download orders', () => download(`${path}/orders`, {format: 'csv'}, `${id}-orders.csv`)),
+        button('Delete', () => deleteSale(sale), '.danger.changes')),
+    describe(sale),
+  ], {sale_not_found: () => card('', empty('There is no such sale', pageLink('sales', 'See all sales')))});
+  return el('div.stack', heading(id), view.node, ordersCard(path));
 }

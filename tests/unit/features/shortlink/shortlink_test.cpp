@@ -5,12 +5,12 @@
 
 #include <gmock/gmock.h>
 
-#include "features/shortlink/bots.hpp"
 #include "features/shortlink/csv_dates.hpp"
 #include "features/shortlink/csv_reader.hpp"
 #include "features/shortlink/link.hpp"
 #include "features/shortlink/permutation.hpp"
 #include "features/shortlink/target_url.hpp"
+#include "features/shortlink/user_agent.hpp"
 #include "sluice/base/csv.hpp"
 #include "sluice/pipeline/fields.hpp"
 
@@ -129,18 +129,18 @@ TEST(Dates, EverySpellingOfOneMomentIsThatMoment) {
                            "45376,4375",
                            "25 Mar 24 10:30",
                            "202403251030"}) {
-    EXPECT_NO_THROW(EXPECT_EQ(read_date(text, DateOrder::unknown), 1'711'362'600) << text) << text;
+    EXPECT_NO_THROW(EXPECT_EQ(read_date(text, {DateOrder::unknown}), 1'711'362'600) << text) << text;
   }
   constexpr std::int64_t today = 1'750'000'000;
-  EXPECT_EQ(read_date("24/01/31", DateOrder::unknown, today), read_date("31/01/24", DateOrder::unknown, today));
-  EXPECT_EQ(read_date("24/01/15", DateOrder::year_first), read_date("2024-01-15", DateOrder::unknown));
-  EXPECT_THROW(read_date("2031-01-24", DateOrder::unknown, today), BadInput);
-  EXPECT_EQ(read_date("03/03/2024", DateOrder::unknown), read_date("20240303", DateOrder::unknown));
-  EXPECT_EQ(read_date("03/04/2024", DateOrder::month_first), read_date("04.03.2024", DateOrder::unknown));
+  EXPECT_EQ(read_date("24/01/31", {DateOrder::unknown}, today), read_date("31/01/24", {DateOrder::unknown}, today));
+  EXPECT_EQ(read_date("24/01/15", {DateOrder::year_first}), read_date("2024-01-15", {DateOrder::unknown}));
+  EXPECT_THROW(read_date("2031-01-24", {DateOrder::unknown}, today), BadInput);
+  EXPECT_EQ(read_date("03/03/2024", {DateOrder::unknown}), read_date("20240303", {DateOrder::unknown}));
+  EXPECT_EQ(read_date("03/04/2024", {DateOrder::month_first}), read_date("04.03.2024", {DateOrder::unknown}));
   for (const char* text :
        {"03/04/2024", "3-4-24", "24/01/15", "31/02/2024", "2024-13-01", "yesterday", "7", "2024-03-25 10:30 CET",
         "42 Mar 2 :130", "2024-03-28T13:30:00-0x", "12 Mar 2024 1:30- PM", "2024-03-25 10:30:"}) {
-    EXPECT_THROW(read_date(text, DateOrder::unknown), BadInput) << text;
+    EXPECT_THROW(read_date(text, {DateOrder::unknown}), BadInput) << text;
   }
 }
 

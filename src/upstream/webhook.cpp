@@ -1,4 +1,4 @@
-#include "features/seckill/webhook.hpp"
+#include "sluice/upstream/webhook.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -6,7 +6,7 @@
 #include "sluice/base/json.hpp"
 #include "sluice/base/unix_time.hpp"
 
-namespace sluice::features::seckill {
+namespace sluice {
 
 std::optional<std::string> signing_key(std::string_view secret) {
   constexpr std::string_view mark = "whsec_";
@@ -16,13 +16,9 @@ std::optional<std::string> signing_key(std::string_view secret) {
 Webhook::Webhook(Loop& loop, HttpUrl url, std::string_view secret, std::optional<TlsContext> tls)
     : url_(std::move(url)), key_(signing_key(secret).value_or("")), tls_(std::move(tls)), dialer_(loop, url_.server) {}
 
-Task<Fetched> Webhook::post(const std::string& sale, const Order& order) {
+Task<Fetched> Webhook::post(const nlohmann::json& message) {
   constexpr Duration timeout{15'000};
-  const std::string id = order.message_id();
-  nlohmann::json message = order.describe(sale);
-  message["id"] = id;
-  message["type"] = order.refunded ? "order.refunded" : "order.confirmed";
-  if (order.refunded) message["refunded_at"] = std::exchange(message["confirmed_at"], nullptr);
+  const std::string id = message.at("id");
   const std::string body = json_text(message);
   const std::string time = std::to_string(unix_time());
   const std::string signature = "v1," + to_base64(hmac_sha256(key_, id + '.' + time + '.' + body));
@@ -41,4 +37,4 @@ Task<Fetched> Webhook::post(const std::string& sale, const Order& order) {
   co_return reply;
 }
 
-}  // namespace sluice::features::seckill
+}  // namespace sluice
