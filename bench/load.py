@@ -68,7 +68,10 @@ def prepare(scenario: Scenario, servers: Servers) -> None:
     elif scenario.crowd:
         crowd.create(scenario, servers)
     elif scenario.links == "clicks":
-        send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}")
+        conditions = {"device": "ios", "language": "de", "country": "SE", "query": "from=mail"}
+        rules = [{name: value, "url": "https://example.com/other"} for name, value in conditions.items()]
+        more = "&rules=" + json.dumps(rules) if scenario.rules else ""
+        send("POST", "/api/create", f"custom_code={LINK}&url={TARGET}{more}")
     elif scenario.stock is not None and ours:
         send("PUT", f"/admin/api/sales/{SALE}", json.dumps({"total": scenario.stock}))
     elif scenario.stock is not None:

@@ -37,6 +37,7 @@ class Scenario:
     http2: bool = False  # h2load sends the load
     references: tuple[str, ...] = ()  # are measured beside the peers, and set no target
     links: str = ""  # what Redis must count: "clicks" or "created"
+    rules: bool = False  # the link has a rule of each kind, and none fits
     stock: int | None = None  # makes it a POST by a new buyer each time
     cached: bool = False
     consumers: bool = False  # each of the `keys` is a consumer, with an API key and a plan
@@ -103,6 +104,9 @@ WAITING = Scenario("room-poll", "/room", (ITSELF,), 1 / 1.3, refusal=429, keys=1
                    for_peer=SCENARIOS["hello"])
 SCENARIOS["room-poll"] = WAITING
 SCENARIOS["room-join"] = replace(WAITING, name="room-join", target=1 / 1.5, keys=1, for_peer=SCENARIOS["claim"])
+
+SCENARIOS["redirect-rules"] = replace(SCENARIOS["redirect"], name="redirect-rules", peers=(ITSELF,), target=1 / 1.2,
+                                      rules=True, for_peer=SCENARIOS["redirect"])
 
 # References: a loop that does nothing, and a limit that no other gateway shares.
 for name in ("limit", "redirect", "cached"):

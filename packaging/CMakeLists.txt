@@ -14,7 +14,7 @@ install(
 install(TARGETS sluice)
 install(FILES sluice.sysusers DESTINATION lib/sysusers.d RENAME sluice.conf)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md TYPE DOC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/config/examples TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/config/examples ${PROJECT_SOURCE_DIR}/deploy TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "HTTP gateway with exact, Redis-backed rate limits")

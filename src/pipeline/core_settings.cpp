@@ -1,8 +1,7 @@
 #include "pipeline/core_settings.hpp"
 
-#include <sched.h>
-
 #include "pipeline/server_tls.hpp"
+#include "pipeline/usable_cores.hpp"
 #include "sluice/pipeline/resolver_settings.hpp"
 
 namespace sluice {
@@ -70,11 +69,6 @@ void read_connection_settings(const Directive& block, RouteSettings& settings) {
   if (const Argument* time = block.value("lingering_time")) settings.lingering.time = time->duration();
   if (const Argument* time = block.value("lingering_timeout")) settings.lingering.timeout = time->duration();
   if (const Argument* flag = block.value("chunked_transfer_encoding")) settings.uses_chunks = flag->flag();
-}
-
-std::size_t usable_cores() {
-  cpu_set_t cores;
-  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 std::shared_ptr<const ErrorLog> read_error_log(Directives directives, Loader& loader) {

@@ -3,8 +3,10 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "net/ticket_keys.hpp"
 #include "pipeline/virtual_hosts.hpp"
 #include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/certificates.hpp"
 #include "sluice/pipeline/client_tls.hpp"
 #include "sluice/pipeline/exchange.hpp"
 
@@ -14,18 +16,6 @@ namespace {
 constexpr std::size_t largest_file = 64 * 1024 * 1024;
 constexpr std::size_t ticket_key_size = 80;
 constexpr std::size_t bytes_per_cached_session = 256;
-
-// The ticket keys survive reloads, so that clients can still resume. They are not kept for ever, because anyone who
-// learns them can read those sessions.
-const std::string& own_ticket_keys() {
-  static std::string keys;
-  static Instant made;
-  if (keys.empty() || Clock::now() - made > std::chrono::hours{24}) {
-    keys = random_bytes(ticket_key_size);
-    made = Clock::now();
-  }
-  return keys;
-}
 
 // Reads TLS settings, and adds each to a digest that identifies the settings and the contents of their files.
 class Reader {
@@ -88,7 +78,10 @@ void read_certificates(Reader& reader, TlsServerSettings& settings) {
   for (std::size_t i = 0; i < chains.size(); ++i) {
     if (i >= keys.size())
       chains[i]->fail(R"(this "ssl_certificate" has no "ssl_certificate_key")", "ssl_certificate_key");
-    settings.certificates.push_back({reader.file(&(*chains[i])[0]), reader.file(&(*keys[i])[0])});
+    const bool is_managed = (*chains[i])[0] == managed_certificate;
+    if (is_managed != ((*keys[i])[0] == managed_certificate_key))
+      chains[i]->fail("$acme_certificate and $acme_certificate_key go together");
+    if (!is_managed) settings.certificates.push_back({reader.file(&(*chains[i])[0]), reader.file(&(*keys[i])[0])});
   }
 }
 
@@ -122,9 +115,9 @@ void read_resumption(Reader& reader, TlsServerSettings& settings, const Loader& 
   }
   if (!reader.flag("ssl_session_tickets", true)) return;
   const Argument* file = reader.value("ssl_session_ticket_key");
-  settings.ticket_keys = file ? loader.read_file(*file, largest_file) : own_ticket_keys();
+  settings.ticket_keys = file ? loader.read_file(*file, largest_file) : random_bytes(ticket_key_size);
   if (file && settings.ticket_keys.size() != ticket_key_size) file->fail("a ticket key must be 80 bytes");
-  reader.note(settings.ticket_keys);
+  if (file) reader.note(settings.ticket_keys);
 }
 
 bool lacks_only_an_authority(long result) {
@@ -170,11 +163,14 @@ ServerTls read_server_tls(const Directive& server, Loader& loader) {
   // Staples belong to the context, so servers that staple differently must not share one.
   for (const char* name : {"ssl_stapling", "ssl_stapling_file", "ssl_stapling_responder"}) reader.all(name);
   tls.rejects_handshake = reader.flag("ssl_reject_handshake", false);
-  if (settings.certificates.empty() && !tls.rejects_handshake) return tls;
+  if (!reader.has("ssl_certificate") && !tls.rejects_handshake) return tls;
   try {
     // Servers and reloads with the same settings share a context, and so its cache of sessions.
-    tls.context = loader.shared<TlsContext>(
-        reader.digest(), [&] { return std::make_shared<TlsContext>(TlsContext::for_server(settings)); });
+    tls.context = loader.shared<TlsContext>(reader.digest(), [&] {
+      auto context = std::make_shared<TlsContext>(TlsContext::for_server(settings));
+      if (!reader.has("ssl_session_ticket_key")) use_rotating_ticket_keys(*context);
+      return context;
+    });
   } catch (const std::runtime_error& error) {
     const Directive* certificate = server.inherited("ssl_certificate");
     (certificate ? *certificate : server).fail(error.what());

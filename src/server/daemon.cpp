@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "server/control.hpp"
+#include "server/init_process.hpp"
 #include "server/process.hpp"
 #include "server/service_manager.hpp"
 #include "server/worker_pool.hpp"
@@ -142,6 +143,7 @@ class Daemon {
   void upgrade() {
     try {
       require_steady_state();
+      if (is_child_of_own_init()) throw std::runtime_error{"its container would end; start a new container instead"};
       successor_.emplace(loop_, invocation_, [this](bool serves) { on_successor(serves); });
       log(Level::notice, "started a new binary as process {}", successor_->pid());
     } catch (const std::exception& error) {
@@ -218,6 +220,7 @@ struct ProcessLogScope {
 }  // namespace
 
 void run_daemon(const ConfigSource& source, const Invocation& invocation, std::span<const FeatureFactory> features) {
+  stand_in_for_init();
   const bool is_upgrade = handover::receive();
   ProcessState process;
   std::shared_ptr<Configuration> first = load_configuration(source, features, process);
@@ -225,7 +228,8 @@ void run_daemon(const ConfigSource& source, const Invocation& invocation, std::s
   // The object is static, so that a child that fails reports its error before the parent exits.
   static std::optional<Daemonizer> daemonizer;
   set_priority_and_core_limit(first->process.priority, first->process.largest_core);
-  if (first->process.daemon && !is_upgrade) daemonizer.emplace();
+  // A container would end as soon as the gateway had detached.
+  if (first->process.daemon && !is_upgrade && !is_child_of_own_init()) daemonizer.emplace();
   const ProcessLogScope log_scope;
   Daemon daemon{source, invocation, features, process, std::move(first)};
   if (daemonizer) daemonizer->ready();

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "sluice/pipeline/trace.hpp"
 #include "upstream/attempt.hpp"
 
 namespace sluice::upstream {
@@ -55,6 +56,12 @@ Task<std::optional<Error>> prepare_body(const Forwarding& request, Prepared& pre
   }
   if (body.size()) prepared.framing = {body.size()};
   co_return prepared.first_piece.error;
+}
+
+void describe_attempt(Trace::Call& call, const Attempt& attempt, bool has_failed) {
+  call.address = attempt.address();
+  call.status = has_failed ? 0 : attempt.head().status;
+  call.has_failed = has_failed || call.status >= 500;
 }
 
 // The attempts at one request. It chooses the next server, and records each outcome against the server that gave it.
@@ -344,6 +351,8 @@ Task<Verdict> forward(Forwarding request, const ConfiguredGroup& block) {
   if (!tries.server()) co_return tries.fail_for_want_of_servers();
 
   for (bool may_reuse = true;;) {
+    CallSpan span{exchange, Callee::upstream, tries.prepared().framing.method};
+    span.inject(exchange);
     Attempt attempt{request, tries.prepared(), *tries.server()};
     const bool is_reused = may_reuse && attempt.reuse_connection(!tries.is_repeatable());
     std::optional<Failure> failure;
@@ -354,6 +363,7 @@ Task<Verdict> forward(Forwarding request, const ConfiguredGroup& block) {
     if (!failure && attempt.head().status < 200) failure = co_await attempt.pass_interim_replies();
     if (std::optional<Failure> reported = is_sent ? attempt.check_diagnostics() : std::nullopt)
       failure = std::move(reported);
+    if (Trace::Call* call = span.call()) describe_attempt(*call, attempt, failure.has_value());
     if (failure && attempt.client_error()) co_return exchange.fail(*attempt.client_error());
 
     if (failure && tries.retries_refusal(*failure)) continue;
@@ -367,6 +377,7 @@ Task<Verdict> forward(Forwarding request, const ConfiguredGroup& block) {
     if (!verdict) continue;
     if (verdict != Verdict::next) co_return *verdict;
     failure = co_await attempt.relay_reply();
+    span.end(failure && !attempt.client_error());
     co_return failure ? tries.break_off(attempt, *failure) : Verdict::respond;
   }
 }

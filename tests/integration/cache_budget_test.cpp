@@ -90,7 +90,7 @@ TEST(CacheBudgetAlone, PagesAndDecisionsUseDifferentConnections) {
     const std::vector<RedisReply>& words = entry.items.at(3).items;
     if (words.at(0).text == "EVALSHA") clients[entry.items.at(4).text].insert(words.at(3).text.substr(7, 4));
   }
-  EXPECT_THAT(clients, UnorderedElementsAre(Pair(_, ElementsAre("sale")), Pair(_, ElementsAre("cach"))));
+  EXPECT_THAT(clients, UnorderedElementsAre(Pair(_, ElementsAre("admi", "sale")), Pair(_, ElementsAre("cach"))));
 }
 
 TEST(CacheBudgetAlone, ClientsThatStallOnDistinctPagesCannotPinThemAll) {

@@ -200,10 +200,10 @@ TEST_F(ConsoleLinks, AVisitorGetsPagesAndIsNeverLockedOut) {
     EXPECT_EQ(browser->evaluate("return document.contentType"), "text/html");
   }
   browser->open(url("/locked"));
-  browser->fill("Password ", std::string{"wrong"} + Browser::enter);
+  browser->fill("Password", std::string{"wrong"} + Browser::enter);
   ASSERT_TRUE(shows("hat is not the password"));
   browser->photograph("password");
-  browser->fill("Password ", std::string{"sesame"} + Browser::enter);
+  browser->fill("Password", std::string{"sesame"} + Browser::enter);
   EXPECT_TRUE(shows("/landing"));
   EXPECT_EQ(backend.last_request().body, "");
 }

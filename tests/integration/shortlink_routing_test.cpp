@@ -117,6 +117,8 @@ TEST_P(LinkRouting, EachDomainHasItsOwnCodesAndKeepsThemOnImport) {
   EXPECT_THAT(made, StartsWith("https://go.test/"));
   EXPECT_THAT(made_on("other.test"), StartsWith("https://s.test/"));
   EXPECT_EQ(made_on("go.test"), made);
+  EXPECT_EQ(gateway.post("/api/create", "url=a.test&custom_code=abc", {{"Host", "b.test"}}).json("/error"),
+            "code_taken");
   EXPECT_EQ(create(gateway, "url=a.test&domain=evil.test").json("/error"), "unknown_domain");
   EXPECT_EQ(import(gateway.admin("GET", "link-export").body).json("/data/unchanged"), "6");
 }
@@ -160,6 +162,16 @@ TEST_P(LinkRouting, AnEditOrADeletionOfAnotherVersionIsRefused) {
   EXPECT_TRUE(is_error(gateway.request({"DELETE", "/admin/api/links/abc", seen}), 412));
   EXPECT_EQ(statistic(gateway, "abc", "title"), "first");
   EXPECT_EQ(visit(gateway, "new").status, 404);
+  for (int round = 0; round < 5; ++round) {
+    const Headers version{seen[0], {"If-Match", gateway.admin("GET", "links/abc").header("ETag")}};
+    std::array clients{gateway.connect(), gateway.connect()};
+    for (std::size_t i = 0; i < 2; ++i)
+      clients[i].start({"PATCH", "/admin/api/links/abc", version, fmt::format("custom_code=new{}{}", round, i)});
+    const std::array statuses{clients[0].read_response().status, clients[1].read_response().status};
+    ASSERT_THAT(statuses, UnorderedElementsAre(200, 412));
+    EXPECT_EQ(visit(gateway, fmt::format("new{}{}", round, statuses[0] == 412 ? 0 : 1)).status, 404);
+  }
+  EXPECT_EQ(import("code,url,password\nabc,a.test,hunter2\n").json("/data/rows/0/error"), "less_guarded");
 }
 
 TEST_P(LinkRouting, ManyAreTaggedOrDeletedAtOnce) {

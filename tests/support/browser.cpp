@@ -83,7 +83,7 @@ void Browser::press(const std::string& text) {
 
 void Browser::fill(const std::string& label, const std::string& text) {
   const std::string field =
-      fmt::format("{0}//input[@aria-label='{1}' or parent::label[text()[1]='{1}']]", in_front, label);
+      fmt::format("{0}//input[@aria-label='{1}' or parent::label[normalize-space(text()[1])='{1}']]", in_front, label);
   act(field, "clear");
   act(field, "value", Json{{"text", text}}.dump());
 }

@@ -30,16 +30,21 @@ struct Fetch {
   std::size_t most_body_bytes = 0;  // If this is 0, the body is not read.
   std::vector<Field> fields;
   std::optional<std::string_view> body;
+  bool uses_http2 = false;
 };
 
 struct Fetched {
   // Describes the failure or the status, for a log message.
   std::string outcome() const { return status == 0 ? failure : "status " + std::to_string(status); }
 
+  // A header field or a trailer of the reply, or empty text.
+  std::string_view field(std::string_view name) const;
+
   int status = 0;  // The status is 0 on failure.
   std::string body;
   std::string failure;
   Duration retry_after{0};
+  std::vector<std::pair<std::string, std::string>> fields;
 };
 
 // Sends a GET, or a POST if the request has a body. Redirects are not followed.

@@ -25,7 +25,10 @@ double seconds_between(Instant from, Instant to) {
 Json totals_of(const std::vector<Metrics::Family>& families) {
   std::map<std::string, std::int64_t> totals;
   for (const Metrics::Family& family : families) {
-    if (family.metric.json_name.empty()) continue;
+    // Most gauges describe what the fleet shares in Redis, so their sum would be a multiple of the truth.
+    const bool can_be_summed =
+        family.metric.kind == Metric::Kind::counter || family.metric.json_name == "active_connections";
+    if (family.metric.json_name.empty() || !can_be_summed) continue;
     for (const auto& [labels, value] : family.series) {
       std::string name{family.metric.json_name};
       totals[name] += value;

@@ -31,7 +31,9 @@ Task<Verdict> purge(const StoreSet& stores, const UrlKeys& url_keys, AdminCall& 
     const Task<std::vector<std::string>> finding = url_keys.find(*url, exchange);
     keys = co_await finding;
     if (keys.empty())
-      co_return exchange.fail({404, "url_not_cached", "this URL does not lead to a location that caches"});
+      co_return exchange.fail(
+          {404, "url_not_cached",
+           "no cache key could be found for this URL; if a script makes the key, purge it by that key"});
   }
   std::int64_t total = 0;
   for (const PerWorker<Store> handle : stores.all()) {

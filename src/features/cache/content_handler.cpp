@@ -9,6 +9,7 @@
 #include "sluice/base/text.hpp"
 #include "sluice/pipeline/fields.hpp"
 #include "sluice/pipeline/subrequest.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -117,7 +118,9 @@ class ContentHandler final : public Handler {
     const Instant deadline = Clock::now() + policy_.longest_wait;
     LookupResult result{wait};
     for (int retries = 0; retries < most_lookup_retries;) {
-      result = co_await store.look_up(lookup);
+      Task<LookupResult> looking = store.look_up(lookup);
+      if (!policy_.is_nginx_style) looking = traced_redis(exchange, "cache", std::move(looking));
+      result = co_await looking;
       if (result.action == wait && Clock::now() < deadline) {
         Pending<bool> woken;
         store.wait_for_fill(woken);

@@ -39,9 +39,12 @@ Task<std::vector<std::string>> UrlKeys::find(std::string url, const Exchange& as
   const std::string target = (parts->rest.starts_with('/') ? "" : "/") + std::string{parts->rest};
 
   std::vector<std::string> found;
+  bool reads_a_script = false;
   const auto collect = [&](Exchange& routed) {
     const auto key = keys_.find(&routed.block());
     if (key == keys_.end()) return false;
+    reads_a_script |= (key->second.sources() & source::script) != 0;
+    if (reads_a_script) return false;
     std::string text = render(key->second, *parts, routed);
     if (!text.empty() && std::ranges::count(found, text) == 0) found.push_back(std::move(text));
     return true;
@@ -50,6 +53,7 @@ Task<std::vector<std::string>> UrlKeys::find(std::string url, const Exchange& as
     const Task<bool> routing = server.second.reaches(host, target, asker, collect);
     co_await routing;
   }
+  if (reads_a_script) throw BadInput{"a script makes this URL's cache key, so purge it by its key", "key_from_script"};
   co_return found;
 }
 

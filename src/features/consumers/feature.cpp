@@ -10,6 +10,7 @@
 #include "sluice/http/credentials.hpp"
 #include "sluice/pipeline/exchange.hpp"
 #include "sluice/pipeline/field_variables.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::consumers {
 namespace {
@@ -56,7 +57,7 @@ class ConsumerGuard final : public Handler {
 
  private:
   Task<Verdict> look_up(ApiKey key, Exchange& exchange) const {
-    KnownKeyPtr known = co_await exchange.local(checker_).look_up(key);
+    KnownKeyPtr known = co_await traced_redis(exchange, "consumer", exchange.local(checker_).look_up(key));
     if (known) co_return judge(std::move(known), exchange);
     exchange.response.headers.set("Retry-After", "1");
     co_return exchange.fail(errors::redis_unavailable);

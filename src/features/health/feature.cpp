@@ -10,8 +10,10 @@
 namespace sluice::features::health {
 namespace {
 
-// Removes everything that could reveal an address: servers, causes, warnings, and upstreams named by their address.
+// Removes everything that could reveal an address: certificates, servers, causes, warnings, and upstreams named by
+// their address.
 nlohmann::json public_part(nlohmann::json status) {
+  status.erase("certificates");
   for (auto& [group, members] : status.items()) {
     if (!members.is_object()) continue;
     nlohmann::json shown = nlohmann::json::object();

@@ -1,5 +1,6 @@
 // The bindings behind resty.mysql. A session lives in a cosocket, which gives it pools and timeouts.
 #include "features/lua/cosocket_call.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::lua {
 namespace {
@@ -97,8 +98,11 @@ void push_changes(lua_State* state, const SqlResult& result) {
 Task<int> read_result(LightThread& thread, Cosocket& socket, bool as_arrays) {
   Cosocket::BusyGuard busy{socket, Cosocket::Operation::read};
   const std::shared_ptr<CosocketConnection> connection = socket.connection();
+  std::optional<CallSpan> span;
+  if (const Exchange* exchange = thread.run.context.exchange) span.emplace(*exchange, Callee::mysql, "resty.mysql");
   const SqlResult result =
       co_await connection->sql->read_result(socket.timeout_of(Cosocket::Operation::read, thread.run.location));
+  if (span) span->end(result.error.has_value());
   busy.completed = !result.error || result.error->code != 0;
   if (result.error) co_return push_error(thread.results, *result.error, "receive the result");
   result.columns.empty() ? push_changes(thread.results, result) : push_rows(thread.results, result, as_arrays);

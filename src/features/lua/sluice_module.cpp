@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "features/lua/binding.hpp"
+#include "sluice/pipeline/trace.hpp"
 #include "sluice/redis/user_commands.hpp"
 
 // The bindings behind `require "sluice"`: the gateway's Redis client.
@@ -88,15 +89,20 @@ int push_result(lua_State* state, const RedisResult& result) {
   return 1;
 }
 
+Task<RedisResult> traced(const LightThread& thread, std::string_view name, Task<RedisResult> call) {
+  const Exchange* exchange = thread.run.context.exchange;
+  return exchange ? traced_redis(*exchange, name, std::move(call)) : std::move(call);
+}
+
 Task<int> run_command(LightThread& thread, Redis& redis, Command command) {
-  const RedisResult result = co_await send(redis, command);
+  const RedisResult result = co_await traced(thread, "command", send(redis, command));
   co_return push_result(thread.results, result);
 }
 
 Task<int> run_pipeline(LightThread& thread, Redis& redis, std::vector<Command> commands) {
   std::vector<Task<RedisResult>> calls;
   calls.reserve(commands.size());
-  for (const Command& command : commands) calls.push_back(send(redis, command));
+  for (const Command& command : commands) calls.push_back(traced(thread, "command", send(redis, command)));
   std::vector<RedisResult> results;
   for (const Task<RedisResult>& call : calls) {
     RedisResult result = co_await call;
@@ -113,7 +119,7 @@ Task<int> run_pipeline(LightThread& thread, Redis& redis, std::vector<Command> c
 }
 
 Task<int> run_script(LightThread& thread, Redis& redis, ScriptHandle script, RedisWords keys, RedisWords arguments) {
-  const RedisResult result = co_await redis.run(*script, keys, arguments);
+  const RedisResult result = co_await traced(thread, "EVALSHA", redis.run(*script, keys, arguments));
   co_return push_result(thread.results, result);
 }
 

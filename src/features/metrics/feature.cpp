@@ -1,5 +1,7 @@
 #include "sluice/pipeline/feature.hpp"
 
+#include <mutex>
+
 #include <nlohmann/json.hpp>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
@@ -29,20 +31,28 @@ prometheus::ClientMetric::Histogram in_seconds(const Histogram::Reading& reading
   return histogram;
 }
 
-class TimeRequest final : public LogHandler {
+// One route's figures, which outlive a reload. Most routes never fail, so errors get their counter at the first.
+class MeasureRequest final : public LogHandler {
  public:
-  TimeRequest(Metrics& metrics, const Labels& labels)
-      : times_(metrics.histogram(route_times, labels)), errors_(metrics.series(route_errors, labels)) {}
+  MeasureRequest(Metrics& metrics, const Labels& labels)
+      : metrics_(metrics), times_(metrics.histogram(route_times, labels)) {}
 
-  // A WebSocket is skipped, because the time that it stayed open is not a latency.
   void run(Exchange& exchange) const override {
+    // A WebSocket is skipped, because the time that it stayed open is not a latency.
     if (exchange.response.status != 101) times_->add(Clock::now() - exchange.started);
-    if (exchange.response.status >= 500) errors_->add();
+    if (exchange.response.status < 500) return;
+    const Directive& block = exchange.block();
+    const Directive* location = block.enclosing("location");
+    std::call_once(has_errors_,
+                   [&] { errors_ = metrics_.series(route_errors, route_labels(location ? *location : block)); });
+    errors_->add();
   }
 
  private:
+  Metrics& metrics_;
   std::shared_ptr<Histogram> times_;
-  std::shared_ptr<Counter> errors_;
+  mutable std::once_flag has_errors_;
+  mutable std::shared_ptr<Counter> errors_;
 };
 
 class PrometheusText final : public Handler {
@@ -109,7 +119,9 @@ class MetricsEndpoint final : public Feature, public AdminRoutes {
   void compile(RouteBuilder& route) override {
     Metrics& metrics = route.loader().metrics();
     if (route.block().name == "http") return;
-    route.on_log(std::make_shared<TimeRequest>(metrics, route_labels(route.whole_block())));
+    const Labels labels = route_labels(route.whole_block());
+    route.on_log(route.loader().shared<MeasureRequest>(
+        labels[0].second + '\n' + labels[1].second, [&] { return std::make_shared<MeasureRequest>(metrics, labels); }));
     const Directive* directive = route.own("metrics");
     if (!directive) return;
     if (directive->args.empty()) return route.set_content(std::make_shared<PrometheusText>(metrics), *directive);

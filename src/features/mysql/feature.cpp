@@ -3,6 +3,7 @@
 #include "features/mysql/sql.hpp"
 #include "sluice/base/metrics.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::mysql {
 namespace {
@@ -72,7 +73,9 @@ class Statement final : public Handler {
                 .has_unnamed_columns = has_unnamed_columns_,
                 .deadline = started + settings.timeout};
     for (const Template& value : values_) query.values.push_back(value_of(value, exchange));
+    CallSpan span{exchange, Callee::mysql, settings.name};
     const Result result = co_await exchange.local(database_.pool).run(query);
+    span.end(result.failure.has_value());
     database_.times->add(Clock::now() - started);
     // A stored procedure may have written even if it returns no row.
     if (!result.failure && effect_ == Effect::unknown && !is_read_only) exchange.backend.earlier_outcome = {200};

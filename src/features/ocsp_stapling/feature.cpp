@@ -8,6 +8,7 @@
 #include "sluice/net/ocsp.hpp"
 #include "sluice/net/periodic_job.hpp"
 #include "sluice/net/tls.hpp"
+#include "sluice/pipeline/certificates.hpp"
 #include "sluice/pipeline/resolver_settings.hpp"
 #include "sluice/upstream/fetch.hpp"
 
@@ -100,6 +101,8 @@ class OcspStapling final : public Feature {
   void staple(const Argument& file, RouteBuilder& route) {
     Loader& loader = route.loader();
     const Directive& server = route.block();
+    if (file == managed_certificate)
+      return loader.warn(*server.inherited("ssl_stapling"), R"("ssl_stapling" has no effect for $acme_certificate)");
     std::vector<Certificate> chain = read_certificates(loader.read_file(file, largest_file));
     if (chain.empty()) return;
     const Certificate certificate = chain.front();

@@ -6,6 +6,7 @@
 #include "features/rate_limit/simulation.hpp"
 #include "features/rate_limit/slot_queue.hpp"
 #include "sluice/pipeline/fields.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -88,7 +89,9 @@ Step LimitHandler::decide(Exchange& exchange) const {
 }
 
 Task<Verdict> LimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {
+  CallSpan span{exchange, Callee::redis, "rate limit"};
   co_await decision.ask_redis();
+  span.end(std::ranges::any_of(decision.charges(), &Charge::redis_failed));
   const Step rest = conclude(decision, exchange);
   co_return co_await rest;
 }

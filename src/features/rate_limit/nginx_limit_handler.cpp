@@ -5,6 +5,7 @@
 
 #include "features/rate_limit/simulation.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -62,7 +63,9 @@ Step NginxLimitHandler::predict(Exchange& exchange) const {
 }
 
 Task<Verdict> NginxLimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {
+  CallSpan span{exchange, Callee::redis, "rate limit"};
   co_await decision.ask_redis();
+  span.end(std::ranges::any_of(decision.charges(), &Charge::redis_failed));
   const Step rest = conclude(decision, exchange);
   co_return co_await rest;
 }

@@ -1,6 +1,7 @@
 #include "features/redis_call/handlers.hpp"
 
 #include "features/redis_call/replies.hpp"
+#include "sluice/pipeline/trace.hpp"
 #include "sluice/redis/user_commands.hpp"
 
 namespace sluice::features::redis_call {
@@ -36,7 +37,7 @@ class Command final : public Handler {
   Task<Verdict> call(Exchange& exchange) const {
     const RedisWords command = render(words_, false, exchange);
     const std::string_view key = key_at_ < command.size() ? command[key_at_] : "";
-    const RedisResult result = co_await exchange.local(redis_).call(command, key);
+    const RedisResult result = co_await traced_redis(exchange, command[0], exchange.local(redis_).call(command, key));
     if (!result.ok()) co_return fail(result, source_, exchange);
     co_return result.value().type() == RedisValue::Type::nil ? exchange.fail(errors::not_found)
                                                              : respond_with(result.value(), exchange);
@@ -73,8 +74,8 @@ class ScriptCall final : public Handler {
                          render(script_->keys, is_guard, exchange), render(script_->arguments, is_guard, exchange)};
     const auto* passed = script_->refusal_status ? exchange.find<std::vector<GuardCall>>() : nullptr;
     if (passed && std::ranges::count(*passed, guard_call) > 0) co_return Verdict::next;
-    const RedisResult result =
-        co_await exchange.local(redis_).run(script_->code, guard_call.keys, guard_call.arguments);
+    const RedisResult result = co_await traced_redis(
+        exchange, "EVALSHA", exchange.local(redis_).run(script_->code, guard_call.keys, guard_call.arguments));
     if (!result.ok()) co_return fail(result, script_->source[0].shown(), exchange);
     const RedisValue value = result.value();
     if (!script_->refusal_status) co_return respond_with(value, exchange);

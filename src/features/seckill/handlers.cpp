@@ -7,6 +7,7 @@
 #include "sluice/pipeline/feature.hpp"
 #include "sluice/pipeline/fields.hpp"
 #include "sluice/pipeline/sale_gates.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -18,7 +19,9 @@ Task<Verdict> submit_and_reply(SaleService& service, std::string_view sale, Sale
   const bool wants_status = request.action == Action::status;
   Pending<SaleResult> pending;
   service.submit(sale, std::move(request), pending);
+  CallSpan span{exchange, Callee::redis, "sale"};
   const SaleResult result = co_await pending;
+  span.end(result.refusal && result.refusal->fault == Fault::redis);
   co_return wants_status && !result.refusal ? reply_with_status(result.sale_state, exchange)
                                             : reply(result, format, exchange);
 }

@@ -8,6 +8,7 @@
 #include "features/seckill/replies.hpp"
 #include "sluice/base/crypto.hpp"
 #include "sluice/pipeline/exchange.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::seckill {
 namespace {
@@ -130,8 +131,10 @@ class OrderCheck final : public Handler {
       request.use_timeout = order_timeout_;
     }
     Pending<SaleResult> pending;
+    CallSpan span{exchange, Callee::redis, "sale"};
     service.submit(sale, request, pending);
     const SaleResult result = co_await pending;
+    span.end(result.refusal && result.refusal->fault == Fault::redis);
     if (result.refusal == &outcome_unknown)
       service.retry_in_background(sale, end_of_use(request, Action::release), Clock::now() + order_timeout_);
     if (result.refusal) co_return refuse(*result.refusal, result.sale_state, Format::json, exchange);

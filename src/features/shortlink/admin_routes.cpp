@@ -55,7 +55,7 @@ std::vector<AdminRoute> link_routes(const std::function<const LinkLocation*(cons
        "links",
        {"createLink", "Create a link, or a batch", {}, creatable},
        with_location(
-           [](const LinkLocation& location, AdminCall& call) { return handle_create(location, "", call.exchange); })},
+           [](const LinkLocation& location, AdminCall& call) { return handle_create(location, true, call.exchange); })},
       {"GET", "links/{code}", {"readLink", "One link"}, with_location(read_link)},
       {"PATCH",
        "links/{code}",
@@ -98,7 +98,9 @@ std::vector<AdminRoute> link_routes(const std::function<const LinkLocation*(cons
        "link-export",
        {"exportLinks", "Every link, as CSV"},
        with_location(
-           [](const LinkLocation& location, AdminCall& call) { return export_links(location, call.exchange); })},
+           [](const LinkLocation& location, AdminCall& call) { return export_links(location, call.exchange); }),
+       false,
+       true},
   };
 }
 

@@ -1,7 +1,5 @@
 #include "features/shortlink/click_tally.hpp"
 
-#include <algorithm>
-
 #include "sluice/base/crypto.hpp"
 
 namespace sluice::features::shortlink {
@@ -41,15 +39,7 @@ void ClickTally::add(const Visit& visit, bool detailed) {
   const std::int64_t hour = visit.time - visit.time % 3600;
   if (hours_.empty() || hours_.back().first != hour) hours_.emplace_back(hour, 0);
   ++hours_.back().second;
-  if (!visit.target.empty()) {
-    auto target =
-        std::ranges::find(targets_, visit.target, [](const auto& entry) -> std::string_view { return entry.first; });
-    if (target == targets_.end()) {
-      target = targets_.emplace(target, visit.target, 0);
-      bytes_ += visit.target.size() + overhead_bytes;
-    }
-    ++target->second;
-  }
+  if (!visit.target.empty()) count("t:", visit.target);
   if (!detailed) return;
   count("c:", visit.country);
   count("r:", visit.referrer);
@@ -68,14 +58,14 @@ void ClickTally::add(const Visit& visit, bool detailed) {
 }
 
 void ClickTally::append_to(RedisWords& arguments) const {
-  const std::size_t pairs =
-      (clicks_ > 0 ? 1 : 0) + (bots_ > 0 ? 1 : 0) + hours_.size() + counts_.size() + targets_.size();
+  const std::size_t pairs = (clicks_ > 0 ? 1 : 0) + (bots_ > 0 ? 1 : 0) + hours_.size() + counts_.size();
   arguments.add(static_cast<std::int64_t>(pairs));
   if (clicks_ > 0) arguments.add("clicks").add(clicks_);
   if (bots_ > 0) arguments.add("bots").add(bots_);
   for (const auto& [hour, clicks] : hours_) arguments.add("h:" + std::to_string(hour)).add(clicks);
-  for (const auto& [url, clicks] : targets_) arguments.add(target_field(url)).add(clicks);
-  for (const auto& [field, clicks] : counts_) arguments.add(field).add(clicks);
+
+  for (const auto& [field, clicks] : counts_)
+    arguments.add(field.starts_with("t:") ? target_field(field.substr(2)) : field).add(clicks);
   arguments.add(static_cast<std::int64_t>(visits_.size()));
   for (std::size_t i = 0; i < visits_.size(); ++i) arguments.add(visits_[(oldest_visit_ + i) % visits_.size()]);
 }

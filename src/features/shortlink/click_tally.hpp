@@ -48,7 +48,7 @@ class ClickTally {
   std::int64_t bots_ = 0;
   std::vector<std::pair<std::int64_t, std::int64_t>> hours_;
   StringMap<std::int64_t> counts_;
-  std::vector<std::pair<std::string, std::int64_t>> targets_;
+
   std::vector<std::string> visits_;  // The visits form a ring buffer.
   std::size_t oldest_visit_ = 0;
   std::size_t bytes_ = 0;

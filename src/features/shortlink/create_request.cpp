@@ -118,10 +118,11 @@ Task<Verdict> handle_batch(Json& urls, const Json& fields, const LinkLocation& l
 
 }  // namespace
 
-Task<Verdict> handle_create(const LinkLocation& location, std::string_view usual_domain, Exchange& exchange) {
+Task<Verdict> handle_create(const LinkLocation& location, bool is_operator, Exchange& exchange) {
   try {
     Json fields = read_fields(exchange);
-    if (!usual_domain.empty()) fields.emplace("domain", usual_domain);
+    if (!is_operator && location.settings.has_domain(exchange.request.host))
+      fields.emplace("domain", exchange.request.host);
     if (fields.contains("password")) co_await hash_password_field(exchange.worker->loop(), fields);
     Json urls = take_batch(fields);
     if (!urls.is_null()) {
@@ -129,6 +130,7 @@ Task<Verdict> handle_create(const LinkLocation& location, std::string_view usual
       co_return verdict;
     }
     Draft draft = draft_of(fields, location);
+    draft.may_shadow = is_operator && !draft.link.stored_name.empty();
     const CreateResult created = co_await create_link(std::move(draft), location, exchange);
     if (created.error) co_return exchange.fail(*created.error);
     std::string data;

@@ -18,6 +18,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr Error less_guarded{400, "less_guarded",
+                             "a link with this code exists already, without this row's password or cap"};
 constexpr std::size_t links_at_once = 512;
 constexpr std::size_t most_named_domains = 32;
 constexpr std::int64_t max_rows = 5'000'000;
@@ -182,6 +184,8 @@ class Import {
   Task<RowResult> import_link(std::int64_t row, Draft draft, std::string password) {
     RowResult outcome{row, draft.link.stored_name, RowResult::Kind::created};
     const std::size_t wanted = std::hash<std::string>{}(draft.link.url);
+    const bool wants_password = !password.empty() || !draft.link.password_hash.empty();
+    const bool wants_cap = draft.link.max_visits != 0;
     std::optional<std::size_t> existing;
     std::optional<Error> error;
     if (!dry_run_) {
@@ -204,6 +208,9 @@ class Import {
       if (found.link) existing = std::hash<std::string>{}(found.link->url);
       if (existing == wanted) outcome.kind = RowResult::Kind::unchanged;
       if (existing == wanted || (dry_run_ && !existing)) error.reset();
+      if (!error && found.link &&
+          ((wants_password && found.link->password_hash.empty()) || (wants_cap && found.link->max_visits == 0)))
+        error = less_guarded;
       if (!found.available) error = errors::redis_unavailable;
     }
     if (!error) co_return outcome;

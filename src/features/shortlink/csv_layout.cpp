@@ -212,7 +212,8 @@ std::vector<CsvLayout::ShortLink> CsvLayout::links_in(const CsvReader::Row& row)
   const std::string link_path = path_of(cell(row, "link"), true);
   std::vector<ShortLink> links;
   if (!code.empty()) links.push_back({path_of(code, false), host_of(cell(row, "link"))});
-  if (!code.empty() && !link_path.empty() && !('/' + link_path).ends_with('/' + links[0].code) &&
+  if (!code.empty() && !link_path.empty() &&
+      !('/' + percent_decoded(link_path)).ends_with('/' + percent_decoded(links[0].code)) &&
       !cell(row, "link").ends_with('=' + links[0].code)) {
     // A spreadsheet turns a code such as 000012 or 12e345 into another number, but leaves the short URL alone.
     if (code.find_first_not_of("0123456789.,E+-") != std::string_view::npos) {
@@ -261,6 +262,7 @@ std::vector<Draft> CsvLayout::read(const CsvReader::Row& row, const DateStyle& d
     fields["custom_code"] = code;
     fields["domain"] = policy.has_domain(domain) ? domain : "";
     Draft& draft = drafts.emplace_back(read_draft(Fields{fields}, policy));
+    draft.may_shadow = !code.empty();
     if (draft.domain.empty()) draft.ignored_domain = domain;
     if (!optional_cell(row, "created").empty())
       draft.link.created_microseconds = read_date(cell(row, "created"), dates, tomorrow) * 1'000'000 + 1;

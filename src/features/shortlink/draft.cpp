@@ -79,6 +79,7 @@ void edit(Link& link, const Fields& fields, const Schemes& schemes) {
 
 std::string read_code(const Fields& fields) {
   std::string code = fields.text("custom_code", longest_target).value_or("");
+  if (code.find('/') != std::string::npos) throw BadInput{"a custom code cannot have a slash in it", "invalid_code"};
   if (!code.empty() && !is_code(code))
     throw BadInput{"a custom code has up to 64 letters, digits, dashes, underscores, dots and tildes", "invalid_code"};
   return code;

@@ -21,6 +21,8 @@ struct Draft {
   Link link;
   std::string domain;
   bool reuse = false;
+  // Only the operator may give a domain its own link under a code that already works there.
+  bool may_shadow = false;
   std::int64_t clicks = 0;  // An imported link starts with its earlier clicks.
   // An imported row without a code has a digest, by which it finds the link that it made before.
   std::string row_digest;

@@ -34,8 +34,7 @@ class Create final : public Handler {
   Task<Verdict> read_and_respond(Exchange& exchange) const {
     const std::optional<Error> error = co_await exchange.body.load();
     if (error) co_return exchange.fail(*error);
-    const Verdict verdict =
-        co_await handle_create(location_, domain_of(exchange.arena.keep(location_.name_here("", exchange))), exchange);
+    const Verdict verdict = co_await handle_create(location_, false, exchange);
     co_return verdict;
   }
 

@@ -158,9 +158,10 @@ Task<Verdict> edit_link(const LinkLocation& location, AdminCall& call) {
     if (!new_name.empty()) list_alias(link, new_name, true);
     return true;
   };
-  if (!code.empty()) {
-    const LinkLookup found = co_await service.store.load(call.parameters[0]);
-    if (!found.link) co_return exchange.fail(found.available ? link_not_found : errors::redis_unavailable);
+  LinkLookup found;
+  if (!code.empty()) found = co_await service.store.load(call.parameters[0]);
+  if (!code.empty() && !found.available) co_return exchange.fail(errors::redis_unavailable);
+  if (found.link) {
     // The edit is tried on a copy first, so that one which would be refused reserves no name.
     Link copy = *found.link;
     if (!version.empty() && version != "*" && version != copy.version()) co_return exchange.fail(changed_meanwhile);
@@ -170,7 +171,9 @@ Task<Verdict> edit_link(const LinkLocation& location, AdminCall& call) {
     if (error) co_return exchange.fail(*error);
   }
   const std::optional<Error> error = co_await change_link(service, std::string{call.parameters[0]}, change);
-  if (error) co_return exchange.fail(*error);
+  if (error && found.link) co_await service.store.withdraw_alias(new_name, *found.link);
+  if (error)
+    co_return exchange.fail(!version.empty() && error->label == link_not_found.label ? changed_meanwhile : *error);
   co_return co_await read_link(location, call);
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/compile.h>
 
 #include "sluice/base/unix_time.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -112,7 +113,12 @@ class LinkCreator {
 
   // Stores the link. Returns nothing if a different link already has the code.
   Task<std::optional<CreateResult>> insert() {
-    const Result result = co_await service_.store.insert(link_, draft_.clicks);
+    if (!draft_.domain.empty() && !draft_.may_shadow) {
+      const LinkLookup shared = co_await service_.store.load(code_of(link_.stored_name));
+      if (!shared.available) co_return CreateResult{errors::redis_unavailable};
+      if (!shared.is_unknown()) co_return std::nullopt;
+    }
+    const Result result = co_await traced_redis(exchange_, "short link", service_.store.insert(link_, draft_.clicks));
     if (result == Result::unavailable) co_return CreateResult{errors::redis_unavailable};
     std::optional<CreateResult> created;
     if (result == Result::done) {

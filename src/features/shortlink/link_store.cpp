@@ -229,6 +229,15 @@ Task<LinkStore::Result> LinkStore::insert_alias(std::string_view name, const Lin
   co_return !result.ok() ? Result::unavailable : result.value().integer() == 1 ? Result::done : Result::refused;
 }
 
+Task<> LinkStore::withdraw_alias(std::string_view name, const Link& link) {
+  const LinkLookup found = co_await load(name);
+  if (!found.available || (found.link && std::ranges::count(found.link->aliases, name) > 0)) co_return;
+  const RedisWords keys = keys_to_change(name);
+  const RedisWords arguments{name, "", std::string{alias_mark} + link.id + link.stored_name, ""};
+  co_await write(change_script(), keys, arguments, false);
+  co_await cache_->invalidate(name);
+}
+
 RedisWords LinkStore::keys_to_change(std::string_view code) const {
   const std::size_t partition = Keys::partition_of(code);
   RedisWords keys;

@@ -61,6 +61,8 @@ class LinkStore {
   Task<Result> insert(const Link& link, std::int64_t clicks);
   // The result is `refused` if the name is taken, other than by this same alias.
   Task<Result> insert_alias(std::string_view name, const Link& link);
+  // Takes an alias back, unless the link has come to list it.
+  Task<> withdraw_alias(std::string_view name, const Link& link);
   Task<Result> change(std::string_view code, const Change& change);
   // Replaces a link with a tombstone that reserves its code. The result is `refused` if the link had not expired by the
   // time `since`, or has a fallback.

@@ -13,6 +13,7 @@
 #include "sluice/base/unix_time.hpp"
 #include "sluice/http/url.hpp"
 #include "sluice/pipeline/fields.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::shortlink {
 namespace {
@@ -87,7 +88,7 @@ Step Redirect::run(Exchange& exchange) const {
 Task<Verdict> Redirect::fetch_and_respond(std::string_view code, Exchange& exchange) const {
   LinkStore& store = location_.service(exchange).store;
   const std::string name = location_.name_here(code, exchange);
-  LinkLookup found = co_await store.fetch(name);
+  LinkLookup found = co_await traced_redis(exchange, "short link", store.fetch(name));
   if (name != code && (found.is_unknown() || (!found.available && store.was_unknown(name))))
     found = co_await store.fetch(code);
   const Verdict verdict = co_await respond(found, exchange);
@@ -145,7 +146,8 @@ Task<Verdict> Redirect::respond_guarded(std::shared_ptr<const Link> link, Exchan
   if (refusal && refusal->status != 403 && refusal->status != 429) co_return exchange.fail(*refusal);
 
   if (link->max_visits != 0) {
-    const LinkStore::Result result = co_await location_.service(exchange).store.use_visit(link, !refusal);
+    const LinkStore::Result result =
+        co_await traced_redis(exchange, "short link", location_.service(exchange).store.use_visit(link, !refusal));
     if (result == LinkStore::Result::refused) co_return refuse_or_fall_back(*link, used_up, exchange);
     if (result != LinkStore::Result::done)
       co_return exchange.fail(result == LinkStore::Result::missing ? link_not_found : errors::redis_unavailable);

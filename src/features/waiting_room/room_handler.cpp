@@ -3,6 +3,7 @@
 #include "features/waiting_room/admission.hpp"
 #include "features/waiting_room/notice_reply.hpp"
 #include "sluice/base/crypto.hpp"
+#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::waiting_room {
 namespace {
@@ -99,7 +100,7 @@ Task<const Error*> RoomHandler::join(Credentials& credentials, Visitor& visitor,
     const RoomClient::Join wanted{
         credentials.has_key ? to_base64({credentials.key.data(), credentials.key.size()}) : "",
         visitor.state == State::finished ? visitor.ticket.number : -1};
-    const std::int64_t number = co_await client.join(wanted);
+    const std::int64_t number = co_await traced_redis(exchange, "waiting room", client.join(wanted));
     if (number == RoomClient::queue_is_full) co_return &queue_is_full;
     if (number == RoomClient::redis_failed) break;
     if (number != RoomClient::room_is_closed) credentials.new_number = number;

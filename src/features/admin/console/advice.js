@@ -19,7 +19,7 @@ const advice = {
   token_exists: ['name', 'A token has this name already. Choose another.'],
   too_few_replicas: ['min_replicas', 'Redis has fewer replicas than this, so every claim would fail. Lower it, or add a replica.'],
   total_too_low: ['total', 'More than this is held or sold already. Give a higher total.'],
-  url_not_cached: ['text', 'Nothing is cached for this URL: it leads to no location that has a cache.'],
+  url_not_cached: ['text', 'No cache key was found for this URL. If a script makes the key, give the key itself.'],
 };
 
 /** @type {(text: string) => string} */

@@ -10,9 +10,11 @@ import {badge, card, clipped, empty, heading, pageLink, table, tile} from './par
  * @typedef {{served: number, refused: number, failed: number}} Outcomes
  * @typedef {{status: string, topology: string, cause?: string, warnings?: string[]}} Redis
  * @typedef {{servers: {address: string, status: string, active: number}[]}} Upstream
+ * @typedef {{starts_at: number | null, expires_at: number | null, renews_at?: number, failure?: string}} Certificate
  * @typedef {{id: string, status: string, age: number, version: string, started_at: number, rates: Outcomes,
  *            configuration: {digest: string, loaded_at: number}, configuration_differs: boolean, version_differs: boolean,
- *            totals: Record<string, number>, redis: Record<string, Redis>, upstreams: Record<string, Upstream>}} Gateway
+ *            totals: Record<string, number>, redis: Record<string, Redis>, upstreams: Record<string, Upstream>,
+ *            certificates?: Record<string, Certificate>}} Gateway
  * @typedef {{server: string, route: string, rate: number, requests: number, errors: number, p50_ms: number | null,
  *            p99_ms: number | null}} Route
  * @typedef {{gateways: Gateway[], is_whole: boolean, rates: Outcomes, totals: Record<string, number>, routes: Route[]}} Fleet
@@ -22,8 +24,12 @@ import {badge, card, clipped, empty, heading, pageLink, table, tile} from './par
 const SERIES = ['served', 'refused (4xx)', 'failed (5xx)'];
 const BAR_SECONDS = 900;
 const BARS = 96;
+const SOON_SECONDS = 14 * 86400;
 /** @type {Record<string, string>} */
-const tones = {ok: 'good', up: 'good', draining: 'warn', degraded: 'warn', silent: 'bad', down: 'bad'};
+const tones = {
+  'ok': 'good', 'up': 'good', 'valid': 'good', 'draining': 'warn', 'degraded': 'warn', 'expires soon': 'warn',
+  'silent': 'bad', 'down': 'bad', 'expired': 'bad', 'not issued': 'bad', 'not renewed': 'bad',
+};
 
 /** @returns {Promise<Fleet>} */
 export const readFleet = () => call('fleet');
@@ -44,6 +50,21 @@ const redisChecks = ({redis}) => Object.entries(redis).map(([name, {status, topo
 const upstreamChecks = ({upstreams}) => Object.entries(upstreams).flatMap(([name, {servers}]) =>
   servers.map(({address, status}) => ({name, status, detail: address})));
 
+/** @param {Certificate} certificate One that is renewed here is not in danger until that fails. */
+function certificateStatus({expires_at: expiresAt, renews_at: renewsAt, failure}) {
+  const now = Date.now() / 1000;
+  if (!expiresAt) return 'not issued';
+  if (expiresAt <= now) return 'expired';
+  return failure ? 'not renewed' : !renewsAt && expiresAt - now < SOON_SECONDS ? 'expires soon' : 'valid';
+}
+
+/** @type {(gateway: Gateway) => Check[]} */
+const certificateChecks = ({certificates = {}}) => Object.entries(certificates).map(([name, certificate]) => ({
+  name,
+  status: certificateStatus(certificate),
+  detail: [certificate.expires_at && `Until ${moment(certificate.expires_at)}`, certificate.failure].filter(Boolean).join('. '),
+}));
+
 /** @type {(title: string, gateways: Gateway[], checksOf: (gateway: Gateway) => Check[], none: string) => HTMLElement} */
 function healthCard(title, gateways, checksOf, none) {
   const all = gateways.flatMap(checksOf);
@@ -53,7 +74,7 @@ function healthCard(title, gateways, checksOf, none) {
   /** @param {Check} check */
   const seenBy = (check) => all.filter((other) => keyOf(other) === keyOf(check)).length;
   return card(title, distinct.length === 0 ? empty(none) : table(distinct, keyOf, [
-    ['Name', ({name, detail}) => [el('span.clip', name), el('span.quiet.wrap', detail)], '.wide'],
+    ['Name', ({name, detail}) => [el('div.wrap', name), el('span.quiet.wrap', detail)], '.wide'],
     ['Status', (check) => [
       badge(check.status, tones[check.status]),
       seenBy(check) < gateways.length && el('div.quiet', `for ${seenBy(check)} of ${gateways.length}`),
@@ -63,7 +84,8 @@ function healthCard(title, gateways, checksOf, none) {
 
 /** @param {Gateway} gateway */
 function badgesOf(gateway) {
-  const isHealthy = [...redisChecks(gateway), ...upstreamChecks(gateway)].every(({status}) => status === 'up');
+  const isHealthy = [redisChecks, upstreamChecks, certificateChecks].flatMap((checksOf) => checksOf(gateway))
+      .every(({status}) => tones[status] === 'good');
   return el('div.row',
       badge(isRunning(gateway) ? gateway.status : `${gateway.status} for ${duration(gateway.age)}`, tones[gateway.status]),
       isRunning(gateway) && !isHealthy && badge('sees a fault', 'bad'),
@@ -114,7 +136,8 @@ function routesCard(routes) {
 /** @param {Gateway[]} gateways */
 const healthCards = (gateways) => el('div.columns',
     healthCard('Redis', gateways, redisChecks, 'None in use'),
-    healthCard('Upstreams', gateways, upstreamChecks, 'Nothing is proxied'));
+    healthCard('Upstreams', gateways, upstreamChecks, 'Nothing is proxied'),
+    gateways.some(({certificates}) => certificates) && healthCard('Certificates', gateways, certificateChecks, ''));
 
 export function overviewPage() {
   /** @param {Gateway} gateway */
