@@ -5,10 +5,13 @@ import signal
 import sys
 from pathlib import Path
 
-from . import BenchError, instructions, report
+from . import BenchError, fixed_rate, instructions, report, scale, waiting
 from .machine import LAYOUTS
 from .rounds import MAX_SECONDS, compare, hold
 from .scenarios import SCENARIOS
+
+TABLES = {"scale": (scale.HEAD, scale.rows), "fixed-rate": (fixed_rate.HEAD, fixed_rate.rows),
+          "waiting": (waiting.HEAD, waiting.rows)}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -23,6 +26,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also write every round's figures to FILE")
     add("--hold", type=int, metavar="SECONDS", help="print Sluice's pid and keep it under one scenario's load")
     add("--instructions", action="store_true", help="count the instructions of Sluice and Redis, with no peer")
+    add("--table", choices=TABLES, help="in place of scenarios, measure more workers and Redis nodes, latency at a "
+        "fixed rate, or the memory of waiting requests")
     add("--sluice", type=Path, metavar="FILE", default=Path(__file__).parent.parent / "build" / "sluice",
         help="measure this binary in place of the one built here")
     options = parser.parse_intermixed_args()
@@ -35,6 +40,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"--{name} must be from 1 to {most}")
     if options.hold and len(options.scenarios) != 1:
         parser.error("--hold takes exactly one scenario")
+    if options.table and options.scenarios:
+        parser.error("--table takes no scenario")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"there is no folder {options.json.parent}")
     if not options.sluice.is_file():
@@ -50,11 +57,15 @@ def run(options: argparse.Namespace) -> int:
         hold(scenarios[0], layouts[0], sluice, options.hold)
         return 0
 
+    if options.table:
+        head, rows = TABLES[options.table]
+        print(report.table(head, rows(sluice, options.rounds, options.seconds)))
+        return 0
+
     if options.instructions:
-        print("| Scenario | Sluice | Redis |\n| --- | --- | --- |")
-        for scenario in scenarios:
-            gateway, redis = instructions.count(scenario, layouts[-1], sluice, options.seconds)
-            print(f"| {scenario.name} | {gateway:,.0f} | {redis:,.0f} |", flush=True)
+        counts = ((each.name, instructions.count(each, layouts[-1], sluice, options.seconds)) for each in scenarios)
+        print(report.table(["Scenario", "Sluice", "Redis"],
+                           ([name, f"{gateway:,.0f}", f"{redis:,.0f}"] for name, (gateway, redis) in counts)))
         return 0
     results, status = [], 0
     for scenario in scenarios:

@@ -54,7 +54,7 @@ def check_replies(scenario: Scenario, servers: Servers, load: Load) -> None:
 
 
 def _evaluate(script: str, argument: str, servers: Servers) -> list[str]:
-    return servers.ask_redis("EVAL", script, "0", argument)
+    return servers.ask_each_redis("EVAL", script, "0", argument)
 
 
 def _check_stock(stock: int, servers: Servers, passed: int, abandoned: int) -> None:

@@ -15,7 +15,7 @@ def _create_for_peer(names: list[str], servers: Servers) -> list[str]:
     keys = [secrets.token_hex(34) for _ in names]
     digests = (base64.b64encode(hashlib.sha1(key.encode()).digest()).decode() for key in keys)
     commands = "".join(f'SET consumer:{digest} "{name} pro"\r\n' for name, digest in zip(names, digests))
-    subprocess.run(["redis-cli", *servers.redis_address, "--pipe"], input=commands.encode(), check=True,
+    subprocess.run(["redis-cli", *servers.redis_addresses[0], "--pipe"], input=commands.encode(), check=True,
                    capture_output=True, timeout=60)
     return keys
 

@@ -32,10 +32,11 @@ def count(scenario: Scenario, layout: str, sluice: Path, seconds: int) -> tuple[
     with servers.start(servers.SLUICE, sluice, cores, scenario, CALLGRIND) as running:
         load.prepare(scenario, running)
         load.apply(scenario, running, cores.load, WARM_UP_SECONDS)
-        for process in (running.gateway, running.redis):
+        processes = (running.gateway, *running.redis_nodes)
+        for process in processes:
             _control("--zero", process)
         sent = load.apply(scenario, running, cores.load, seconds)
-        gateway, redis = (_counted(process, running.folder) for process in (running.gateway, running.redis))
+        gateway, redis = (_counted(process, running.folder) for process in processes)
         check_replies(scenario, running, sent)
     requests = sent.requests + sent.samples.total()
     return gateway / requests, redis / requests

@@ -44,7 +44,12 @@ def most_in_flight(scenario: Scenario) -> int:
 
 
 def _headers(scenario: Scenario) -> dict[str, str]:
-    return {"User-Agent": USER_AGENT} | ({"Accept-Encoding": "gzip"} if scenario.gzip else {})
+    headers = {"User-Agent": USER_AGENT}
+    if scenario.gzip:
+        headers["Accept-Encoding"] = "gzip"
+    if scenario.closes:
+        headers["Connection"] = "close"
+    return headers
 
 
 def _sample(connection: http.client.HTTPConnection, scenario: Scenario, headers: dict[str, str]) -> tuple[int, bytes]:
@@ -110,7 +115,7 @@ def _h2load_result(output: str, seconds: int, samples: Counter[tuple[int, bytes]
     return Load(done, client_errors + server_errors, errored, seconds, math.nan, samples)
 
 
-def apply(scenario: Scenario, servers: Servers, core: int, seconds: int) -> Load:
+def apply(scenario: Scenario, servers: Servers, core: str, seconds: int) -> Load:
     connection = _connect(scenario, servers)
     command = (_h2load_command(scenario, servers.http2_port, seconds) if scenario.http2
                else _wrk_command(scenario, connection.port, seconds))

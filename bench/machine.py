@@ -13,9 +13,11 @@ LAYOUTS = {"shared": "gateway's core", "apart": "other core"}
 
 @dataclass(frozen=True)
 class Cores:
-    gateway: int
-    load: int  # wrk and the backend
-    redis: int
+    """Each is a list of cores, as taskset takes it."""
+
+    gateway: str
+    load: str  # wrk and the backend
+    redis: str
 
 
 def _physical_core(cpu: int) -> str:
@@ -29,7 +31,12 @@ def choose_cores(layout: str) -> Cores:
         raise BenchError("the benchmark needs two cores")
     # Two threads of one core would slow each other down.
     load = next((cpu for cpu in others if _physical_core(cpu) != _physical_core(gateway)), others[0])
-    return Cores(gateway, load, redis=gateway if layout == "shared" else load)
+    return Cores(str(gateway), str(load), redis=str(gateway if layout == "shared" else load))
+
+
+def every_core() -> Cores:
+    cores = ",".join(map(str, os.sched_getaffinity(0)))
+    return Cores(cores, cores, cores)
 
 
 def describe_hardware() -> str:

@@ -24,11 +24,11 @@ def free_ports(count: int) -> list[int]:
 
 
 class Process:
-    def __init__(self, name: str, command: list[str], core: int, folder: Path) -> None:
+    def __init__(self, name: str, command: list[str], core: str, folder: Path) -> None:
         self.name = name
         self._log = folder / f"{name}.log"
         # The parent-death signal stops the child even if the benchmark is killed outright.
-        pinned = ["setpriv", "--pdeathsig", "TERM", "taskset", "--cpu-list", str(core), *command]
+        pinned = ["setpriv", "--pdeathsig", "TERM", "taskset", "--cpu-list", core, *command]
         with self._log.open("wb") as log:
             self._child = subprocess.Popen(pinned, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                                            start_new_session=True)

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import statistics
+from collections.abc import Iterable
 
 from .load import CONNECTIONS, HTTP2_CONNECTIONS, HTTP2_STREAMS
 from .machine import LAYOUTS, describe_hardware
@@ -31,12 +32,15 @@ def _cells(result: Comparison, peer: str) -> list[str]:
     return cells
 
 
+def table(head: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
+
+
 def as_markdown(results: list[Comparison], rounds: int, seconds: int) -> str:
     head = ["Scenario", "Redis", "Peer", "Ratio (range)", "Target", "Met", *FIGURES]
-    rows = [head, ["---"] * len(head)]
-    rows += [_cells(result, peer) for result in results for peer in (result.best_peer, *result.scenario.references)]
+    rows = [_cells(result, peer) for result in results for peer in (result.best_peer, *result.scenario.references)]
     return "\n".join([
-        *(f"| {' | '.join(row)} |" for row in rows),
+        table(head, rows),
         "",
         "The ratio is the peer's CPU time per request over Sluice's, gateway and Redis together. Pairs of figures are",
         "Sluice / peer. Memory is the gateway's proportional set size. The targets are set for Redis on the gateway's",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import load, servers
 from .checks import check_counts, check_replies
-from .machine import choose_cores
+from .machine import Cores, choose_cores
 from .scenarios import Scenario
 from .servers import SLUICE
 
@@ -55,10 +55,10 @@ class Comparison:
         return self.rounds[SLUICE][0].body_bytes / self.rounds[self.best_peer][0].body_bytes
 
 
-def _measure(scenario: Scenario, running: servers.Servers, core: int, seconds: int) -> tuple[Round, load.Load]:
-    gateway_before, redis_before = running.gateway.cpu_seconds(), running.redis.cpu_seconds()
+def _measure(scenario: Scenario, running: servers.Servers, core: str, seconds: int) -> tuple[Round, load.Load]:
+    before = running.cpu_seconds()
     sent = load.apply(scenario, running, core, seconds)
-    gateway, redis = running.gateway.cpu_seconds() - gateway_before, running.redis.cpu_seconds() - redis_before
+    gateway, redis = (after - earlier for earlier, after in zip(before, running.cpu_seconds()))
     check_replies(scenario, running, sent)
     requests = sent.requests + sent.samples.total()
     return Round(cpu_us=(gateway + redis) * 1e6 / requests, redis_cpu_us=redis * 1e6 / requests,
@@ -72,6 +72,15 @@ def _summary(result: Round) -> str:
             f"{result.requests_per_second:,.0f} a second, p99 {result.p99_ms:.1f} ms, {result.body_bytes:,} bytes")
 
 
+def run_round(scenario: Scenario, side: str, sluice: Path, cores: Cores, seconds: int) -> Round:
+    with servers.start(side, sluice, cores, scenario) as running:
+        load.prepare(scenario, running)
+        _, warm_up = _measure(scenario, running, cores.load, WARM_UP_SECONDS)
+        result, sent = _measure(scenario, running, cores.load, seconds)
+        check_counts(scenario, running, [warm_up, sent])
+    return result
+
+
 def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds: int) -> Comparison:
     cores = choose_cores(layout)
     sides = [SLUICE, *scenario.peers, *scenario.references]
@@ -79,11 +88,7 @@ def compare(scenario: Scenario, layout: str, sluice: Path, rounds: int, seconds:
     for number in range(1, rounds + 1):
         for side in sides:
             job = scenario if side == SLUICE else scenario.for_peer or scenario
-            with servers.start(side, sluice, cores, job) as running:
-                load.prepare(job, running)
-                _, warm_up = _measure(job, running, cores.load, WARM_UP_SECONDS)
-                result, sent = _measure(job, running, cores.load, seconds)
-                check_counts(job, running, [warm_up, sent])
+            result = run_round(job, side, sluice, cores, seconds)
             results[side].append(result)
             print(f"{scenario.name}, {layout}, round {number}/{rounds}, {side}: {_summary(result)}", file=sys.stderr)
     return Comparison(scenario, layout, results)

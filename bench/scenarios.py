@@ -42,7 +42,11 @@ class Scenario:
     cached: bool = False
     consumers: bool = False  # each of the `keys` is a consumer, with an API key and a plan
     crowd: int = 0  # this many wait in the room beforehand, and each of the `keys` is the cookie of one
-    store: str = ""  # "replica" gives Redis one, and "private" has Sluice use its own server
+    # "replica" gives Redis one, "cluster" makes it three primaries, and "distant" puts it 1 ms away. With "private",
+    # Sluice uses its own server.
+    store: str = ""
+    workers: int = 1
+    closes: bool = False  # each request comes on a new connection
     runs_peer_lua: bool = False  # Sluice is given OpenResty's own configuration
     for_peer: "Scenario | None" = None  # where the peer does a smaller job
 
@@ -63,24 +67,25 @@ TOKEN = rb'.*"token":"[0-9a-f]{32}".*\s*'
 
 SCENARIOS = {scenario.name: scenario for scenario in (
     Scenario("hello", "/hello", ("nginx",), 1.0),
+    Scenario("connect", "/hello", ("nginx",), 1.0, closes=True),
     Scenario("logged", "/logged", ("nginx",), 1.0),
     Scenario("tls", "/hello", ("nginx",), 1.0, tls=True),
-    Scenario("proxy", "/proxy", ("nginx", "HAProxy"), 1.0, body=FROM_BACKEND),
+    Scenario("proxy", "/proxy", ("nginx", "HAProxy"), 1.1, body=FROM_BACKEND),
     Scenario("file-1k", "/files/1k.bin", ("nginx",), 1.0, file="1k.bin"),
     Scenario("file-1m", "/files/1m.bin", ("nginx",), 1.0, file="1m.bin"),
     Scenario("proxy-1m", "/proxied/1m.bin", ("nginx",), 1.5, file="1m.bin"),
     Scenario("gzip", "/gzip/orders.json", ("nginx",), 1.5, file="orders.json", gzip=True),
-    Scenario("limit", "/limit?k={n}", ("OpenResty",), 4.5, zone=OPEN),
-    Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 3.5, zone=OPEN, keys=10_000),
+    Scenario("limit", "/limit?k={n}", ("OpenResty",), 5.0, zone=OPEN),
+    Scenario("limit-keys", "/limit?k={n}", ("OpenResty",), 4.0, zone=OPEN, keys=10_000),
     Scenario("plan", "/plan", ("OpenResty",), 4.0, zone=MONTHLY, keys=10_000, consumers=True),
-    Scenario("flood", "/flood?k={n}", ("OpenResty",), 5.0, zone=TIGHT, refusal=429),
+    Scenario("flood", "/flood?k={n}", ("OpenResty",), 5.5, zone=TIGHT, refusal=429),
     Scenario("limit-proxy", "/limitproxy?k={n}", ("OpenResty",), 3.0, zone=OPEN, body=FROM_BACKEND),
     Scenario("redirect", f"/{LINK}", ("OpenResty",), 5.0, status=302, body=re.escape(TARGET.encode()), links="clicks"),
-    Scenario("create", "/api/create", ("OpenResty",), 3.0, body=rb'.*"short_code":"\w{6}".*\s*', links="created",
+    Scenario("create", "/api/create", ("OpenResty",), 4.0, body=rb'.*"short_code":"\w{6}".*\s*', links="created",
              form=f"url={TARGET}{{new}}"),
-    Scenario("claim", CLAIM, ("OpenResty",), 3.0, body=TOKEN, stock=1_000_000_000),
+    Scenario("claim", CLAIM, ("OpenResty",), 4.0, body=TOKEN, stock=1_000_000_000),
     Scenario("sold-out", CLAIM, ("OpenResty",), 5.0, body=TOKEN, stock=0, refusal=410),
-    Scenario("cached", "/cached", ("OpenResty",), 4.0, body=FROM_BACKEND, cached=True),
+    Scenario("cached", "/cached", ("OpenResty",), 5.0, body=FROM_BACKEND, cached=True),
     Scenario("cached-nginx", "/cached", ("nginx",), 1.0, body=FROM_BACKEND, cached=True),
     Scenario("lua", "/lua", ("OpenResty",), 1.0),
     Scenario("lua-limit", "/lualimit?k={n}", ("OpenResty",), 3.0, zone=OPEN),
