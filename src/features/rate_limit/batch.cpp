@@ -55,8 +55,6 @@ const RedisScript& Batch::script() {
       "end\nlocal function actions(...)\n"
 #include "features/rate_limit/actions.lua.inc"
       "end\n"
-#include <array>
-
 #include "features/rate_limit/batch.lua.inc"
   };
   return limits;

@@ -143,10 +143,9 @@ local function recover(action, count)
       local _, _, _, _, receipt, taken = read("<dddddd", earlier_reply, (checks_read - count + c - 1) * RESULT_SIZE + 1)
       local cost = s.cost
       s.cost, s.detail = cost * taken, receipt
-      if s.cost > 0 then
+      if s.cost > 0 then run(REFUND, 1, { s }, 1) end
+      -- The next action may repeat this check.
       s.cost = cost
-        run(REFUND, 1, { s }, 1)
-      end
     end
   end
 end
