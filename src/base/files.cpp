@@ -27,10 +27,14 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t most_b
 }
 
 void write_private_file(const std::filesystem::path& path, std::string_view text) {
-  const std::string draft = path.string() + ".new";
-  const Descriptor file{::open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600)};
+  // Each writer has a draft of its own, so that two at once cannot mix their texts.
+  std::string draft = path.string() + ".XXXXXX";
+  const Descriptor file{::mkostemp(draft.data(), O_CLOEXEC)};
   if (!file || ::write(file.get(), text.data(), text.size()) != static_cast<ssize_t>(text.size()) ||
       ::fsync(file.get()) != 0 || ::rename(draft.c_str(), path.c_str()) != 0) {
+    const int cause = errno;
+    if (file) ::unlink(draft.c_str());
+    errno = cause;
     throw_errno("cannot write \"" + path.string() + '"');
   }
 }

@@ -116,7 +116,11 @@ void Argument::fail(std::string_view message, std::string_view missing) const { 
 void Argument::fail_expecting(std::string_view expected) const {
   // A line of a block such as `geo` has no name of its own.
   const Directive& named = directive_->name == "entry" && directive_->parent ? *directive_->parent : *directive_;
-  fail(fmt::format(R"(invalid value "{}" in "{}": expected {})", shown(), named.name, expected));
+  std::string value = shown();
+  // What stands before the "@" of an address may hold a password.
+  if (const std::size_t at = value.rfind('@'); at != std::string::npos && value.find(':') < at)
+    value.replace(0, at, "…");
+  fail(fmt::format(R"(invalid value "{}" in "{}": expected {})", value, named.name, expected));
 }
 
 }  // namespace sluice

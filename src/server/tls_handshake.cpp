@@ -18,12 +18,15 @@ class Handshake {
     if (server_ && name != state_.server_name) return {};
     server_ = &hosts_.find_for_tls(state_.server_name = name);
     state_.connection.client_check = server_->tls.client_check;
-    const bool has_hooks = !hooks_of(TlsStep::client_hello).empty() || !hooks_of(TlsStep::certificate).empty();
-    return {server_->tls.rejects_handshake ? nullptr : server_->tls.context.get(), hosts_.speaks_http2(*server_),
-            has_hooks};
+    const bool has_hello_hooks = !hooks_of(TlsStep::client_hello).empty();
+    // This is called again after the hello hooks, one of which may answer an ACME challenge for any name.
+    const bool may_be_answered = has_hello_hooks && (!have_hooks_run_ || state_.closes_afterwards);
+    return {server_->tls.rejects_handshake && !may_be_answered ? nullptr : server_->tls.context.get(),
+            hosts_.speaks_http2(*server_), has_hello_hooks || !hooks_of(TlsStep::certificate).empty()};
   }
 
   Task<bool> run_hooks(TlsStep step) {
+    have_hooks_run_ = true;
     for (const auto& hook : hooks_of(step)) {
       if (state_.closes_afterwards) break;
       const Task<bool> running = hook->run(state_);
@@ -43,6 +46,7 @@ class Handshake {
   Generation::Pin generation_;
   const VirtualHosts& hosts_;
   const VirtualServer* server_ = nullptr;
+  bool have_hooks_run_ = false;
   Instant deadline_;
   TlsHandshake state_;
 };

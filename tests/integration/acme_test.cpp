@@ -28,7 +28,8 @@ class Acme : public Test {
   }
   std::size_t orders() const { return occurrences(pebble->out(), "Added order"); }
 
-  Gateway& add_gateway(const std::string& http, const std::string& issuer = "", const std::string& certificate = "") {
+  WholeFile configuration(std::size_t gateway, const std::string& http, const std::string& issuer = "",
+                          const std::string& certificate = "") const {
     const std::string text =
         fmt::format(R"(worker_processes 2; http {{ access_log off; {}
         acme_issuer test {{ uri https://localhost:{}/dir; ssl_trusted_certificate {}; contact a@example.com; accept_terms_of_service; {} }}
@@ -36,8 +37,11 @@ class Acme : public Test {
         server {{ listen 127.0.0.1:@PORT@; server_name 127.0.0.1; {} }}
         server {{ listen 127.0.0.1:{} ssl; server_name localhost; acme_certificate test {};
                  ssl_certificate $acme_certificate; ssl_certificate_key $acme_certificate_key; return 200 hello; }} }})",
-                    http, port, authority.file(), issuer, observed, tls_ports.at(gateways.size()), certificate);
-    return gateways.emplace_back(WholeFile{text});
+                    http, port, authority.file(), issuer, observed, tls_ports.at(gateway), certificate);
+    return {text};
+  }
+  Gateway& add_gateway(const std::string& http, const std::string& issuer = "", const std::string& certificate = "") {
+    return gateways.emplace_back(configuration(gateways.size(), http, issuer, certificate));
   }
   /// The serial number and the key's kind, or empty text if the handshake fails.
   std::string served_by(std::size_t gateway) const {
@@ -139,6 +143,50 @@ TEST_F(Acme, KeysAreSealedAndARestartNeedsNeitherRedisNorTheAuthority) {
   EXPECT_EQ(served_by(0), served);
 }
 
+TEST_F(Acme, TheOldCertificateServesItsNamesUntilOneForNewSettingsArrives) {
+  start_authority();
+  Gateway& gateway = add_gateway(redis.block());
+  answering_port = gateway.port();
+  ASSERT_TRUE(all_serve_one_other_than("")) << pebble->out();
+  const std::string first = served_by(0);
+  pebble.reset();
+  std::filesystem::remove_all(gateway.path("data/acme"));
+  ASSERT_EQ(gateway.reload(configuration(0, redis.block())).status, 0);
+
+  const std::string sealed = redis.block() + "acme_secret 0123456789abcdef;";
+  ASSERT_EQ(gateway.reload(configuration(0, sealed, "", "localhost. new.test")).status, 0);
+  EXPECT_EQ(served_by(0), first);
+  EXPECT_TRUE(eventually([&] { return contains(status_of(gateway), "retries_at"); }));
+  ASSERT_EQ(gateway.stop(), 0);
+  gateway.start();
+  EXPECT_EQ(served_by(0), first);
+
+  start_authority();
+  ASSERT_EQ(gateway.reload(configuration(0, sealed)).status, 0);
+  ASSERT_TRUE(all_serve_one_other_than(first)) << pebble->out();
+  const auto has_a_clear_key = [&] {
+    return run({"grep", "-rqD", "skip", "PRIVATE KEY", gateway.path("data")}).status == 0 ||
+           std::ranges::any_of(redis.keys(), [this](const std::string& key) {
+             const std::string text = contains(key, ":account:") ? redis.command({"GET", key}).text
+                                      : contains(key, ":certificate:")
+                                          ? redis.command({"HGET", key, "certificate"}).text
+                                          : "";
+             return contains(text, "PRIVATE KEY");
+           });
+  };
+  EXPECT_TRUE(eventually([&] { return !has_a_clear_key(); }));
+}
+
+TEST_F(Acme, AServerThatRejectsHandshakesStillAnswersChallenges) {
+  start_authority();
+  add_gateway(
+      fmt::format("server {{ listen 127.0.0.1:{} ssl default_server; ssl_reject_handshake on; }}", tls_ports[0]),
+      "challenge tls-alpn-01;", "localhost 127.0.0.1");
+  ASSERT_TRUE(all_serve_one_other_than("")) << pebble->out();
+  EXPECT_THAT(run({"curl", "-ksS", fmt::format("https://127.0.0.1:{}/", tls_ports[0])}).err,
+              HasSubstr("unrecognized name"));
+}
+
 TEST_F(Acme, OneGatewayAnswersOverTlsWithAnExternalAccount) {
   const std::string key = "c2x1aWNlLXRlc3Qtc2x1aWNlLXRlc3Qtc2x1aWNlLXRlc3Q";
   start_authority(
@@ -167,6 +215,8 @@ TEST(AcmeSettings, NoAuthorityIsUsedWithoutItsTermsAndMistakesAreNamed) {
   const std::string uses =
       "listen 127.0.0.1:8443 ssl; ssl_certificate $acme_certificate; ssl_certificate_key $acme_certificate_key;";
   EXPECT_THAT(refusal_of("acme_issuer a { uri https://localhost:1/dir; }", ""), HasSubstr("accept_terms_of_service"));
+  EXPECT_THAT(refusal_of("acme_issuer a { uri https://ann:hunter2@localhost:1/dir; }", ""),
+              AllOf(HasSubstr("expected the URL"), Not(HasSubstr("hunter2"))));
   EXPECT_THAT(refusal_of(issuer, uses), HasSubstr(R"(has no "acme_certificate")"));
   EXPECT_THAT(refusal_of(issuer, uses + "acme_certificate a *.example.com;"), HasSubstr("no wildcard"));
   EXPECT_THAT(refusal_of(issuer, "return 200 $acme_certificate_key;"), HasSubstr("acme_certificate_key"));

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "features/acme/challenges.hpp"
+#include "features/acme/earlier_certificates.hpp"
 #include "features/acme/renewal.hpp"
 #include "sluice/base/log.hpp"
 #include "sluice/base/task_group.hpp"
@@ -57,16 +58,20 @@ class Renewer {
 
 class PresentCertificate final : public TlsHook {
  public:
-  PresentCertificate(std::shared_ptr<const ManagedCertificate> certificate, bool has_another)
-      : certificate_(std::move(certificate)), has_another_(has_another) {}
+  PresentCertificate(std::shared_ptr<const ManagedCertificate> certificate,
+                     std::shared_ptr<const EarlierCertificates> earlier, bool has_another)
+      : certificate_(std::move(certificate)), earlier_(std::move(earlier)), has_another_(has_another) {}
 
   Task<bool> run(TlsHandshake& handshake) const override {
-    const std::shared_ptr<const Issued> issued = certificate_->current();
+    std::shared_ptr<const Issued> issued = certificate_->current();
+    if (!issued)
+      issued = earlier_->find(handshake.server_name.empty() ? certificate_->identifiers[0] : handshake.server_name);
     co_return issued ? issued->identity.apply_to(handshake.stream.tls()) : has_another_;
   }
 
  private:
   std::shared_ptr<const ManagedCertificate> certificate_;
+  std::shared_ptr<const EarlierCertificates> earlier_;
   bool has_another_;
 };
 
@@ -82,7 +87,8 @@ std::vector<std::string> read_identifiers(const Directive& directive, std::vecto
   std::set<std::string> names;
   for (const Argument& word : words) {
     // ".example.com" also names the domain itself.
-    const std::string name = lower_case(word.text().substr(!are_listed && word.text().starts_with('.') ? 1 : 0));
+    std::string name = lower_case(word.text().substr(!are_listed && word.text().starts_with('.') ? 1 : 0));
+    if (name.ends_with('.')) name.pop_back();
     const std::optional<IpAddress> address = IpAddress::parse(name);
     if (address || is_host_name(name)) names.insert(address ? address->text() : name);
     if (address || is_host_name(word.text())) continue;
@@ -112,6 +118,7 @@ class Acme final : public Feature, public StatusSource {
       issuers_.add((*block)[0], std::make_shared<const Issuer>(*block, loader));
     const Directives wanted = loader.everywhere("acme_certificate");
     if (wanted.empty()) return;
+    earlier_ = loader.shared<EarlierCertificates>("acme", [] { return std::make_shared<EarlierCertificates>(); });
     const RedisHandle redis = redis_for(loader, loader.http());
     std::string identity = redis.identity;
     for (const Directive* directive : wanted) {
@@ -139,7 +146,8 @@ class Acme final : public Feature, public StatusSource {
     const auto use = std::ranges::find_if(files, [](const Argument& file) { return file == managed_certificate; });
     const auto own = by_server_.find(&server);
     if (use != files.end() && own != by_server_.end()) {
-      route.on_tls_step(TlsStep::certificate, std::make_shared<PresentCertificate>(own->second, files.size() > 1));
+      route.on_tls_step(TlsStep::certificate,
+                        std::make_shared<PresentCertificate>(own->second, earlier_, files.size() > 1));
     } else if (use != files.end() && (use->directive().parent == &server || listens_for_tls(server))) {
       server.fail(R"(this server uses $acme_certificate, but has no "acme_certificate")", "acme_certificate");
     } else if (own != by_server_.end()) {
@@ -150,6 +158,7 @@ class Acme final : public Feature, public StatusSource {
 
   void start() override {
     for (const auto& certificate : certificates_) certificate->start();
+    if (earlier_) earlier_->start(certificates_);
   }
 
   void report(nlohmann::json& status, Worker& /*worker*/) const override {
@@ -177,6 +186,7 @@ class Acme final : public Feature, public StatusSource {
 
   Named<std::shared_ptr<const Issuer>> issuers_{"ACME issuer"};
   Certificates certificates_;
+  std::shared_ptr<EarlierCertificates> earlier_;
   std::map<const Directive*, std::shared_ptr<ManagedCertificate>> by_server_;
   std::shared_ptr<const Handler> http_responder_;
   std::shared_ptr<const TlsHook> tls_responder_;

@@ -65,6 +65,10 @@ void read_storage(const Directive& block, Issuer& issuer, Loader& loader) {
   }
 }
 
+std::string digest_of(std::string_view key, std::string_view directory, std::string_view what) {
+  return to_hex(hmac_sha256(key, fmt::format("{} {}", directory, what))).substr(0, 32);
+}
+
 JoseKey sealing_key(const Issuer& issuer) { return JoseKey::of_secret(hmac_sha256(issuer.secret, "seal")); }
 
 }  // namespace
@@ -119,7 +123,9 @@ std::string Issuer::from_stored(std::string_view stored) const {
 }
 
 std::string Issuer::stored_name(std::string_view what) const {
-  return to_hex(hmac_sha256(secret.empty() ? "none" : secret, fmt::format("{} {}", directory, what))).substr(0, 32);
+  return secret.empty() ? unsealed_name(what) : digest_of(secret, directory, what);
 }
+
+std::string Issuer::unsealed_name(std::string_view what) const { return digest_of("none", directory, what); }
 
 }  // namespace sluice::features::acme

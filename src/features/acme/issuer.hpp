@@ -21,6 +21,9 @@ struct Issuer {
   // The name under which something is stored. It depends on the authority and the secret, so that a change of either
   // starts afresh and overwrites nothing.
   std::string stored_name(std::string_view what) const;
+  // The name that it had before there was a secret.
+  std::string unsealed_name(std::string_view what) const;
+  std::string account_description() const { return "account " + account_key_type.text() + external_account_id; }
 
   std::string name;
   std::string directory;

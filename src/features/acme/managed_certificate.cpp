@@ -35,7 +35,11 @@ std::string Issued::to_stored(const std::string& chain, const std::string& key, 
 }
 
 std::shared_ptr<const Issued> Issued::from_stored(std::string_view stored, const Issuer& issuer) {
-  const nlohmann::json record = parse_json(issuer.from_stored(stored));
+  return from_record(issuer.from_stored(stored), stored);
+}
+
+std::shared_ptr<const Issued> Issued::from_record(std::string_view opened, std::string_view stored) {
+  const nlohmann::json record = parse_json(opened);
   if (!record.is_object() || record.value("format", 0) != record_format) return nullptr;
   const TlsIdentity identity{read_certificates(record.value("chain", "")), read_private_key(record.value("key", ""))};
   if (identity.chain.empty() || !key_fits(identity.chain[0], identity.key)) return nullptr;
@@ -54,8 +58,8 @@ ManagedCertificate::ManagedCertificate(std::shared_ptr<const Issuer> from, std::
       identifiers(std::move(names)),
       key_type(type),
       shown_name(fmt::format("{} ({}, {})", fmt::join(identifiers, " "), issuer->name, type.text())),
-      stored_name(issuer->stored_name(
-          fmt::format("certificate {} {} {}", fmt::join(identifiers, " "), type.text(), issuer->profile))),
+      description(fmt::format("certificate {} {} {}", fmt::join(identifiers, " "), type.text(), issuer->profile)),
+      stored_name(issuer->stored_name(description)),
       expiry_gauge_(metrics.series(certificate_expiry_metric, {{"certificate", shown_name}})) {}
 
 std::filesystem::path ManagedCertificate::file_for(const std::string& name) const {
@@ -63,11 +67,16 @@ std::filesystem::path ManagedCertificate::file_for(const std::string& name) cons
 }
 
 void ManagedCertificate::start() {
-  if (issuer->folder.empty() || current()) return;
+  if (issuer->folder.empty()) return;
   if (issuer->is_in_data_folder) prepare_data_folder(issuer->folder.parent_path());
   if (std::filesystem::create_directories(issuer->folder))
     std::filesystem::permissions(issuer->folder, std::filesystem::perms::owner_all);
-  offer(Issued::from_stored(read_copy(file_for(stored_name)), *issuer));
+  const std::filesystem::path file = file_for(stored_name);
+  if (const std::shared_ptr<const Issued> issued = current(); !issued) {
+    offer(Issued::from_stored(read_copy(file), *issuer));
+  } else if (!std::filesystem::exists(file)) {
+    write_copy(file, issued->stored);
+  }
 }
 
 std::shared_ptr<const Issued> ManagedCertificate::current() const {
@@ -84,9 +93,10 @@ bool ManagedCertificate::offer(const std::shared_ptr<const Issued>& issued) {
   return true;
 }
 
-void ManagedCertificate::set_failure(std::string_view cause) {
+bool ManagedCertificate::set_failure(std::string_view cause, std::int64_t retries_at) {
   const std::lock_guard lock{mutex_};
-  failure_ = cause;
+  retries_at_ = retries_at;
+  return std::exchange(failure_, cause) != cause;
 }
 
 void ManagedCertificate::report(nlohmann::json& status) const {
@@ -96,6 +106,7 @@ void ManagedCertificate::report(nlohmann::json& status) const {
                                                               {"expires_at", unless_zero(validity.expires_at)}};
   if (current_) own["renews_at"] = current_->renews_at();
   if (!failure_.empty()) own["failure"] = failure_;
+  if (!failure_.empty() && retries_at_ != 0) own["retries_at"] = retries_at_;
 }
 
 }  // namespace sluice::features::acme

@@ -44,7 +44,8 @@ class Renewal {
 
     if (record.ok()) record = co_await act("lock");
     if (!record.ok()) {
-      certificate_.set_failure("Redis is unavailable");
+      if (certificate_.set_failure("Redis is unavailable"))
+        log(Level::error, R"(cannot get the certificate "{}" while Redis is unavailable)", certificate_.shown_name);
       co_return check_when_due;
     }
     const bool has_lock = record.value()[3].integer() == 1;
@@ -73,11 +74,23 @@ class Renewal {
     const Task<> writing = run_in_thread_pool(
         loop_, [file = certificate_.file_for(certificate_.stored_name), issued] { write_copy(file, issued->stored); });
     co_await writing;
+    if (issuer_.secret.empty()) co_return;
+    co_await remove_unsealed("certificate", certificate_.description);
+    co_await remove_unsealed("account", issuer_.account_description());
+  }
+
+  // Removes what was stored in clear before there was a secret.
+  Task<> remove_unsealed(std::string_view kind, std::string description) {
+    const std::string name = issuer_.unsealed_name(description);
+    std::error_code is_absent;
+    std::filesystem::remove(certificate_.file_for(name), is_absent);
+    const RedisWords command{"DEL", fmt::format("{}acme:1:{}:{}", redis_.prefix(), kind, name)};
+    co_await redis_.call(command, command[1]);
   }
 
   // Whichever of Redis and this gateway has the newer certificate gives it to the other.
   Task<> exchange_certificates(RedisValue record) {
-    certificate_.set_failure(record[2].text());
+    certificate_.set_failure(record[2].text(), record[4].integer());
     std::shared_ptr<const Issued> own = certificate_.current();
     if (own && own->stored == record[0].text()) co_return;
     co_await adopt(Issued::from_stored(record[0].text(), issuer_));
@@ -102,8 +115,7 @@ class Renewal {
   // The first key that reaches Redis is the whole fleet's.
   Task<std::string> account_key() {
     if (!issuer_.account_key.empty()) co_return issuer_.account_key;
-    const std::string name =
-        issuer_.stored_name("account " + issuer_.account_key_type.text() + issuer_.external_account_id);
+    const std::string name = issuer_.stored_name(issuer_.account_description());
     const std::filesystem::path file = certificate_.file_for(name);
     std::string stored = read_copy(file);
     if (!read_private_key(issuer_.from_stored(stored))) {

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Keeps one certificate's record (format 1), which is the hash KEYS[1]. ARGV has an action, the caller's name, the
 -- length of a lease, and a digest of the caller's settings. The reply has the certificate, the order that is under way,
--- the last failure, and 1 if the caller holds the lock. Times are Redis's own, in milliseconds.
+-- the last failure, 1 if the caller holds the lock, and the second of the next try. Times are Redis's own, and are
+-- stored in milliseconds.
 local LONGEST_DELAY, LONGEST_ASKED_DELAY = 3600000, 7 * 86400000
 local call, key = redis.call, KEYS[1]
 local action, caller, lease, settings = unpack(ARGV)
@@ -32,5 +33,5 @@ elseif action == "fail" and holds_lock() then
 end
 
 local record = call("HMGET", key, "certificate", "order", "failure")
-record[4] = holds_lock() and 1 or 0
+record[4], record[5] = holds_lock() and 1 or 0, math.ceil(number("retry_at:" .. settings) / 1000)
 return record

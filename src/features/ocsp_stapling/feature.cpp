@@ -82,7 +82,7 @@ struct Running {
 class OcspStapling final : public Feature {
  public:
   void declare(Registry& registry) override {
-    // A response is always verified, so "ssl_stapling_verify" has no effect.
+    // A fetched response is always verified, so "ssl_stapling_verify" has no effect.
     for (const auto* name : {"ssl_stapling", "ssl_stapling_file", "ssl_stapling_responder", "ssl_stapling_verify"})
       registry.directive({name, {"http", "server"}});
   }
