@@ -4,6 +4,8 @@
 
 #include <fmt/compile.h>
 
+#include "sluice/http/connection_options.hpp"
+
 namespace sluice {
 
 Trace* Trace::find_sampled(const Exchange& exchange) {
@@ -24,7 +26,10 @@ void Trace::inject(std::uint64_t span, Exchange& exchange) const {
   constexpr std::size_t size = 55;
   char* text = exchange.arena.allocate_text(size);
   fmt::format_to(text, FMT_COMPILE("00-{:016x}{:016x}-{:016x}-0{}"), id[0], id[1], span, is_sampled_ ? '1' : '0');
-  exchange.request.headers.set("traceparent", {text, size});
+  Headers& headers = exchange.request.headers;
+  headers.set("traceparent", {text, size});
+  if (const std::optional<std::string> others = connection_options_without(headers, "traceparent"))
+    headers.set("Connection", exchange.arena.keep(*others));
 }
 
 void CallSpan::begin(Callee callee, std::string_view name) {

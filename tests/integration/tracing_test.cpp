@@ -104,6 +104,30 @@ TEST_F(Tracing, AShareIsSampledUnlessTheParentHasChosen) {
   EXPECT_EQ(occurrences(collector.out(), trace_id), 20U);
 }
 
+TEST_F(Tracing, NoParameterIsExportedAndAFailedGrpcCallIsAnError) {
+  const Gateway gateway{exporter() + "otel_trace ON;", "add_header grpc-status 13; location / { respond 200; }"};
+  for (const char* target : {"/a?code=hunter2", "/a;jsessionid=hunter2", "/a?%74oken=hunter2"}) gateway.get(target);
+  for (const std::string& span : spans(3)) {
+    EXPECT_EQ(json_at(span, "/attributes/http.target"), "/a");
+    EXPECT_EQ(json_at(span, "/status/code") + ' ' + json_at(span, "/attributes/rpc.grpc.status_code"), "2 13");
+  }
+}
+
+TEST_F(Tracing, NeitherAnEarlyReadNorTheClientOverridesTheLocationsContext) {
+  const std::string routes = R"(set $early $otel_trace_id;
+      location /public { otel_trace_context inject; proxy_pass http://backend; }
+      location /inside { otel_trace_context propagate; proxy_pass http://backend; })";
+  Headers headers = traced;
+  headers.emplace_back("Connection", "traceparent");
+  for (const std::string context : {"ignore", "propagate"}) {
+    const Gateway gateway{backend.upstream() + "otel_trace_context " + context + ';', routes};
+    gateway.get("/public", headers);
+    EXPECT_THAT(backend.last_request().header("traceparent"), AllOf(StartsWith("00-"), Not(HasSubstr(trace_id))));
+    gateway.get("/inside", headers);
+    EXPECT_THAT(backend.last_request().header("traceparent"), HasSubstr(trace_id));
+  }
+}
+
 TEST_F(Tracing, AFailingOrFrozenCollectorCostsOnlySpans) {
   const std::string server = "location = / { otel_trace on; respond 200; } location = /metrics { metrics; }";
   const std::string dropped = R"(sluice_otel_spans_total{result="dropped"})";

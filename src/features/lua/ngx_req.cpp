@@ -1,4 +1,5 @@
 #include "features/lua/binding.hpp"
+#include "sluice/http/connection_options.hpp"
 
 // The bindings of ngx.exec, and of ngx.req for a request's head.
 namespace sluice::features::lua {
@@ -46,16 +47,10 @@ int redirect_internally(lua_State* state) {
   return yield_to_loop(state);
 }
 
-// Removes a name from the Connection header. Otherwise a client could have the proxy drop a header that a script set.
 void remove_connection_option(std::string_view name, const ScriptRun& run) {
   Headers& headers = run.context.exchange->request.headers;
-  std::string others;
-  bool is_named = false;
-  for_each_item(headers, "Connection", [&](std::string_view option) {
-    is_named |= equals_ignoring_case(option, name);
-    if (!equals_ignoring_case(option, name)) others.append(others.empty() ? "" : ", ").append(option);
-  });
-  if (is_named) headers.set("Connection", run.context.keep(others));
+  if (const std::optional<std::string> others = connection_options_without(headers, name))
+    headers.set("Connection", run.context.keep(*others));
 }
 
 // Takes the header's name, whether to replace existing values, and the new values.

@@ -103,11 +103,13 @@ class Exporter::Queue {
     if (reply.status / 100 == 2 && (!is_grpc || reply.field("grpc-status") == "0")) {
       const std::string_view response =
           std::string_view{reply.body}.substr(is_grpc ? std::min(grpc_prefix_size, reply.body.size()) : 0);
-      co_return count - std::clamp<std::int64_t>(rejected_spans(response), 0, count);
+      const std::int64_t rejected = std::clamp<std::int64_t>(rejected_spans(response), 0, count);
+      if (rejected > 0 && error_log_.allows()) log(Level::error, "the collector rejected {} spans", rejected);
+      co_return count - rejected;
     }
     if (error_log_.allows()) {
       log(Level::error, "spans were dropped, because the collector failed: {}",
-          reply.status == 200
+          reply.status == 200 && !reply.field("grpc-status").empty()
               ? fmt::format("gRPC status {:.8} {:.200}", reply.field("grpc-status"), reply.field("grpc-message"))
               : reply.outcome());
     }

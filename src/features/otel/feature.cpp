@@ -20,22 +20,25 @@ struct Settings {
 
 using SettingsByBlock = std::unordered_map<const Directive*, Settings>;
 
+std::optional<TraceParent> parent_of(const Exchange& exchange, const Settings& settings) {
+  const Headers& headers = exchange.request.headers;
+  const auto is_traceparent = [](const Field& field) { return equals_ignoring_case(field.name, "traceparent"); };
+  if (!settings.extracts || std::ranges::count_if(headers, is_traceparent) != 1) return std::nullopt;
+  return parse_traceparent(*headers.find("traceparent"));
+}
+
+void join_or_start(Trace& trace, const std::optional<TraceParent>& parent) {
+  trace.id = parent ? parent->trace_id : TraceId{Trace::new_id(), Trace::new_id()};
+  trace.parent_id = parent ? parent->span_id : 0;
+  trace.parent_is_sampled = parent && parent->is_sampled;
+}
+
 Trace& trace_of(Exchange& exchange, const Settings& settings) {
   Exchange* outermost = &exchange;
   while (outermost->parent) outermost = outermost->parent;
   if (auto* known = outermost->find<Trace>()) return *known;
   auto& trace = outermost->state<Trace>();
-  Headers& headers = outermost->request.headers;
-  const auto is_traceparent = [](const Field& field) { return equals_ignoring_case(field.name, "traceparent"); };
-  const bool has_one = settings.extracts && std::ranges::count_if(headers, is_traceparent) == 1;
-  if (const std::optional<TraceParent> parent =
-          has_one ? parse_traceparent(*headers.find("traceparent")) : std::nullopt) {
-    trace.id = parent->trace_id;
-    trace.parent_id = parent->span_id;
-    trace.parent_is_sampled = parent->is_sampled;
-  } else {
-    trace.id = {Trace::new_id(), Trace::new_id()};
-  }
+  join_or_start(trace, parent_of(*outermost, settings));
   return trace;
 }
 
@@ -62,12 +65,17 @@ class BeginTrace final : public Handler {
     bool is_sampled = settings_.share > 0 && Trace::new_id() >> 32 < settings_.share;
     if (settings_.condition) {
       const std::string_view value = settings_.condition->render(exchange);
-      is_sampled = value == "on" || value == "1";
+      is_sampled = equals_ignoring_case(value, "on") || value == "1";
     }
     if (!is_sampled && !settings_.injects && !settings_.extracts) return Verdict::next;
 
     Trace& trace = trace_of(exchange, settings_);
     if (std::exchange(trace.is_decided, true)) return Verdict::next;
+    // A variable may have been read under the server's settings, and those of the location must prevail.
+    if (settings_.extracts != (trace.parent_id != 0)) {
+      const std::optional<TraceParent> parent = parent_of(exchange, settings_);
+      if (parent || trace.parent_id != 0) join_or_start(trace, parent);
+    }
     // A trace is whole only if every gateway that it passes makes the same choice.
     if (settings_.share > 0 && trace.parent_id != 0) is_sampled = trace.parent_is_sampled;
     if (is_sampled) {
