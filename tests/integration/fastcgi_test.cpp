@@ -1,37 +1,14 @@
 // `fastcgi_pass` to a real PHP-FPM.
 
-#include "support/harness.hpp"
+#include "support/php_fpm.hpp"
 
 namespace sluice::test {
 namespace {
 
 class PhpFpm : public Test {
  protected:
-  std::string write_pool() const {
-    folder.write("fpm.conf", fmt::format(R"([global]
-error_log = {0}/fpm.log
-[www]
-listen = {0}/php.sock
-pm = static
-pm.max_children = 2
-php_admin_value[session.save_path] = {0}
-php_admin_value[upload_max_filesize] = 20M
-php_admin_value[post_max_size] = 20M
-)",
-                                         folder.path()));
-    return folder.path("fpm.conf");
-  }
-  void SetUp() override {
-    ASSERT_TRUE(eventually([this] { return contains(folder.read("fpm.log"), "ready to handle"); })) << php.err();
-  }
-  void TearDown() override {
-    // Its workers would outlive a master that was killed.
-    php.signal(SIGTERM);
-    php.wait();
-  }
   Gateway start(const std::string& script, const std::string& directives = "", const std::string& http = "") const {
-    return Gateway{fmt::format("upstream php {{ server unix:{}; }} http2 on; client_max_body_size 0; {}",
-                               folder.path("php.sock"), http),
+    return Gateway{php.upstream() + "http2 on; client_max_body_size 0;" + http,
                    R"(root www; index index.php;
                       location /     { try_files $uri $uri/ /index.php?$args; }
                       location ~ \.php(/|$) { include fastcgi.conf; fastcgi_pass php; )" +
@@ -40,8 +17,7 @@ php_admin_value[post_max_size] = 20M
   }
 
   TempDir folder;
-  Process php{{"/usr/sbin/php-fpm8.2", "--nodaemonize", "--allow-to-run-as-root", "--no-php-ini", "--fpm-config",
-               write_pool()}};
+  PhpServer php;
 };
 
 TEST_F(PhpFpm, AnUploadAndASessionWorkOverBothVersionsOfHttp) {
@@ -118,10 +94,10 @@ TEST_F(PhpFpm, AKeptConnectionServesManyRequestsAndAKilledWorkerIsAnError) {
 }
 
 TEST_F(PhpFpm, TheNextServerGetsTheBodyWhenOneIsDown) {
-  const Gateway gateway{fmt::format("upstream php {{ server 127.0.0.1:{} max_fails=0; server unix:{}; }}", free_port(),
-                                    folder.path("php.sock")),
-                        "root .; location / { include fastcgi.conf; fastcgi_index echo.php; fastcgi_pass php; }",
-                        {.files = {{"echo.php", "<?php readfile('php://input');"}}}};
+  const Gateway gateway{
+      fmt::format("upstream php {{ server 127.0.0.1:{} max_fails=0; server unix:{}; }}", free_port(), php.socket()),
+      "root .; location / { include fastcgi.conf; fastcgi_index echo.php; fastcgi_pass php; }",
+      {.files = {{"echo.php", "<?php readfile('php://input');"}}}};
   for (int i = 0; i < 4; ++i) EXPECT_TRUE(gateway.request({"PUT", "/", {}, noise(300'000)}).body == noise(300'000));
 }
 

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 #include "support/links.hpp"
 #include "support/sales.hpp"
 
@@ -18,17 +18,17 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
   const unsigned seed = setting("DRILL_SEED", 1);
   const int steps = static_cast<int>(std::min(setting("DRILL_ROUNDS", 1), 100U) * Fleet::faults.size());
   Fleet fleet{seed};
-  Trades trades;
-  for (const auto make : {echoes, limits, links, documents}) trades.push_back(make(fleet));
-  for (const auto make : {sales, budgets}) trades.push_back(make(fleet, steps));
+  Workloads workloads;
+  for (const auto make : {echoes, limits, links, documents}) workloads.push_back(make(fleet));
+  for (const auto make : {sales, baskets, budgets}) workloads.push_back(make(fleet, steps));
   Process& watched = fleet.gateways[0].process();
-  Crowd crowd{fleet, trades, seed};
+  Clients clients{fleet, workloads, seed};
   // A fault lasts for some Redis timeouts, and for enough requests to matter.
-  const auto let_run = [&crowd](Duration least, long requests) {
-    const long enough = crowd.requests() + requests;
+  const auto let_run = [&clients](Duration least, long requests) {
+    const long enough = clients.requests() + requests;
     const auto end = std::chrono::steady_clock::now() + least;
-    EXPECT_TRUE(
-        eventually([&] { return crowd.requests() > enough && std::chrono::steady_clock::now() > end; }, 4 * patience));
+    EXPECT_TRUE(eventually([&] { return clients.requests() > enough && std::chrono::steady_clock::now() > end; },
+                           4 * patience));
   };
   let_run(1s, 2000);
   const std::size_t memory = watched.rss();
@@ -40,22 +40,22 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
     if (step % faults.size() == 0) std::shuffle(faults.begin(), faults.end(), random);
     const auto& [name, fault] = faults[step % faults.size()];
     std::cout << "step " << step << ": " << name << std::endl;
-    crowd.step = step;
-    fleet.suffer(step, fault, [&] { let_run(800ms, 100); });
+    clients.step = step;
+    fleet.inject(step, fault, [&] { let_run(800ms, 100); });
     ASSERT_TRUE(fleet.recovers());
     let_run(0ms, 1500);
-    ASSERT_TRUE(eventually([&] { return crowd.requests_since_a_failure() > 1000; }, 4 * patience));
+    ASSERT_TRUE(eventually([&] { return clients.requests_since_a_failure() > 1000; }, 4 * patience));
   }
-  const Crowd::Verdicts& verdicts = crowd.stop();
+  const Clients::Verdicts& verdicts = clients.stop();
 
   EXPECT_THAT(verdicts.wrong, IsEmpty());
-  EXPECT_THAT(verdicts.right, AllOf(SizeIs(27), Each(Pair(_, Gt(10)))));
+  EXPECT_THAT(verdicts.right, AllOf(SizeIs(36), Each(Pair(_, Gt(10)))));
   EXPECT_THAT(verdicts.steps_with_a_broken_connection, IsSubsetOf(fleet.steps_that_may_break_connections));
-  for (const auto& trade : trades) trade->check();
+  for (const auto& workload : workloads) workload->check();
   // Each step adds links and documents, which are rightly remembered.
   EXPECT_LE(watched.rss(), memory + 2 * MiB + steps * 48 * KiB);
   EXPECT_TRUE(eventually([&] { return watched.open_descriptors() <= descriptors + 6; }));
-  std::cout << fmt::format("{} requests; memory {} to {} KiB, descriptors {} to {}\n", crowd.requests(), memory / KiB,
+  std::cout << fmt::format("{} requests; memory {} to {} KiB, descriptors {} to {}\n", clients.requests(), memory / KiB,
                            watched.rss() / KiB, descriptors, watched.open_descriptors());
 }
 

@@ -32,14 +32,15 @@ Fleet::Fleet(unsigned seed) : random_(seed) {
 
 WholeFile Fleet::configuration(std::size_t gateway) const {
   return one_server(
-      fmt::format("{} {} {} {} http2 on; access_log /dev/null json; admin_token {};",
+      fmt::format("{} {} {} {} {} http2 on; access_log /dev/null json; admin_token {};",
                   redis_.block(fmt::format("timeout {}ms;", 300 + reloads_ % 2)),
-                  database_.block("timeout 10s; connections 1;"), application.upstream(), site_zones(), admin_token),
+                  database_.block("timeout 10s; connections 1;"), application.directives(), php_.upstream(),
+                  site_zones(), admin_token),
       fmt::format("listen 127.0.0.1:{} ssl; {} {}", tls_ports.at(gateway), certificate_.directives(), site_routes()),
       gateway == 0 ? "" : "worker_processes 2;");
 }
 
-void Fleet::suffer(int step, Fault fault, const std::function<void()>& meanwhile) {
+void Fleet::inject(int step, Fault fault, const std::function<void()>& meanwhile) {
   if (fault == &Fleet::kill_gateway) steps_with_a_kill.insert(step);
   if (fault == &Fleet::kill_gateway || fault == &Fleet::break_replies) steps_that_may_break_connections.insert(step);
   (this->*fault)(meanwhile);

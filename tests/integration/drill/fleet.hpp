@@ -7,6 +7,7 @@
 
 #include "integration/drill/site.hpp"
 #include "support/database.hpp"
+#include "support/php_fpm.hpp"
 #include "support/redis_cluster.hpp"
 
 namespace sluice::test::drill {
@@ -22,7 +23,7 @@ class Fleet {
 
   explicit Fleet(unsigned seed);
 
-  void suffer(int step, Fault fault, const std::function<void()>& meanwhile);
+  void inject(int step, Fault fault, const std::function<void()>& meanwhile);
   [[nodiscard]] bool recovers() const;
   Response admin(std::string method, const std::string& route, std::string body = "") const;
 
@@ -52,6 +53,7 @@ class Fleet {
   // No node is away for long enough to be replaced, since that may lose counts and clicks, which are checked exactly.
   RedisCluster redis_{{"--appendonly", "yes", "--cluster-node-timeout", "20000"}};
   Database database_;
+  PhpServer php_;
   Authority authority_;
   Certificate certificate_ = authority_.issue("drill.test");
 

@@ -24,7 +24,8 @@ GatewayOptions site_files();
 /// The application behind the gateways, and what it has seen.
 class Application {
  public:
-  std::string upstream() const { return backend_.upstream(); }
+  /// Its upstreams, and its address as the collector of traces.
+  std::string directives() const;
 
   /// How often each token has placed an order.
   std::map<std::string, int> orders() const;

@@ -7,7 +7,7 @@
 
 namespace sluice::test::drill {
 
-class Crowd;
+class Clients;
 
 /// One user, who keeps a connection to one gateway.
 class Client {
@@ -15,7 +15,7 @@ class Client {
   /// What `ask()` gives when the connection failed.
   static constexpr int no_reply = 599;
 
-  Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed);
+  Client(Clients& clients, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed);
 
   Response ask(const Request& request);
   /// Runs `talk` on an HTTP/1 connection of its own.
@@ -33,7 +33,7 @@ class Client {
   HttpClient connect(bool uses_http2) const;
   void survive(const std::string& route, const std::function<void()>& attempt);
 
-  Crowd& crowd_;
+  Clients& all_;
   std::size_t gateway_;
   bool uses_tls_;
   bool uses_http2_;
@@ -43,9 +43,9 @@ class Client {
 };
 
 /// What clients do with one feature, and what they were promised. A step is one fault.
-class Trade {
+class Workload {
  public:
-  virtual ~Trade() = default;
+  virtual ~Workload() = default;
 
   /// Is called by many clients at once.
   virtual void act(Client& client) = 0;
@@ -53,17 +53,18 @@ class Trade {
   virtual void check() = 0;
 };
 
-using Trades = std::vector<std::unique_ptr<Trade>>;
+using Workloads = std::vector<std::unique_ptr<Workload>>;
 
-std::unique_ptr<Trade> echoes(const Fleet& fleet);
-std::unique_ptr<Trade> limits(const Fleet& fleet);
-std::unique_ptr<Trade> sales(const Fleet& fleet, int steps);
-std::unique_ptr<Trade> budgets(const Fleet& fleet, int steps);
-std::unique_ptr<Trade> links(const Fleet& fleet);
-std::unique_ptr<Trade> documents(const Fleet& fleet);
+std::unique_ptr<Workload> echoes(const Fleet& fleet);
+std::unique_ptr<Workload> limits(const Fleet& fleet);
+std::unique_ptr<Workload> sales(const Fleet& fleet, int steps);
+std::unique_ptr<Workload> baskets(const Fleet& fleet, int steps);
+std::unique_ptr<Workload> budgets(const Fleet& fleet, int steps);
+std::unique_ptr<Workload> links(const Fleet& fleet);
+std::unique_ptr<Workload> documents(const Fleet& fleet);
 
-/// Clients that ply every trade in the background, until stopped, for at most an hour. Half of them use TLS.
-class Crowd {
+/// Clients that run every workload in the background, until stopped, for at most an hour. Half of them use TLS.
+class Clients {
  public:
   struct Verdicts {
     std::vector<std::string> wrong;
@@ -71,8 +72,8 @@ class Crowd {
     std::set<int> steps_with_a_broken_connection;
   };
 
-  Crowd(const Fleet& fleet, const Trades& trades, unsigned seed);
-  ~Crowd() { stop(); }
+  Clients(const Fleet& fleet, const Workloads& workloads, unsigned seed);
+  ~Clients() { stop(); }
 
   const Verdicts& stop();
   long requests() const { return requests_; }

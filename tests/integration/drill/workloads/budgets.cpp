@@ -1,6 +1,6 @@
 // A budget holds, and the usage report agrees with the backend. Each step brings new consumers.
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 
 namespace sluice::test::drill {
 namespace {
@@ -11,7 +11,7 @@ struct Account {
   std::string key;
 };
 
-class Budgets final : public Trade {
+class Budgets final : public Workload {
  public:
   Budgets(const Fleet& fleet, int steps) : fleet_(fleet) {
     for (int i = 0; i < 2 * steps; ++i) {
@@ -42,21 +42,28 @@ class Budgets final : public Trade {
       const int most_unsettled = may_be_unsettled ? 8 * reservation : 0;
       int excess = 0;
       EXPECT_TRUE(eventually([&] {
-        excess = std::stoi(fleet_.admin("GET", "usage/budget?key=" + account.name).json("/data/total")) -
-                 spent[account.name];
+        excess = reported("budget", account) - spent[account.name];
         return excess >= 0 && excess <= most_unsettled;
       })) << excess;
+      // The tokens are read from the reply's body, so they are exact only if no reply was broken off.
+      const std::set<int>& breaking = fleet_.steps_that_may_break_connections;
+      if (breaking.contains(step) || breaking.contains(step + 1)) continue;
+      EXPECT_TRUE(eventually([&] { return reported("tokens", account) == spent[account.name]; }))
+          << reported("tokens", account);
     }
   }
 
  private:
-  const Fleet& fleet_;
+  int reported(const std::string& zone, const Account& account) const {
+    return std::stoi(fleet_.admin("GET", "usage/" + zone + "?key=" + account.name).json("/data/total"));
+  }
 
+  const Fleet& fleet_;
   std::vector<Account> accounts_;
 };
 
 }  // namespace
 
-std::unique_ptr<Trade> budgets(const Fleet& fleet, int steps) { return std::make_unique<Budgets>(fleet, steps); }
+std::unique_ptr<Workload> budgets(const Fleet& fleet, int steps) { return std::make_unique<Budgets>(fleet, steps); }
 
 }  // namespace sluice::test::drill

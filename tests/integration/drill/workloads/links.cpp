@@ -1,6 +1,6 @@
 // Acknowledged links resolve, caps hold, and no click is counted twice or lost by a gateway that lives.
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 
 namespace sluice::test::drill {
 namespace {
@@ -9,7 +9,7 @@ constexpr int cap = 3;
 constexpr std::size_t links_for_each_step = 40;
 
 struct Link {
-  Request visit() const { return {"GET", "/s/" + code, {{"User-Agent", "curl/8"}}}; }
+  Request visit() const { return {"GET", "/s/" + code, {{"User-Agent", "curl/8"}, {"Accept-Language", "de"}}}; }
 
   std::string code;
   std::string target;
@@ -20,7 +20,7 @@ struct Link {
   int failures = 0;
 };
 
-class Links final : public Trade {
+class Links final : public Workload {
  public:
   explicit Links(const Fleet& fleet) : fleet_(fleet) {}
 
@@ -61,9 +61,13 @@ class Links final : public Trade {
     Link link{.target = "http://a.test/" + client.new_number(),
               .is_capped = client.random_below(4) == 0,
               .is_for_the_spared = client.random_below(2) == 0};
-    const Response response = client.ask(
-        {"POST", "/create", {}, "url=" + link.target + (link.is_capped ? fmt::format("&max_visits={}", cap) : "")});
-    client.judge("create", response.json("/data/long_url") == link.target, response);
+    std::string form = link.is_capped ? fmt::format("max_visits={}&", cap) : "";
+    // Every visitor of a link with this rule is sent to the rule's target, and not to the link's own.
+    const bool has_rule = client.random_below(3) == 0;
+    if (has_rule) form += fmt::format(R"(rules=[{{"language":"de","url":"{}"}}]&)", link.target);
+    const std::string url = has_rule ? link.target + "/other" : link.target;
+    const Response response = client.ask({"POST", "/create", {}, form + "url=" + url});
+    client.judge("create", response.json("/data/long_url") == url, response);
     link.code = response.json("/data/short_code");
     const std::scoped_lock lock{mutex_};
     if (response.status == 200) links_.push_back(link);
@@ -87,6 +91,6 @@ class Links final : public Trade {
 
 }  // namespace
 
-std::unique_ptr<Trade> links(const Fleet& fleet) { return std::make_unique<Links>(fleet); }
+std::unique_ptr<Workload> links(const Fleet& fleet) { return std::make_unique<Links>(fleet); }
 
 }  // namespace sluice::test::drill

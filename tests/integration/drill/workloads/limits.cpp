@@ -1,11 +1,11 @@
 // Every algorithm keeps its bounds. Each step brings a new key, and goes on with the last step's spent one.
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 
 namespace sluice::test::drill {
 namespace {
 
-class Limits final : public Trade {
+class Limits final : public Workload {
  public:
   explicit Limits(const Fleet& fleet) : fleet_(fleet) {
     for (const std::string& algorithm : algorithms)
@@ -45,6 +45,8 @@ class Limits final : public Trade {
   }
 
   int bound(const std::string& zone, int step) const {
+    // nginx's slowest rate gives one more request each minute.
+    if (zone == "strict_nginx") return limit + 1;
     if (zone.starts_with("strict")) return limit;
     // A gateway that has just started, and cannot reach Redis, may take itself to be alone.
     const auto kill = fleet_.steps_with_a_kill.lower_bound(step - 2);
@@ -52,13 +54,13 @@ class Limits final : public Trade {
   }
 
   const Fleet& fleet_;
-  std::vector<std::string> zones_;
+  std::vector<std::string> zones_{"strict_nginx"};
   std::mutex mutex_;
   std::map<std::string, std::map<int, int>> admitted_;  // by zone and step
 };
 
 }  // namespace
 
-std::unique_ptr<Trade> limits(const Fleet& fleet) { return std::make_unique<Limits>(fleet); }
+std::unique_ptr<Workload> limits(const Fleet& fleet) { return std::make_unique<Limits>(fleet); }
 
 }  // namespace sluice::test::drill

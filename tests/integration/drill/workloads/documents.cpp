@@ -1,14 +1,14 @@
 // A write's invalidation is not lost. Each document is cached for a day and edited once, so no later write hides a
 // miss.
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 
 namespace sluice::test::drill {
 namespace {
 
 constexpr int open_documents = 8;
 
-class Documents final : public Trade {
+class Documents final : public Workload {
  public:
   explicit Documents(const Fleet& fleet) : fleet_(fleet) {}
 
@@ -47,6 +47,6 @@ class Documents final : public Trade {
 
 }  // namespace
 
-std::unique_ptr<Trade> documents(const Fleet& fleet) { return std::make_unique<Documents>(fleet); }
+std::unique_ptr<Workload> documents(const Fleet& fleet) { return std::make_unique<Documents>(fleet); }
 
 }  // namespace sluice::test::drill

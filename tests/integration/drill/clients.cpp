@@ -1,4 +1,4 @@
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 
 namespace sluice::test::drill {
 namespace {
@@ -7,8 +7,8 @@ constexpr int clients_for_each_gateway = 4;
 
 }  // namespace
 
-Client::Client(Crowd& crowd, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed)
-    : crowd_(crowd),
+Client::Client(Clients& clients, const Fleet& fleet, std::size_t gateway, bool uses_tls, bool uses_http2, unsigned seed)
+    : all_(clients),
       gateway_(gateway),
       uses_tls_(uses_tls),
       uses_http2_(uses_http2),
@@ -23,17 +23,17 @@ HttpClient Client::connect(bool uses_http2) const {
 }
 
 void Client::survive(const std::string& route, const std::function<void()>& attempt) {
-  ++crowd_.requests_;
+  ++all_.requests_;
   try {
     attempt();
   } catch (const ProtocolError& error) {
     judge(route, false, {.body = error.what()});
   } catch (const std::runtime_error&) {
     {
-      const std::scoped_lock lock{crowd_.mutex_};
-      crowd_.verdicts_.steps_with_a_broken_connection.insert(step());
+      const std::scoped_lock lock{all_.mutex_};
+      all_.verdicts_.steps_with_a_broken_connection.insert(step());
     }
-    crowd_.latest_failure_ = crowd_.requests();
+    all_.latest_failure_ = all_.requests();
     pace(20ms);
   }
 }
@@ -44,7 +44,7 @@ Response Client::ask(const Request& request) {
     if (!connection_) connection_.emplace(connect(uses_http2_));
     response = connection_->request(request);
   });
-  if (response.status >= 500) crowd_.latest_failure_ = crowd_.requests();
+  if (response.status >= 500) all_.latest_failure_ = all_.requests();
   if (response.status == no_reply || response.header("Connection") == "close") connection_.reset();
   return response;
 }
@@ -57,32 +57,32 @@ void Client::on_new_connection(const std::function<void(HttpClient&)>& talk) {
 }
 
 void Client::judge(const std::string& route, bool is_right, const Response& response) {
-  const std::scoped_lock lock{crowd_.mutex_};
+  const std::scoped_lock lock{all_.mutex_};
   if (is_right) {
-    ++crowd_.verdicts_.right[route];
+    ++all_.verdicts_.right[route];
   } else if (response.status <= 500) {
-    crowd_.verdicts_.wrong.push_back(fmt::format("step {}, {}: {} {}", step(), route, response.status, response.body));
+    all_.verdicts_.wrong.push_back(fmt::format("step {}, {}: {} {}", step(), route, response.status, response.body));
   }
 }
 
-std::string Client::new_number() { return std::to_string(++crowd_.numbers_); }
+std::string Client::new_number() { return std::to_string(++all_.numbers_); }
 
-int Client::step() const { return crowd_.step; }
+int Client::step() const { return all_.step; }
 
-Crowd::Crowd(const Fleet& fleet, const Trades& trades, unsigned seed) {
+Clients::Clients(const Fleet& fleet, const Workloads& workloads, unsigned seed) {
   const auto deadline = std::chrono::steady_clock::now() + 1h;
   for (std::size_t gateway = 0; gateway < fleet.gateways.size(); ++gateway) {
     for (int i = 0; i < clients_for_each_gateway; ++i) {
       clients_.emplace_back(
-          [this, &trades, deadline, client = Client{*this, fleet, gateway, i % 2 == 1, i >= 2, ++seed}]() mutable {
+          [this, &workloads, deadline, client = Client{*this, fleet, gateway, i % 2 == 1, i >= 2, ++seed}]() mutable {
             for (; !stopping_ && std::chrono::steady_clock::now() < deadline; pace())
-              trades[client.random_below(trades.size())]->act(client);
+              workloads[client.random_below(workloads.size())]->act(client);
           });
     }
   }
 }
 
-const Crowd::Verdicts& Crowd::stop() {
+const Clients::Verdicts& Clients::stop() {
   stopping_ = true;
   clients_.clear();
   return verdicts_;

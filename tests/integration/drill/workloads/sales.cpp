@@ -1,6 +1,6 @@
 // Ledgers balance, and every order is placed once and delivered. Each step has a sale of its own.
 
-#include "integration/drill/crowd.hpp"
+#include "integration/drill/clients.hpp"
 #include "support/json.hpp"
 
 namespace sluice::test::drill {
@@ -22,7 +22,7 @@ struct Claim {
 
 using States = std::map<std::string, std::string>;  // by token
 
-class Sales final : public Trade {
+class Sales final : public Workload {
  public:
   Sales(const Fleet& fleet, int steps) : fleet_(fleet), claims_(steps) {
     for (int step = 0; step < steps; ++step) {
@@ -119,6 +119,6 @@ class Sales final : public Trade {
 
 }  // namespace
 
-std::unique_ptr<Trade> sales(const Fleet& fleet, int steps) { return std::make_unique<Sales>(fleet, steps); }
+std::unique_ptr<Workload> sales(const Fleet& fleet, int steps) { return std::make_unique<Sales>(fleet, steps); }
 
 }  // namespace sluice::test::drill
