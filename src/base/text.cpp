@@ -85,13 +85,14 @@ std::optional<char> percent_escape_at(std::string_view text) {
 }
 
 std::string percent_decoded(std::string_view text, char plus) {
-  std::string decoded;
-  decoded.reserve(text.size());
+  std::string decoded(text.size(), '\0');
+  char* end = decoded.data();
   while (!text.empty()) {
-    const std::optional<char> escaped = percent_escape_at(text);
-    decoded += escaped.value_or(text[0] == '+' ? plus : text[0]);
+    const std::optional<char> escaped = text[0] == '%' ? percent_escape_at(text) : std::nullopt;
+    *end++ = escaped.value_or(text[0] == '+' ? plus : text[0]);
     text.remove_prefix(escaped ? 3 : 1);
   }
+  decoded.resize(end - decoded.data());
   return decoded;
 }
 

@@ -201,7 +201,10 @@ Io Stream::Readiness::await_resume() {
   return std::exchange(stream_.directions[direction_].timed_out, false) ? Io::timed_out : Io::ok;
 }
 
-Stream::Stream(Loop& loop, int descriptor) : impl_(boost::intrusive_ptr<Impl>{new Impl{loop, descriptor}}.detach()) {}
+Stream::Stream(Loop& loop, int descriptor) : impl_(boost::intrusive_ptr<Impl>{new Impl{loop, descriptor}}.detach()) {
+  // A client's first bytes have often arrived already. A connection that never waits needs no timer and no watch.
+  impl_->directions[input].ready = true;
+}
 
 Stream& Stream::operator=(Stream&& other) noexcept {
   close();
@@ -231,6 +234,7 @@ Task<Io> Stream::connect(Loop& loop, const Endpoint& endpoint, Duration timeout,
   const bool is_bound = !from || address.family() == AF_UNIX || bind_to(descriptor, *from);
   int error = is_bound && ::connect(descriptor, address.data(), address.size()) == 0 ? 0 : errno;
   *this = Stream{loop, socket.release()};
+  impl_->directions[input].ready = false;
   if (error == EINPROGRESS) {
     const Io waited = co_await Readiness{*impl_, output, timeout};
     if (waited != Io::ok) co_return waited;

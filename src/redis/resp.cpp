@@ -1,24 +1,30 @@
 #include "redis/resp.hpp"
 
 #include <new>
-#include <vector>
 
 #include <hiredis/hiredis.h>
 
+#include "sluice/base/text.hpp"
+
 namespace sluice::redis {
 
+namespace {
+
+void append_header(std::string& out, char type, std::size_t count) {
+  out += type;
+  append_integer(out, static_cast<std::int64_t>(count));
+  out += "\r\n";
+}
+
+}  // namespace
+
+// hiredis's own encoder calls sprintf for each word, which was a tenth of the gateway's work for a claim.
 void append_command(std::string& out, const RedisWords& words) {
-  std::vector<const char*> starts(words.size());
-  std::vector<std::size_t> sizes(words.size());
+  append_header(out, '*', words.size());
   for (std::size_t i = 0; i < words.size(); ++i) {
-    starts[i] = words[i].data();
-    sizes[i] = words[i].size();
+    append_header(out, '$', words[i].size());
+    out.append(words[i]) += "\r\n";
   }
-  char* bytes = nullptr;
-  const auto size = redisFormatCommandArgv(&bytes, static_cast<int>(words.size()), starts.data(), sizes.data());
-  if (size < 0) throw std::bad_alloc{};
-  const std::unique_ptr<char, void (*)(char*)> owned{bytes, redisFreeCommand};
-  out.append(bytes, size);
 }
 
 struct ReplyReader::Impl {

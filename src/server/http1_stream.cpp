@@ -12,6 +12,10 @@ constexpr std::size_t body_room = 64 * 1024;
 constexpr std::size_t most_kept_bytes = 16 * 1024;
 // A smaller file is cheaper to read and send with its head in one write.
 constexpr std::uint64_t smallest_sendfile = 16 * 1024;
+
+// A request that has been read whole gives up its input buffer, so that requests which wait do not hold one each.
+thread_local Buffer spare_input;
+
 bool mishandles_keep_alive(const Request& request, const RouteSettings& settings) {
   const bool checks_msie6 = settings.closes_for_msie6 && request.method == "POST";
   if (!checks_msie6 && !settings.closes_for_safari) return false;
@@ -32,7 +36,10 @@ class Counted {
 
 }  // namespace
 
-Io Http1Stream::try_receive(Stream& stream) { return stream.try_read(input_, head_room); }
+Io Http1Stream::try_receive(Stream& stream) {
+  if (input_.empty()) std::swap(input_, spare_input);
+  return stream.try_read(input_, head_room);
+}
 
 Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
   connection_ = &connection;
@@ -46,6 +53,7 @@ Task<Http1Stream::Outcome> Http1Stream::serve(ClientConnection& connection) {
   }
   if (!head.complete && !head.error) co_return Outcome{};
 
+  if (input_.empty() && parser_.body_complete()) spare_input = std::exchange(input_, {});
   progress_.is_request = true;
   if (!head.error) head.error = admit(exchange_, hosts);
   progress_.must_close = head.error.has_value();

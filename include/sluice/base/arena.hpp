@@ -8,7 +8,7 @@
 
 namespace sluice {
 
-// Storage that lasts as long as one request. The first 4 KiB cost no allocation.
+// Storage that lasts as long as one request. The first 2 KiB cost no allocation.
 class Arena {
  public:
   void* allocate(std::size_t size, std::size_t alignment) { return resource_.allocate(size, alignment); }
@@ -24,7 +24,7 @@ class Arena {
   void reset() { resource_.release(); }
 
  private:
-  alignas(std::max_align_t) std::byte first_block_[4096];
+  alignas(std::max_align_t) std::byte first_block_[2048];
   std::pmr::monotonic_buffer_resource resource_{first_block_, sizeof first_block_};
 };
 

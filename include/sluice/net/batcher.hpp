@@ -23,7 +23,7 @@ class Batcher {
 
   void add(const Group& group, Item item, Pending<Answer>& answer) {
     std::list<Call>& calls = unsent_[group];
-    if (calls.empty() || calls.back().items.size() == most_items_) calls.emplace_back();
+    if (calls.empty() || calls.back().items.size() == most_items_) calls.emplace_back().items.reserve(usual_size_);
     calls.back().items.push_back(std::move(item));
     calls.back().callers.emplace_back(answer);
     flush_.schedule();
@@ -37,6 +37,7 @@ class Batcher {
 
   void flush() {
     for (auto& [group, calls] : std::exchange(unsent_, {})) {
+      usual_size_ = calls.front().items.size();
       for (Call& call : calls) in_flight_.spawn(send_call(group, std::move(call)));
     }
   }
@@ -51,6 +52,7 @@ class Batcher {
   }
 
   std::size_t most_items_;
+  std::size_t usual_size_ = 1;  // The last batch's size is the guess at the next one's, which spares moving the items.
   Send send_;
   std::map<Group, std::list<Call>> unsent_;
   TaskGroup in_flight_;

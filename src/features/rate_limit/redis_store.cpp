@@ -3,10 +3,22 @@
 #include "sluice/base/log.hpp"
 
 namespace sluice::features::rate_limit {
+namespace {
+
+constexpr int most_unanswered_calls = 2;
+constexpr Duration longest_hold{1};
+
+}  // namespace
 
 RedisStore::RedisStore(Loop& loop, std::shared_ptr<Redis> redis, std::string name, std::atomic<Instant>& last_error)
-    : loop_(loop), redis_(std::move(redis)), name_(std::move(name)), last_error_(last_error), flush_(loop, [this] {
-        flush();
+    : loop_(loop),
+      redis_(std::move(redis)),
+      name_(std::move(name)),
+      last_error_(last_error),
+      flush_(loop, [this] { flush(true); }),
+      hold_(loop, [this] {
+        is_holding_ = false;
+        flush(false);
       }) {}
 
 RedisStore::Call& RedisStore::open_call(std::string_view key) {
@@ -45,21 +57,31 @@ bool RedisStore::is_in_order(std::string_view key) const {
   return redis_->available(key) && !recovering_shards_.contains(redis_->shard_of(key));
 }
 
-void RedisStore::flush() {
+void RedisStore::flush(bool may_hold) {
   for (auto& [shard, calls] : std::exchange(unsent_, {})) {
-    for (Call& call : calls) in_flight_.spawn(send(std::move(call)));
+    if (may_hold && unanswered_calls_[shard] >= most_unanswered_calls && !calls.front().batch.full()) {
+      // A call that fails at once resumes its callers, which may have queued more for this shard.
+      unsent_[shard].splice(unsent_[shard].begin(), calls);
+    }
+    for (Call& call : calls) in_flight_.spawn(send(std::move(call), shard));
   }
+  if (unsent_.empty()) {
+    hold_.cancel();
+  } else if (!is_holding_) {
+    hold_.set(longest_hold);
+  }
+  is_holding_ = !unsent_.empty();
 }
 
-Task<> RedisStore::send(Call call) {
+Task<> RedisStore::send(Call call, int shard) {
   try {
-    co_await run_batch(call);
+    co_await run_batch(call, shard);
   } catch (const std::exception&) {
     for (Completion<Answer>& caller : call.callers) caller.fail(std::current_exception());
   }
 }
 
-Task<> RedisStore::run_batch(Call& call) {
+Task<> RedisStore::run_batch(Call& call, int shard) {
   Batch& batch = call.batch;
   std::optional<Journal::Entry> entry;
   if (batch.has_durable_takes() || batch.has_durable_changes()) {
@@ -68,7 +90,10 @@ Task<> RedisStore::run_batch(Call& call) {
   }
   RedisWords arguments;
   arguments.add(batch.argument());
+  ++unanswered_calls_[shard];
   const RedisResult result = co_await redis_->run(Batch::script(), call.batch.keys(), arguments);
+  --unanswered_calls_[shard];
+  if (is_holding_) flush_.schedule();
   log_health_change(result);
 
   const std::string_view reply = result.value().text();
@@ -81,7 +106,7 @@ Task<> RedisStore::run_batch(Call& call) {
   // The recovery starts first, so that the callers see that the shard is not in order.
   const bool is_in_doubt =
       answer.result == Result::unknown || (answer.result == Result::not_done && batch.has_durable_changes());
-  const Task<> recovery = entry && is_in_doubt ? recover(batch, redis_->shard_of(batch.keys()[0])) : Task<>{};
+  const Task<> recovery = entry && is_in_doubt ? recover(batch, shard) : Task<>{};
   for (Completion<Answer>& caller : call.callers) caller.complete(answer);
   if (recovery) co_await recovery;
 }
@@ -107,7 +132,7 @@ Task<> RedisStore::recover(const Batch& batch, int shard) {
 }
 
 Task<> RedisStore::finish() {
-  flush();
+  flush(false);
   co_await in_flight_.join();
 }
 

@@ -14,6 +14,8 @@
 namespace sluice::features::rate_limit {
 
 // One worker's access to the counts in one Redis. All actions for one shard in one loop iteration share a script call.
+// While a shard is busy with earlier calls, the next one gathers for a little longer. A loaded Redis therefore gets
+// fewer and larger calls, which cost it less for each request.
 class RedisStore {
  public:
   enum class Result { done, not_done, unknown };
@@ -45,9 +47,9 @@ class RedisStore {
   };
 
   Call& open_call(std::string_view key);
-  void flush();
-  Task<> send(Call call);
-  Task<> run_batch(Call& call);
+  void flush(bool may_hold);
+  Task<> send(Call call, int shard);
+  Task<> run_batch(Call& call, int shard);
   Task<> recover(const Batch& batch, int shard);
   void log_health_change(const RedisResult& result);
 
@@ -56,10 +58,13 @@ class RedisStore {
   std::string name_;
   std::atomic<Instant>& last_error_;
   std::map<int, std::list<Call>> unsent_;  // The key is the shard number.
+  std::map<int, int> unanswered_calls_;    // They are counted by shard.
   Journal journal_;
   std::multiset<int> recovering_shards_;
   TaskGroup in_flight_;
   Deferred flush_;
+  Timer hold_;
+  bool is_holding_ = false;
 };
 
 }  // namespace sluice::features::rate_limit
