@@ -110,6 +110,53 @@ TEST(Manual, TheKeyFilesThatItMakesAreAccepted) {
   EXPECT_EQ(gateway.get("/", {{"Authorization", "Bearer " + token}, {"X-API-Key", key}}).status, 200);
 }
 
+// What the reader of a guide sees, who starts its configuration and types all its commands.
+std::string follow_guide(const std::string& name) {
+  const std::string page = "docs/guide-" + name + ".md";
+  const std::string backend_port = std::to_string(free_port());
+  const Gateway gateway{
+      WholeFile{replace_all(replace_all(blocks_of(page, "nginx").at(0), "8080", "@PORT@"), "9000", backend_port)}};
+  std::string commands;
+  for (const std::string& block : blocks_of(page, "sh")) commands += block;
+  return type(replace_all(commands, "9000", backend_port), gateway);
+}
+
+TEST(Guides, MoveASite) {
+  EXPECT_THAT(
+      follow_guide("move-a-site"),
+      AllOf(HasSubstr("/products 200\nThis is /products."), HasSubstr("/old/products 301 http://localhost/products"),
+            HasSubstr("/private 403"), HasSubstr(repeat("login 200\n", 3) + "login 429\nlogin 429")));
+}
+
+TEST(Guides, ProtectAnApi) {
+  EXPECT_THAT(follow_guide("protect-an-api"),
+              AllOf(HasSubstr("missing_api_key"), HasSubstr(repeat("Hello, acme.\n", 3) + "HTTP/1.1 429"),
+                    HasSubstr(R"("monthly";r=0)"), HasSubstr(R"(zone="trial",result="shadow_rejected"} 3)"),
+                    HasSubstr(repeat("401 ", 5) + "429 429")));
+}
+
+TEST(Guides, CacheASite) {
+  EXPECT_THAT(follow_guide("cache-a-site"),
+              AllOf(HasSubstr("GET / for guest [MISS]\nGET / for guest [HIT]"),
+                    HasSubstr("GET / for ann [MISS]\nGET / for bob [MISS]\nGET / for guest [HIT]"),
+                    HasSubstr("POST /posts/1 for ann\nGET /posts/1 for guest [MISS]\nGET / for guest [MISS]"),
+                    HasSubstr("{\"purged\":1}}\nGET /posts/1 for guest [MISS]")));
+}
+
+TEST(Guides, RunADrop) {
+  EXPECT_THAT(follow_guide("run-a-drop"), AllOf(HasSubstr(R"("state":"waiting","position":1)"),
+                                                HasSubstr("You bought 2 tickets.\nWelcome to the shop."),
+                                                HasSubstr(R"("available":8 "confirmed":2 "held":0 "refunded":0)"),
+                                                HasSubstr(R"("available":10 "confirmed":0 "held":0 "refunded":2)")));
+}
+
+TEST(Guides, HostShortLinks) {
+  EXPECT_THAT(follow_guide("host-short-links"),
+              AllOf(HasSubstr("missing_api_key"), HasSubstr("Location: https://example.com/sale?from=poster"),
+                    HasSubstr("302 302 410\n200 image/png"), HasSubstr(R"("clicks":41)"),
+                    HasSubstr("gift,https://example.com/gift")));
+}
+
 TEST(Manual, ABackupIsRestored) {
   Gateway gateway{"", link_routes};
   const std::vector<std::string> blocks = blocks_of("docs/fleet.md", "sh");

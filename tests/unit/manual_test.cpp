@@ -19,7 +19,7 @@ const fs::path docs = fs::path{SLUICE_SOURCE_DIR} / "docs";
 std::string text_of(const fs::path& file) { return read_text_file(file, 1 << 24); }
 
 std::vector<fs::path> pages() {
-  std::vector<fs::path> found{docs / "../README.md"};
+  std::vector<fs::path> found{docs / "../README.md", docs / "../CONTRIBUTING.md", docs / "../SECURITY.md"};
   for (const auto& entry : fs::directory_iterator{docs}) {
     if (entry.path().extension() == ".md") found.push_back(entry);
   }
@@ -77,15 +77,17 @@ TEST(Manual, EveryDirectiveAndVariableHasAnEntry) {
   }
 }
 
-TEST(Manual, FeaturesPagesHaveTheSameHeadings) {
-  const std::vector<std::string> shared{"Directives", "Replies", "Redis keys", "When Redis fails", "Metrics"};
+TEST(Manual, AFeaturesPageShowsAnExampleBeforeItsSections) {
   for (const std::string page : {"rate-limits", "authentication", "short-links", "flash-sales", "cache", "mysql",
                                  "redis-calls", "lua", "proxying", "tls"}) {
     const std::string text = text_of(docs / (page + ".md"));
     EXPECT_LT(text.find("```nginx"), text.find("## ")) << page;
-    std::vector<std::string> headings = all_in(text, "^## (.+)");
-    std::erase_if(headings, [&](const std::string& heading) { return std::ranges::count(shared, heading) == 0; });
-    EXPECT_EQ(headings, shared) << page;
+  }
+}
+
+TEST(Manual, NoSectionOnlySaysNone) {
+  for (const fs::path& page : pages()) {
+    EXPECT_THAT(all_in(text_of(page), R"(^#+ (.+)\n\n(?:None|Nothing)\.$)"), testing::IsEmpty()) << page;
   }
 }
 
