@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <boost/asio/basic_socket_acceptor.hpp>
@@ -32,6 +33,12 @@ int duplicate(int descriptor) {
   const int copy = ::fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
   if (copy < 0) throw_errno("cannot share a listener");
   return copy;
+}
+
+// This costs less than an accept that fails, for which the kernel makes and discards a socket.
+bool has_backlog(int listener) {
+  pollfd request{listener, POLLIN};
+  return ::poll(&request, 1, 0) != 0;
 }
 
 std::string handover_name(const Endpoint& endpoint) { return "listen " + endpoint.text(); }
@@ -92,10 +99,12 @@ Acceptor::~Acceptor() = default;
 void Acceptor::watch() {
   socket_->async_wait(Socket::wait_read, [this, alive = std::weak_ptr{socket_}](const boost::system::error_code&) {
     if (alive.expired()) return;
+    try {
+      if (accept_waiting()) return watch();
+    } catch (const std::exception& exception) {
+      log(Level::alert, "a new connection failed: {}", exception.what());
+    }
     back_off_.set(pause_when_exhausted);
-    if (!accept_waiting()) return;
-    back_off_.cancel();
-    watch();
   });
 }
 
@@ -108,6 +117,7 @@ bool Acceptor::accept_waiting() {
     Descriptor socket{::accept4(listener_->descriptor(), remote, &size, SOCK_NONBLOCK | SOCK_CLOEXEC)};
     if (socket) {
       on_connection_(std::move(socket), endpoint_of(remote));
+      if (!has_backlog(listener_->descriptor())) break;
     } else if (is_out_of_sockets(errno)) {
       const std::string cause = std::generic_category().message(errno);
       if (complaints_.allows()) log(Level::crit, "cannot accept connections: {}", cause);

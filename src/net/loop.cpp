@@ -50,7 +50,8 @@ void Loop::finish(Duration timeout) {
 }
 
 void Loop::Impl::defer(Deferred& work) {
-  if (deferred.empty()) asio::post(context, [this] { run_deferred(); });
+  // The poller runs the work at the end of its turn, which spares the system call that Asio makes for posted work.
+  if (deferred.empty() && !poller.is_in_turn()) asio::post(context, [this] { run_deferred(); });
   deferred.push_back(&work);
 }
 

@@ -35,7 +35,7 @@ struct Loop::Impl {
   std::vector<Deferred*> deferred;  // An item is null once it has run or been destroyed.
   // This hint drops the locks around sockets, but keeps posting from other threads.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
-  Poller poller{context, [this] { return !deferred.empty(); }};
+  Poller poller{context, [this] { return !deferred.empty(); }, [this] { run_deferred(); }};
   TaskGroup detached;
   std::shared_ptr<Mailbox> mailbox;
 };

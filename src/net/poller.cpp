@@ -24,8 +24,10 @@ int new_epoll() {
 
 }  // namespace
 
-Poller::Poller(boost::asio::io_context& context, std::function<bool()> is_gathering)
-    : epoll_(context.get_executor(), new_epoll()), is_gathering_(std::move(is_gathering)) {
+Poller::Poller(boost::asio::io_context& context, std::function<bool()> is_gathering, std::function<void()> end_turn)
+    : epoll_(context.get_executor(), new_epoll()),
+      is_gathering_(std::move(is_gathering)),
+      end_turn_(std::move(end_turn)) {
   wait();
 }
 
@@ -41,7 +43,10 @@ void Poller::forget(int descriptor) { ::epoll_ctl(epoll_.native_handle(), EPOLL_
 void Poller::wait() {
   epoll_.async_wait(decltype(epoll_)::wait_read, [this](const boost::system::error_code& closed) {
     if (closed) return;
+    is_in_turn_ = true;
     for (int looks = 1; deliver() && is_gathering_() && looks < looks_per_turn;) ++looks;
+    is_in_turn_ = false;
+    end_turn_();
     wait();
   });
 }

@@ -23,7 +23,10 @@ class Poller {
   };
 
   // While `is_gathering` returns true, the poller polls again before the turn ends, so new input joins the same batch.
-  Poller(boost::asio::io_context& context, std::function<bool()> is_gathering);
+  // It then calls `end_turn`.
+  Poller(boost::asio::io_context& context, std::function<bool()> is_gathering, std::function<void()> end_turn);
+
+  bool is_in_turn() const { return is_in_turn_; }
 
   // Reports what is ready now, and from then on only changes. Throws std::system_error.
   void watch(int descriptor, std::uint32_t events, Target& target, bool is_new);
@@ -35,6 +38,8 @@ class Poller {
 
   boost::asio::posix::basic_stream_descriptor<boost::asio::io_context::executor_type> epoll_;
   std::function<bool()> is_gathering_;
+  std::function<void()> end_turn_;
+  bool is_in_turn_ = false;
 };
 
 }  // namespace sluice
