@@ -1,5 +1,8 @@
 // The features' limits from docs/bounds.md, each at its edge and just past it, under a memory cap.
 
+#include <deque>
+#include <set>
+
 #include "support/bounds.hpp"
 #include "support/links.hpp"
 
@@ -150,6 +153,48 @@ TEST(FeatureBounds, ALongModelNameIsTruncated) {
   cap_memory(gateway);
   for (const std::size_t size : {256U, 257U})
     EXPECT_EQ(gateway.post("/", R"({"model":")" + letters_of(size) + "\"}").body, letters_of(256));
+}
+
+TEST(FeatureBounds, TooManyChangesToOneLinkAreNotBlamedOnRedis) {
+  RedisServer redis;
+  const std::string token = "the-token-of-this-test";
+  const Gateway gateway{redis.block("timeout 20s;") + "admin_token " + token + ';',
+                        link_routes + "location = /probe { respond 200; }"};
+  shorten(gateway, "url=http://a.test/&custom_code=busy");
+  redis.freeze();
+  std::deque<HttpClient> clients;
+  for (int i = 0; i < 60; ++i) {
+    clients.emplace_back(gateway.connect())
+        .start({"PATCH", "/admin/api/links/busy", {{"Authorization", "Bearer " + token}}, fmt::format("title=t{}", i)});
+  }
+  // The only worker has read the changes by the time that it answers this.
+  gateway.get("/probe");
+  redis.thaw();
+  std::set<std::string> messages;
+  for (HttpClient& client : clients) {
+    if (const Response response = client.read_response(); response.status != 200)
+      messages.insert(response.json("/msg"));
+  }
+  EXPECT_THAT(messages, ElementsAre("the link is being changed by too many requests at once"));
+}
+
+TEST(FeatureBounds, ScriptsThatOpenTooManyMysqlConnectionsGetErrorsAsValues) {
+  const Backend silent{[](Call& call) { call.hold(); }};
+  Gateway gateway{"", R"(location / { content_by_lua_block {
+      local function connect()
+        local db = require("resty.mysql"):new()
+        db:set_timeout(500)
+        return select(2, db:connect { host = "127.0.0.1", port = tonumber(ngx.var.arg_port), user = "a" })
+      end
+      local threads, failures = {}, 0
+      for i = 1, 100 do threads[i] = ngx.thread.spawn(connect) end
+      for _, thread in ipairs(threads) do
+        local ok, cause = ngx.thread.wait(thread)
+        if ok and cause then failures = failures + 1 end
+      end
+      ngx.print(failures) } })"};
+  cap_memory(gateway);
+  EXPECT_EQ(gateway.get(fmt::format("/?port={}", silent.port())).body, "100");
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "features/acme/challenges.hpp"
 #include "features/acme/earlier_certificates.hpp"
 #include "features/acme/renewal.hpp"
@@ -179,8 +181,8 @@ class Acme final : public Feature, public StatusSource {
       if (!given) word.fail_expecting("ecdsa:256, ecdsa:384, ecdsa:521, rsa:2048, rsa:3072 or rsa:4096");
       type = *given;
     }
-    const auto made = std::make_shared<ManagedCertificate>(issuer, read_identifiers(directive, words, loader), type,
-                                                           loader.metrics());
+    auto made = std::make_shared<ManagedCertificate>(issuer, read_identifiers(directive, words, loader), type,
+                                                     loader.metrics());
     return loader.shared<ManagedCertificate>(issuer->digest + made->stored_name, [&made] { return made; });
   }
 

@@ -154,7 +154,13 @@ Task<SqlConnected> open_script_session(Loop& loop, SqlLogin login) {
   const Task<Opened> opening = run_on_own_thread(loop, std::move(open));
   const bool is_in_time = co_await with_deadline(loop, opening, deadline);
   if (!is_in_time) co_return SqlConnected{nullptr, {"timeout"}};
-  Opened opened = opening.result();
+  Opened opened;
+  try {
+    opened = opening.result();
+  } catch (const std::system_error& error) {
+    // The system had no thread or descriptor to spare.
+    opened.error = {error.what()};
+  }
   if (!opened.handle) co_return SqlConnected{nullptr, std::move(opened.error)};
   co_return SqlConnected{std::make_unique<ScriptSession>(loop, std::move(opened.handle))};
 }

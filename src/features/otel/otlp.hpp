@@ -31,7 +31,7 @@ struct Span {
 
 // Appends a span as a member of a ScopeSpans message.
 void append_span(std::string& spans, const Span& span);
-std::string encode_resource(const std::vector<Attribute>& attributes);
+std::string encode_resource(const std::vector<Attribute>& all);
 // Returns an ExportTraceServiceRequest.
 std::string encode_request(std::string_view resource, std::string_view spans);
 // The number of spans that an ExportTraceServiceResponse says were refused.

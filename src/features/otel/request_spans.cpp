@@ -1,5 +1,7 @@
 #include "features/otel/request_spans.hpp"
 
+#include <algorithm>
+
 #include "sluice/base/text.hpp"
 
 namespace sluice::features::otel {

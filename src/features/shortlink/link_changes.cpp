@@ -29,6 +29,8 @@ void check_version(const Link& link, std::string_view wanted) {
 
 std::optional<Error> error_of(Result result) {
   if (result == Result::done) return std::nullopt;
+  if (result == Result::refused)
+    return errors::redis_unavailable.saying("the link is being changed by too many requests at once");
   return result == Result::missing ? link_not_found : errors::redis_unavailable;
 }
 

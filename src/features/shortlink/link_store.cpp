@@ -285,7 +285,7 @@ Task<LinkStore::Result> LinkStore::change(std::string_view code, const Change& c
   for (int attempt = 0; attempt < max_attempts_to_change; ++attempt) {
     const RedisResult read = co_await get(code);
     const LinkLookup found = parse_lookup(read, code);
-    if (!found.available) break;
+    if (!found.available) co_return Result::unavailable;
     // The caches are invalidated even if the link is missing, because an earlier attempt may have deleted the link
     // without invalidating them.
     Result outcome = Result::missing;
@@ -301,7 +301,7 @@ Task<LinkStore::Result> LinkStore::change(std::string_view code, const Change& c
     const bool announced = co_await cache_->invalidate(code);
     co_return announced ? outcome : Result::unavailable;
   }
-  co_return Result::unavailable;
+  co_return Result::refused;
 }
 
 Task<LinkStore::Result> LinkStore::use_visit(std::shared_ptr<const Link> link, bool take) {
