@@ -120,6 +120,14 @@ TEST_P(LinkAdmin, OtherShortenersFilesKeepTheirCodesDatesAndClicks) {
   EXPECT_EQ(field("yourls", "clicks") + field("shlink", "tags") + field("000012", "clicks"), R"(7["x","y"]0)");
 }
 
+TEST_P(LinkAdmin, ALinkThatItsOwnerTookDownIsNotImported) {
+  const Response result =
+      import("Link,Destination URL,Status\nbit.test/gone,http://a.test,Deleted\nbit.test/kept,http://a.test,Active\n");
+  EXPECT_EQ(result.json("/data/rows/0/error"), "not_active");
+  EXPECT_EQ(gateway.admin("GET", "links/gone").status, 404);
+  EXPECT_EQ(field("kept", "long_url"), "http://a.test");
+}
+
 TEST_P(LinkAdmin, EachRowHasItsResultAndADryRunForetellsThem) {
   shorten(gateway, "url=http://mine.test&custom_code=taken");
   const std::string file =

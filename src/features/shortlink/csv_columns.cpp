@@ -23,6 +23,7 @@ constexpr std::pair<std::string_view, std::string_view> spellings_by_field[] = {
     {"expires_at", "expiresat expireat validuntil expires expiry expirationdate"},
     {"max_visits", "maxvisits mostvisits maxclicks clickslimit"},
     {"status", "redirectstatus redirecttype redirect"},
+    {"state", "status state"},
     {"forward_query", "forwardquery passthevisitorsqueryon"},
     {"fallback_url", "fallbackurl expiredurl expireurl"},
     {"rules", "rules"},
@@ -30,9 +31,9 @@ constexpr std::pair<std::string_view, std::string_view> spellings_by_field[] = {
     {"password", "password"},
     {"password_hash", "passwordhash"}};
 
-constexpr std::string_view other_names[] = {"source", "medium",  "campaign",    "term",      "content", "notes",
-                                            "note",   "comment", "description", "category",  "status",  "ip",
-                                            "owner",  "user",    "createdby",   "updatedat", "folder"};
+constexpr std::string_view other_names[] = {"source", "medium",    "campaign",    "term",     "content", "notes",
+                                            "note",   "comment",   "description", "category", "ip",      "owner",
+                                            "user",   "createdby", "updatedat",   "folder"};
 
 std::string normalised(std::string_view name) {
   std::string plain = lower_case(name);

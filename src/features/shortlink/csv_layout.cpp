@@ -246,6 +246,10 @@ std::vector<Draft> CsvLayout::read(const CsvReader::Row& row, const DateStyle& d
     throw BadInput{"this row has more cells than the header; a cell that holds the separator needs quotes"};
   }
   if (!std::ranges::all_of(row, is_utf8)) throw BadInput{"this row is not UTF-8; save the file as CSV in UTF-8"};
+  // Some shorteners export the links that their owners took down, which must not start to redirect again.
+  constexpr std::string_view dead_states[] = {"deleted", "disabled", "inactive", "deactivated", "blocked"};
+  if (const std::string state = lower_case(cell(row, "state")); std::ranges::count(dead_states, state) > 0)
+    throw BadInput{fmt::format("the file says that this link is {}", state), "not_active"};
   nlohmann::json fields;
   for (const char* name : {"url", "title", "tags", "forward_query"}) fields[name] = cell(row, name);
   for (const char* name : {"max_visits", "fallback_url", "rules", "variants", "password_hash"})

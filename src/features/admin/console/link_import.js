@@ -20,7 +20,7 @@ const meanings = Object.entries({
   'aliases': 'Earlier codes', 'domain': 'Domain', 'title': 'Title', 'tags': 'Tags', 'created': 'Created', 'clicks': 'Clicks',
   'starts_at': 'Starts', 'expires_at': 'Expires', 'max_visits': 'Most visits', 'status': 'Redirect',
   'forward_query': 'Pass the query on', 'fallback_url': 'Once expired, go to', 'rules': 'Rules', 'variants': 'A/B targets',
-  'password': 'Password', 'password_hash': 'Exported password',
+  'password': 'Password', 'password_hash': 'Exported password', 'state': 'Active or deleted',
 });
 
 /** @returns {(text: string) => number} Counts the lines of a text that only grows. */
