@@ -202,7 +202,11 @@ TEST_F(Cache, TheNearCacheKeepsItsSizeUnderTenTimesAsMuch) {
   script = replies({.body = noise(20 * KiB)});
   gateway.get("/first");
   const std::size_t before = gateway.process().rss();
-  for (int i = 0; i < 2048; ++i) ASSERT_EQ(gateway.get(fmt::format("/{}", i)).status, 200);
+  // There are few connections, so that their memory is not mistaken for the cache's.
+  for (int first = 0; first < 2048; first += 512) {
+    HttpClient client = gateway.connect();
+    for (int i = first; i < first + 512; ++i) ASSERT_EQ(client.get(fmt::format("/{}", i)).status, 200);
+  }
   EXPECT_LT(gateway.process().rss(), before + 6 * MiB);
   EXPECT_EQ(gateway.get("/0").header("X-Cache"), "HIT");
 }

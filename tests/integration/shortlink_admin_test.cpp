@@ -27,6 +27,8 @@ class LinkAdmin : public AnyRedis {
 SLUICE_ON_ANY_REDIS(LinkAdmin);
 
 TEST_P(LinkAdmin, PagesGiveEveryLinkOnceInOrderAndSearchLooksEverywhere) {
+  // A link that is created while the gateway counts the 16 partitions can be counted twice until the next count.
+  ASSERT_TRUE(eventually([&] { return calls("zcount") >= 16; }));
   ASSERT_EQ(import(numbered_links(730)).json("/data/created"), "730");
   const auto walk = [&](std::string_view query) {
     std::vector<std::string> codes;
