@@ -20,11 +20,11 @@ CONFIG = Path(__file__).parent / "config"
 PROGRAMS = Path(__file__).parent.parent / "build" / "bench"
 SLUICE = "Sluice"
 ADMIN_TOKEN = secrets.token_hex(16)
-RedisAddress = tuple[str, str]  # as redis-cli takes it
+RedisAddress = tuple[str, ...]  # as redis-cli takes it
 
 
 def _ask(address: RedisAddress, *words: str) -> list[str]:
-    command = ["redis-cli", *address, "-c", "--raw", *words]
+    command = ["redis-cli", *address, "--raw", *words]
     return subprocess.run(command, capture_output=True, text=True, timeout=30).stdout.split()
 
 
@@ -141,7 +141,7 @@ def start(side: str, sluice: Path, cores: Cores, scenario: Scenario,
             subprocess.run(["redis-cli", "-p", str(redis_port), "WAIT", "1", "20000"], check=True, capture_output=True)
         serve("backend", [*nginx, "backend.conf"], cores.load, backend_port)
         gateway = serve(side, [*wrapper, *gateways[side]], cores.gateway, port)
-        addresses = [("-s", str(folder / "data" / "redis.sock")) if is_private else ("-p", str(node_port))
+        addresses = [("-s", str(folder / "data" / "redis.sock")) if is_private else ("-c", "-p", str(node_port))
                      for node_port in redis_ports]
         yield Servers(gateway, nodes, port, tls_port, http2_port, silent_port, addresses, folder,
                       side == "OpenResty" or scenario.runs_peer_lua)
