@@ -41,7 +41,7 @@ class Exporter::Queue {
   }
 
   bool empty() const { return batches_.empty(); }
-  bool has_a_full_batch() const { return !empty() && batches_.front().is_closed; }
+  bool has_a_closed_batch() const { return !empty() && batches_.front().is_closed; }
 
   void add(const Span& span) {
     if (empty() || batches_.back().is_closed) {
@@ -53,10 +53,13 @@ class Exporter::Queue {
     batch.is_closed = ++batch.count == settings->batch_size || batch.spans.size() >= largest_batch_bytes;
   }
 
-  // Sends all that is there now, and then any batches that have filled meanwhile.
-  Task<> send_waiting() {
+  void close_last_batch() {
     if (!empty()) batches_.back().is_closed = true;
-    while (has_a_full_batch()) {
+  }
+
+  // Also sends any batches that fill meanwhile.
+  Task<> send_closed_batches() {
+    while (has_a_closed_batch()) {
       const auto count = static_cast<std::int64_t>(batches_.front().count);
       const std::int64_t accepted = co_await send(batches_.front());
       settings->exported->add(accepted);
@@ -66,7 +69,8 @@ class Exporter::Queue {
   }
 
   static Task<> finish(Loop& loop, std::shared_ptr<Queue> queue) {
-    const Task<> sending = queue->send_waiting();
+    queue->close_last_batch();
+    const Task<> sending = queue->send_closed_batches();
     co_await with_deadline(loop, sending, Clock::now() + longest_wait_at_exit);
   }
 
@@ -181,7 +185,9 @@ PerWorker<Exporter> Exporter::of(const Directive& block, Loader& loader) {
 Exporter::Exporter(Loop& loop, std::shared_ptr<const Settings> settings)
     : loop_(loop), queue_(std::make_shared<Queue>(loop, std::move(settings))), timer_(loop, [this] {
         is_timer_set_ = false;
-        if (!sending_.running()) sending_ = queue_->send_waiting();
+        // A full batch sets the timer early, and the batch behind it must still be left to fill.
+        if (!queue_->has_a_closed_batch()) queue_->close_last_batch();
+        if (!sending_.running()) sending_ = queue_->send_closed_batches();
         if (!queue_->empty()) send_soon(queue_->settings->interval);
       }) {}
 
@@ -197,7 +203,7 @@ void Exporter::send_soon(Duration delay) {
 
 void Exporter::add(const Span& span) {
   queue_->add(span);
-  if (queue_->has_a_full_batch() && !sending_.running()) {
+  if (queue_->has_a_closed_batch() && !sending_.running()) {
     send_soon(Duration{0});
   } else if (!is_timer_set_) {
     send_soon(queue_->settings->interval);
