@@ -108,9 +108,9 @@ struct LogFile::Impl {
   std::shared_ptr<Counter> dropped_lines;
   std::unique_ptr<DescriptorOutput> output;
   std::ostream stream{nullptr};
-  // The writer is declared after the output, because it flushes its queue when it is destroyed.
-  decltype(spdlog::thread_pool()) writer;
   std::shared_ptr<spdlog::async_logger> logger;
+  // The writer is declared last, so that its thread has flushed the queue and ended before the rest is destroyed.
+  decltype(spdlog::thread_pool()) writer;
 };
 
 LogFile::LogFile(std::filesystem::path path, std::string shown, std::shared_ptr<Counter> dropped_lines)
