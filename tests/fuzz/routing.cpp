@@ -7,6 +7,7 @@
 namespace sluice {
 namespace {
 
+// Every location has its own content, because serving a file needs a worker and this request has none.
 constexpr std::string_view routes = R"conf(http {
   map $http_x_kind $kind { hostnames; *.a.test one; ~^(?<word>\w+)$ $word; default $arg_kind; }
   split_clients $cookie_id $share { 10% a; * b; }
@@ -19,7 +20,7 @@ constexpr std::string_view routes = R"conf(http {
     error_page 404 /said;
     location = /said   { return 200 "$json_a ${json_b.c} $form_a $arg_a $http_x_a"; }
     location ^~ /away/ { return 302 /$arg_to$uri; }
-    location ~* ^/old/(.*)$ { rewrite ^/old/(.*) /$1?from=$1 last; }
+    location ~* ^/old/(.*)$ { rewrite ^/old/(.*) /$1?from=$1 last; respond 200 unmatched; }
     location /moved    { if ($args ~ "a=(.+)") { rewrite ^ http://$host/$1 permanent; } return 404; }
     location /         { respond 200 $request_uri; }
   }
