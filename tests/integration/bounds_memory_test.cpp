@@ -94,8 +94,8 @@ TEST(MemoryBounds, ClicksThatWaitLoseTheirDetailsAndThenAreLost) {
   ask_all(gateway, links - described_links, 302, [](int i) { return click(described_links + i); });
   const double lost = gateway.metric("sluice_shortlink_lost_clicks_total");
   EXPECT_THAT(lost, AllOf(Gt(1000), Lt(5000)));
-  // The links themselves take as much again.
-  EXPECT_LT(gateway.process().peak_rss(), memory + 72 * MiB);
+  // The clicks and the links take 32 MiB each. Up to 16 MiB of details are also being sent, in a buffer that doubles.
+  EXPECT_LT(gateway.process().peak_rss(), memory + 104 * MiB);
 
   redis.command({"CONFIG", "SET", "maxmemory", "0"});
   EXPECT_TRUE(counts(gateway, "link0", 500));
