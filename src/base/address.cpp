@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <fmt/core.h>
+#include <fmt/compile.h>
 
 #include "sluice/base/text.hpp"
 
@@ -37,8 +37,10 @@ std::optional<IpAddress> IpAddress::parse(std::string_view text) {
 
 std::string IpAddress::text() const {
   if (family == Family::unix_socket) return "unix:";
+  // Every new connection needs this, and inet_ntop takes ten times as long.
+  if (family == Family::v4) return fmt::format(FMT_COMPILE("{}.{}.{}.{}"), bytes[0], bytes[1], bytes[2], bytes[3]);
   char written[INET6_ADDRSTRLEN];
-  return ::inet_ntop(family == Family::v4 ? AF_INET : AF_INET6, bytes.data(), written, sizeof written);
+  return ::inet_ntop(AF_INET6, bytes.data(), written, sizeof written);
 }
 
 IpAddress IpAddress::masked(int prefix_bits) const {

@@ -2,11 +2,11 @@
 
 #include <stdexcept>
 
-#include <boost/crc.hpp>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
+#include <zlib.h>
 
 namespace sluice {
 namespace {
@@ -45,9 +45,7 @@ std::string hmac_sha1(std::string_view key, std::string_view data) { return hmac
 std::string hmac_sha256(std::string_view key, std::string_view data) { return hmac(EVP_sha256(), key, data); }
 
 std::uint32_t crc32(std::string_view data) {
-  boost::crc_32_type sum;
-  sum.process_bytes(data.data(), data.size());
-  return sum.checksum();
+  return static_cast<std::uint32_t>(::crc32_z(0, bytes_of(data), data.size()));
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -145,7 +145,7 @@ struct Stream::Impl final : Poller::Target {
     return result;
   }
 
-  Io try_write(std::string_view& first, std::string_view& second) {
+  Io try_write(std::string_view& first, std::string_view& second, int flags = 0) {
     if (first.empty() && second.empty()) return Io::ok;
     if (tls) {
       const Io written = tls->write(first, second);
@@ -154,12 +154,12 @@ struct Stream::Impl final : Poller::Target {
     }
     ssize_t result = 0;
     if (second.empty()) {
-      result = ::send(socket.get(), first.data(), first.size(), MSG_NOSIGNAL);
+      result = ::send(socket.get(), first.data(), first.size(), flags | MSG_NOSIGNAL);
     } else {
       iovec pieces[] = {{const_cast<char*>(first.data()), first.size()},
                         {const_cast<char*>(second.data()), second.size()}};
       const msghdr message{.msg_iov = pieces, .msg_iovlen = 2};
-      result = ::sendmsg(socket.get(), &message, MSG_NOSIGNAL);
+      result = ::sendmsg(socket.get(), &message, flags | MSG_NOSIGNAL);
     }
     if (result < 0) return failure(output);
     const std::size_t from_first = std::min<std::size_t>(result, first.size());
@@ -333,6 +333,12 @@ Task<Io> Stream::write(std::string_view first, std::string_view second, Duration
 }
 
 Io Stream::try_write(std::string_view& first, std::string_view& second) { return impl_->try_write(first, second); }
+
+Io Stream::try_write_last(std::string_view& first, std::string_view& second) {
+  const Io result = impl_->try_write(first, second, MSG_MORE);
+  if (result == Io::ok) shutdown_output();
+  return result;
+}
 
 Stream::Readiness Stream::writable(Duration timeout) { return {*impl_, output, timeout}; }
 

@@ -190,6 +190,14 @@ void Http1Stream::append_head(std::optional<std::uint64_t> whole_size) {
                        {response.content_length, chunked, progress_.keeps_alive, advertised.count()});
 }
 
+Io Http1Stream::try_write_unsent(bool ends_reply) {
+  const bool ends_output = ends_reply && !progress_.keeps_alive && parser_.body_complete() && !connection_->info.tls &&
+                           !progress_.is_taken_over && exchange_.response.status != 101;
+  Stream& socket = connection_->stream;
+  return ends_output ? socket.try_write_last(unsent_first_, unsent_second_)
+                     : socket.try_write(unsent_first_, unsent_second_);
+}
+
 Task<bool> Http1Stream::write(Piece piece) {
   output_.clear();
   if (!std::exchange(progress_.head_written, true))
@@ -199,11 +207,10 @@ Task<bool> Http1Stream::write(Piece piece) {
       progress_.framer.frame(output_, progress_.sends_body ? piece.data : "", piece.last, &exchange_.response.trailers);
   unsent_first_ = output_;
   const std::size_t size = unsent_first_.size() + unsent_second_.size();
-  Stream& socket = connection_->stream;
-  Io result = socket.try_write(unsent_first_, unsent_second_);
+  Io result = try_write_unsent(piece.last);
   while (result == Io::would_block) {
-    result = co_await socket.writable(exchange_.routing.route->settings.send_timeout);
-    if (result == Io::ok) result = socket.try_write(unsent_first_, unsent_second_);
+    result = co_await connection_->stream.writable(exchange_.routing.route->settings.send_timeout);
+    if (result == Io::ok) result = try_write_unsent(piece.last);
   }
   if (result != Io::ok) {
     exchange_.error = errors::client_left;

@@ -69,6 +69,7 @@ class Http1Stream final : public ClientStream {
   Task<Parsed> read_rest_of_head();
   std::optional<BodyPiece> parse_body();
   Task<std::optional<Error>> receive_more_body();
+  Io try_write_unsent(bool ends_reply);
   Task<bool> send_file(FileRange range, bool last);
   void append_head(std::optional<std::uint64_t> whole_size);
   bool can_keep_alive() const;

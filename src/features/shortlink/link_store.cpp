@@ -56,6 +56,18 @@ std::int64_t expiry_score(const Link& link) {
   return link.expires_at == 0 ? 0 : std::max(link.expires_at, unix_time());
 }
 
+std::string insertion_record(const Link& link, std::int64_t clicks) {
+  const std::string by_target = link.target_entry();
+  std::string record;
+  record.reserve(96 + 3 * link.stored_name.size());
+  append_integer(record, expiry_score(link));
+  append_integer(record += '\0', clicks);
+  (record += '\0') += link.stored_name;
+  (record += '\0') += link.index_entry();
+  ((record += '\0') += static_cast<char>(by_target.size())) += by_target;
+  return record;
+}
+
 LinkLookup parse_lookup(const RedisResult& result, std::string_view code) {
   if (!result.ok() || result.value().type() == RedisValue::Type::nil) return {result.ok()};
   if (result.value().text() == tombstone) return {.available = true, .is_retired = true};
@@ -183,8 +195,12 @@ Task<std::optional<Usage>> LinkStore::usage(std::string_view code) {
 }
 
 Task<LinkStore::Result> LinkStore::insert(const Link& link, std::int64_t clicks) {
+  const std::size_t partition = Keys::partition_of(link.stored_name);
   Pending<Result> answer;
-  insertions_.add(redis_->shard_of(keys_.index(Keys::partition_of(link.stored_name))), {link, clicks}, answer);
+  insertions_.add(
+      redis_->shard_of(keys_.index(partition)),
+      {link.stored_name, partition, link.encode(), insertion_record(link, clicks), link.expires_at != 0, clicks != 0},
+      answer);
   const Result result = co_await answer;
   co_return result;
 }
@@ -192,31 +208,25 @@ Task<LinkStore::Result> LinkStore::insert(const Link& link, std::int64_t clicks)
 Task<std::vector<LinkStore::Result>> LinkStore::insert_all(const std::vector<Insertion>& insertions) {
   RedisWords keys;
   RedisWords arguments;
-  for (const Insertion& insertion : insertions) keys.add(keys_.link(insertion.link.stored_name));
+  for (const Insertion& insertion : insertions) keys.add(keys_.link(insertion.name));
   std::array<std::size_t, Keys::partitions> index_positions{};
   std::string record;
-  for (const auto& [link, clicks] : insertions) {
-    const std::size_t partition = Keys::partition_of(link.stored_name);
-    std::size_t& index = index_positions[partition];
-    if (index == 0) index = keys.add(keys_.index(partition)).add(keys_.targets(partition)).size() - 1;
-    const std::size_t expiries = link.expires_at == 0 ? 0 : keys.add(keys_.expiries(partition)).size();
-    const std::size_t statistics = clicks == 0 ? 0 : keys.add(keys_.statistics(link.stored_name)).size();
+  for (const Insertion& link : insertions) {
+    std::size_t& index = index_positions[link.partition];
+    if (index == 0) index = keys.add(keys_.index(link.partition)).add(keys_.targets(link.partition)).size() - 1;
+    const std::size_t expiries = link.expires ? keys.add(keys_.expiries(link.partition)).size() : 0;
+    const std::size_t statistics = link.has_clicks ? keys.add(keys_.statistics(link.name)).size() : 0;
     record.clear();
     for (const std::size_t key_index : {index, index + 1, expiries, statistics})
-      record += {static_cast<char>(key_index), static_cast<char>(key_index >> 8)};
-    for (const std::string& text :
-         {std::to_string(expiry_score(link)), std::to_string(clicks), link.stored_name, link.index_entry()})
-      record.append(text) += '\0';
-    const std::string by_target = link.target_entry();
-    (record += static_cast<char>(by_target.size())) += by_target;
-    arguments.add(link.encode()).add(record);
+      (record += static_cast<char>(key_index)) += static_cast<char>(key_index >> 8);
+    arguments.add(link.value).add(record += link.record);
   }
   const RedisResult result = co_await write(insert_script(), keys, arguments, true);
   const std::string_view stored = result.ok() ? result.value().text() : "";
   std::vector<Result> results(insertions.size(), Result::unavailable);
   for (std::size_t i = 0; i < std::min(stored.size(), results.size()); ++i) {
     results[i] = stored[i] == '1' ? Result::done : Result::refused;
-    if (stored[i] == '1') cache_->invalidate_here(insertions[i].link.stored_name);
+    if (stored[i] == '1') cache_->invalidate_here(insertions[i].name);
   }
   co_return results;
 }

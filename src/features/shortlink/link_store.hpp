@@ -74,9 +74,14 @@ class LinkStore {
   Task<Result> use_visit(std::shared_ptr<const Link> link, bool take);
 
  private:
+  // A link that waits to be stored, already encoded, which is cheaper than a copy of it.
   struct Insertion {
-    Link link;
-    std::int64_t clicks;
+    std::string name;
+    std::size_t partition;
+    std::string value;
+    std::string record;  // This is insert.lua's record, without the positions of the keys.
+    bool expires;
+    bool has_clicks;
   };
 
   Task<RedisResult> get(std::string_view code);
