@@ -1,12 +1,13 @@
 #include "sluice/base/crypto.hpp"
 
+#include <zlib.h>
+
 #include <stdexcept>
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
-#include <zlib.h>
 
 namespace sluice {
 namespace {

@@ -57,6 +57,7 @@ class Http1Stream final : public ClientStream {
     bool sends_body = true;
     bool reply_complete = false;
     bool keeps_alive = false;
+    bool ends_at_close = false;
     bool cancellable = false;
     bool is_taken_over = false;
     bool is_watched = false;  // A watch that notifies may still be set.

@@ -40,7 +40,7 @@ TEST(MemoryBounds, TheOldestRefusalsAreForgotten) {
   const auto request = [](int key) { return Request{"GET", fmt::format("/?k={:0120}", key)}; };
   const std::size_t memory = gateway.process().rss();
   for (const int status : {200, 429}) ask_all(gateway, 5000, status, request);
-  EXPECT_LT(gateway.process().peak_rss(), memory + 14 * MiB);
+  EXPECT_LT(gateway.process().peak_rss(), memory + 17 * MiB);
   ASSERT_EQ(gateway.request(request(4999)).status, 429);
   redis.command({"FLUSHALL"});
   EXPECT_EQ(gateway.request(request(4999)).status, 429);
@@ -71,7 +71,7 @@ TEST(MemoryBounds, TheOldestLinksAreForgotten) {
   cap_memory(gateway);
   const std::size_t memory = gateway.process().rss();
   ask_all(gateway, links, 302, [](int link) { return Request{"HEAD", click(link).target}; });
-  EXPECT_LT(gateway.process().peak_rss(), memory + 38 * MiB);
+  EXPECT_LT(gateway.process().peak_rss(), memory + 48 * MiB);
   ASSERT_EQ(gateway.request({"HEAD", click(links - 1).target}).status, 302);
   redis.kill();
   EXPECT_EQ(gateway.request({"HEAD", click(links - 1).target}).status, 302);

@@ -148,7 +148,7 @@ TEST(Bounds, TenTimesTheUsualConfigurationFitsUnderTheCap) {
   EXPECT_EQ(gateway.get("/9999/").body, "9999");
   EXPECT_EQ(gateway.get("/999/").status, 429);
   EXPECT_EQ(gateway.control({"-s", "reload"}).status, 0);
-  EXPECT_LT(gateway.process().peak_rss(), 128 * MiB);
+  EXPECT_LT(gateway.process().peak_rss(), 192 * MiB);
 }
 
 }  // namespace

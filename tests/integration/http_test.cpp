@@ -136,6 +136,24 @@ TEST(Http, Version10NeedsNoHostAndCloses) {
   EXPECT_TRUE(client.closed_by_peer());
 }
 
+TEST(Http, AClosingReplyArrivesWholeWithItsEndWhileItsScriptGoesOn) {
+  Gateway gateway{"lua_shared_dict marks 1m;", R"(
+      location /work { content_by_lua_block {
+          ngx.print(string.rep("a", ngx.var.arg_size))
+          ngx.eof()
+          while not ngx.shared.marks:get("go") do ngx.sleep(0.001) end
+          ngx.shared.marks:incr("done", 1, 0)
+      } }
+      location /go { content_by_lua_block { ngx.shared.marks:set("go", 1) ngx.print(ngx.shared.marks:get("done")) } })"};
+  for (const std::size_t size : {std::size_t{1}, 8 * MiB}) {
+    HttpClient client = gateway.connect();
+    client.send(serialize(Request{"GET", fmt::format("/work?size={}", size), {{"Connection", "close"}}}));
+    EXPECT_EQ(client.read_response().body.size(), size);
+    EXPECT_TRUE(client.closed_by_peer());
+  }
+  EXPECT_TRUE(eventually([&] { return gateway.get("/go").body == "2"; }));
+}
+
 TEST(Http, Version10MayAskForKeepAlive) {
   Gateway gateway{"", hello};
   HttpClient client = gateway.connect();

@@ -196,15 +196,15 @@ TEST_P(LinkAdmin, APrefetchDoesNotUseALinkUp) {
 }
 
 TEST_P(LinkAdmin, ALargeFileGoesInAndOutInBoundedMemory) {
-  const std::string file = numbered_links(150'000);
-  ASSERT_GT(file.size(), 8 * MiB);
+  const std::string file = numbered_links(220'000);
+  ASSERT_GT(file.size(), 12 * MiB);
   const std::size_t before = gateway.process().rss();
   EXPECT_THAT(
       import(file).body,
-      EndsWith(R"("created":150000,"failed":0,"ignored_columns":[],"ignored_domains":[],"stopped":null,"unchanged":0}})"
+      EndsWith(R"("created":220000,"failed":0,"ignored_columns":[],"ignored_domains":[],"stopped":null,"unchanged":0}})"
                "\n"));
-  EXPECT_EQ(occurrences(gateway.admin("GET", "link-export").body, "\n"), 150'001U);
-  EXPECT_LT(gateway.process().peak_rss(), before + 8 * MiB);
+  EXPECT_EQ(occurrences(gateway.admin("GET", "link-export").body, "\n"), 220'001U);
+  EXPECT_LT(gateway.process().peak_rss(), before + 12 * MiB);
 }
 
 }  // namespace

@@ -107,8 +107,8 @@ class Stream {
   Task<Io> write(std::string_view first, std::string_view second, Duration timeout);
   // Writes as much as the socket accepts now, and removes those bytes from the views. Returns ok if nothing is left.
   Io try_write(std::string_view& first, std::string_view& second);
-  // Like try_write, but also ends the output once nothing is left, in the same packet as the last bytes. It is not for a
-  // stream in TLS.
+  // Like try_write, but also ends the output once nothing is left, in the same packet as the last bytes. It is not for
+  // a stream in TLS.
   Io try_write_last(std::string_view& first, std::string_view& second);
   Readiness writable(Duration timeout);
   // Writes the text and then the file with sendfile, and removes what has been sent from `range`. It is not for a

@@ -38,8 +38,8 @@ end
 local reply, checks_read, histories_read, run_action = {}, 0, 0, nil
 -- The tables are reused between actions, which reduces garbage collection.
 local checks = {}
--- The fast path does not update `stored`, because a key seldom comes up twice in one batch.
-local changed = {}
+-- The fast path puts this in `stored` rather than the new state, because a key seldom comes up twice in one batch.
+local OUTDATED = true
 
 -- A history (format 1) is a hash for one month, from the day of the month to the usage.
 local function record(s, amount)
@@ -122,7 +122,7 @@ local function took_quickly(requests, count)
     else
       call("SETRANGE", s.key, "0", s.head)
     end
-    changed[s.key], reply[checks_read - count + c] = true, s.result
+    stored[s.key], reply[checks_read - count + c] = OUTDATED, s.result
     if s.history then record(s, requests * s.cost) end
   end
   return true
@@ -161,7 +161,7 @@ while position <= size do
     checks_read = checks_read + 1
     if s.day ~= "" then histories_read = histories_read + 1 end
     checks[c], s.key, s.history = s, keys[checks_read], s.day ~= "" and keys[check_count + histories_read]
-    if changed[s.key] then stored[s.key], changed[s.key] = call("GET", s.key), nil end
+    if stored[s.key] == OUTDATED then stored[s.key] = call("GET", s.key) end
   end
   if recovers == 1 then
     recover(action, count)

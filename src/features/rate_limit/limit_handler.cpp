@@ -3,10 +3,10 @@
 #include <array>
 #include <memory>
 
+#include "features/rate_limit/redis_wait.hpp"
 #include "features/rate_limit/simulation.hpp"
 #include "features/rate_limit/slot_queue.hpp"
 #include "sluice/pipeline/fields.hpp"
-#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -85,15 +85,7 @@ Step LimitHandler::decide(Exchange& exchange) const {
   if (size == charged.size()) return Verdict::next;
   Decision& decision = exchange.state<Decisions>().for_route(exchange.routing.route);
   if (decision.try_decide({charges, size}, exchange)) return conclude(decision, exchange);
-  return wait_for_redis(decision, exchange);
-}
-
-Task<Verdict> LimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {
-  CallSpan span{exchange, Callee::redis, "rate limit"};
-  co_await decision.ask_redis();
-  span.end(std::ranges::any_of(decision.charges(), &Charge::redis_failed));
-  const Step rest = conclude(decision, exchange);
-  co_return co_await rest;
+  return wait_for_redis(decision, exchange, [this, &decision, &exchange] { return conclude(decision, exchange); });
 }
 
 Step LimitHandler::conclude(const Decision& decision, Exchange& exchange) const {

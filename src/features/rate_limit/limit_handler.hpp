@@ -20,7 +20,6 @@ class LimitHandler final : public Handler {
  private:
   Step decide(Exchange& exchange) const;
   Task<Verdict> decide_after_waiting(Exchange& exchange) const;
-  Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;
   Step conclude(const Decision& decision, Exchange& exchange) const;
 
   std::vector<const ZoneStorage*> storages_;

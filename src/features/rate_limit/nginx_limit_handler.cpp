@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "features/rate_limit/redis_wait.hpp"
 #include "features/rate_limit/simulation.hpp"
 #include "sluice/pipeline/exchange.hpp"
-#include "sluice/pipeline/trace.hpp"
 
 namespace sluice::features::rate_limit {
 namespace {
@@ -50,7 +50,8 @@ Step NginxLimitHandler::run(Exchange& exchange) const {
   if (size == 0) return Verdict::next;
   state.status = "PASSED";
   if (state.decision.try_decide({charges, size}, exchange)) return conclude(state.decision, exchange);
-  return wait_for_redis(state.decision, exchange);
+  return wait_for_redis(state.decision, exchange,
+                        [this, &state, &exchange] { return conclude(state.decision, exchange); });
 }
 
 Step NginxLimitHandler::predict(Exchange& exchange) const {
@@ -60,14 +61,6 @@ Step NginxLimitHandler::predict(Exchange& exchange) const {
   for (std::size_t i = 0; i < limits_.size(); ++i)
     simulated[i] = {limits_[i].storage, &limits_[i].policy, rules_.is_dry_run};
   return simulation->decide({simulated.data(), limits_.size()}, exchange);
-}
-
-Task<Verdict> NginxLimitHandler::wait_for_redis(Decision& decision, Exchange& exchange) const {
-  CallSpan span{exchange, Callee::redis, "rate limit"};
-  co_await decision.ask_redis();
-  span.end(std::ranges::any_of(decision.charges(), &Charge::redis_failed));
-  const Step rest = conclude(decision, exchange);
-  co_return co_await rest;
 }
 
 Step NginxLimitHandler::conclude(const Decision& decision, Exchange& exchange) const {

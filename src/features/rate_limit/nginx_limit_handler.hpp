@@ -33,7 +33,6 @@ class NginxLimitHandler final : public Handler {
   Step predict(Exchange& exchange) const override;
 
  private:
-  Task<Verdict> wait_for_redis(Decision& decision, Exchange& exchange) const;
   Step conclude(const Decision& decision, Exchange& exchange) const;
   Verdict reject(const Charge& charge, Exchange& exchange) const;
   Duration delay_for(const Charge& charge) const;

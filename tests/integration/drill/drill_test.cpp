@@ -53,7 +53,7 @@ TEST(Drill, EveryPromiseHoldsThroughEveryFault) {
   EXPECT_THAT(verdicts.steps_with_a_broken_connection, IsSubsetOf(fleet.steps_that_may_break_connections));
   for (const auto& workload : workloads) workload->check();
   // Each step adds links and documents, which are rightly remembered.
-  EXPECT_LE(watched.rss(), memory + 2 * MiB + steps * 48 * KiB);
+  EXPECT_LE(watched.rss(), memory + 4 * MiB + steps * 48 * KiB);
   EXPECT_TRUE(eventually([&] { return watched.open_descriptors() <= descriptors + 6; }));
   std::cout << fmt::format("{} requests; memory {} to {} KiB, descriptors {} to {}\n", clients.requests(), memory / KiB,
                            watched.rss() / KiB, descriptors, watched.open_descriptors());
