@@ -1,7 +1,11 @@
 #include "sluice/http/date.hpp"
 
+#include <algorithm>
+#include <limits>
+
 #include <fmt/chrono.h>
 
+#include "sluice/base/text.hpp"
 #include "sluice/base/unix_time.hpp"
 
 namespace sluice {
@@ -19,9 +23,12 @@ std::optional<std::time_t> parse_http_date(std::string_view text) {
 
 Duration retry_after(const Headers& fields) {
   const std::string_view text = fields.find("Retry-After").value_or("");
-  const std::optional<std::int32_t> seconds = parse_integer<std::int32_t>(text);
-  return std::chrono::seconds{
-      std::max<std::int64_t>(0, seconds ? *seconds : parse_http_date(text).value_or(0) - unix_time())};
+  // A number of seconds may have any length, so one that overflows counts as the longest.
+  constexpr std::int32_t longest = std::numeric_limits<std::int32_t>::max();
+  const bool is_number = !text.empty() && std::ranges::all_of(text, is_digit);
+  const std::int64_t seconds =
+      is_number ? parse_integer<std::int32_t>(text).value_or(longest) : parse_http_date(text).value_or(0) - unix_time();
+  return std::chrono::seconds{std::clamp<std::int64_t>(seconds, 0, longest)};
 }
 
 }  // namespace sluice

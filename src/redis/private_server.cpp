@@ -142,7 +142,7 @@ void PrivateServer::start_new_process() {
   shutdown_pipe_write_ = Descriptor{ends[1]};
   if (!may_launch()) return;
   launch();
-  wait_until_it_answers();
+  wait_until_it_answers(Clock::now() + longest_load);
 }
 
 // Redis inherits the lock, so this also waits for a Redis that has briefly outlived a killed gateway.
@@ -202,8 +202,8 @@ void PrivateServer::log_start_failure(const std::string& end) {
 }
 
 // A failure is only logged, so that routes which need no Redis are still served.
-void PrivateServer::wait_until_it_answers() {
-  for (const Instant deadline = Clock::now() + longest_load; Clock::now() < deadline;) {
+void PrivateServer::wait_until_it_answers(Instant deadline) {
+  while (process_ && Clock::now() < deadline) {
     if (command_succeeds(socket_path(), "PING\r\n")) {
       if (kind_ == Kind::data) forget_clean_stop(folder_);
       return last_logged_error_.clear();
@@ -225,6 +225,8 @@ std::optional<std::string> PrivateServer::wait_for_exit(int milliseconds) {
 void PrivateServer::supervise() {
   int pause_ms = 0;
   while (true) {
+    // Redis may still be loading after the start has stopped waiting for it, or after an upgrade.
+    wait_until_it_answers(Instant::max());
     const Instant since = Clock::now();
     pollfd watched[] = {{stop_.get(), POLLIN}, {process_.get(), POLLIN}};
     if (process_ && ::poll(watched, 2, -1) < 0) continue;
@@ -237,9 +239,7 @@ void PrivateServer::supervise() {
     pause_ms = Clock::now() - since > 10s ? 0 : std::clamp(2 * pause_ms, 50, 2000);
     if (becomes_readable(stop_, pause_ms)) return;
     try {
-      if (!may_launch()) continue;
-      launch();
-      wait_until_it_answers();
+      if (may_launch()) launch();
     } catch (const std::exception& error) {
       log_message(Level::error, error.what());
     }
@@ -249,6 +249,7 @@ void PrivateServer::supervise() {
 void PrivateServer::terminate() {
   for (const int signal : {SIGTERM, SIGKILL}) {
     if (!process_) return;
+    if (signal == SIGKILL) log(Level::error, "the private redis-server did not stop in time, and is killed");
     signal_process(process_, signal);
     const bool is_clean = wait_for_exit(longest_shutdown_ms) == "ended with status 0";
     if (is_clean && kind_ == Kind::data) record_clean_stop(folder_);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/handover.hpp"
+#include "sluice/base/clock.hpp"
 
 namespace sluice::redis {
 
@@ -37,7 +38,7 @@ class PrivateServer {
   void log_start_failure(const std::string& end);
   std::vector<std::string> settings() const;
   void apply_settings() const;
-  void wait_until_it_answers();
+  void wait_until_it_answers(Instant deadline);
   void supervise();
   // Returns how the process ended, or nothing if it is still running after the given time.
   std::optional<std::string> wait_for_exit(int milliseconds);

@@ -47,6 +47,8 @@ ControlReply send_control_command(const std::filesystem::path& pid_file, std::st
   std::string answer;
   char block[4096];
   while (const ssize_t count = ::read(socket.get(), block, sizeof block)) {
+    if (count < 0 && errno == EAGAIN)
+      return {false, "sluice did not answer in time, but may still carry out the command\n"};
     if (count < 0) throw_errno("sluice did not answer");
     answer.append(block, count);
   }

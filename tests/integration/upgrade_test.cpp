@@ -176,6 +176,17 @@ TEST(Upgrade, OneThatFailsLeavesTheOldProcessServing) {
   }
 }
 
+// The record stays while Redis loads, however long that takes. If it outlived the load, a torn write would stop Redis.
+TEST(Upgrade, TheRecordOfACleanStopGoesOnceAPrivateRedisThatWasLoadingAnswers) {
+  Backend backend;
+  Gateway gateway{backend.upstream() + counting, counted};
+  const std::string record = gateway.path("data/appendonlydir/clean-stop");
+  write_file(record, "appendonly.aof.1.incr.aof 0\n");
+  const Successor successor{gateway, gateway.process().pid()};
+  EXPECT_TRUE(eventually([&] { return !std::filesystem::exists(record); }));
+  EXPECT_EQ(gateway.process().wait(), 0);
+}
+
 TEST(Systemd, IsToldOfEachChangeOfState) {
   NotifySocket systemd;
   Gateway gateway{"", "return 200;", systemd.options()};

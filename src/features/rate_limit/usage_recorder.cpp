@@ -1,5 +1,7 @@
 #include "features/rate_limit/usage_recorder.hpp"
 
+#include <algorithm>
+
 namespace sluice::features::rate_limit {
 namespace {
 
@@ -36,14 +38,21 @@ void UsageRecorder::add(const HistoryPlace& place, std::int64_t amount) {
   }
 }
 
-void UsageRecorder::flush() {
-  std::size_t sent = 0;
-  for (auto item = unsent_.begin(); item != unsent_.end() && sent < most_at_once;) {
-    const bool is_sent = try_send({item->first.first, item->first.second, item->second.ttl_ms}, item->second.amount);
-    sent += is_sent ? 1 : 0;
-    item = is_sent ? unsent_.erase(item) : std::next(item);
-  }
+void UsageRecorder::retry() {
+  send_some(most_at_once);
   if (!unsent_.empty()) timer_.set(time_between_tries);
+}
+
+// Each call goes on from where the last one stopped, so a long outage costs little, and one shard holds up no other.
+void UsageRecorder::send_some(std::size_t most_examined) {
+  std::size_t sent = 0;
+  for (std::size_t left = std::min(most_examined, unsent_.size()); left > 0 && sent < most_at_once; --left) {
+    if (next_ == unsent_.end()) next_ = unsent_.begin();
+    const auto& [name, sum] = *next_;
+    const bool is_sent = try_send({name.first, name.second, sum.ttl_ms}, sum.amount);
+    sent += is_sent ? 1 : 0;
+    next_ = is_sent ? unsent_.erase(next_) : std::next(next_);
+  }
 }
 
 }  // namespace sluice::features::rate_limit

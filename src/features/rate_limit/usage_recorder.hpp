@@ -15,11 +15,12 @@ namespace sluice::features::rate_limit {
 // Adds to the history in Redis what was not counted there. While Redis is away, it keeps a sum for each key and day.
 class UsageRecorder {
  public:
-  UsageRecorder(Loop& loop, RedisStore& store) : store_(store), timer_(loop, [this] { flush(); }) {}
+  UsageRecorder(Loop& loop, RedisStore& store) : store_(store), timer_(loop, [this] { retry(); }) {}
   ~UsageRecorder();
 
   void add(const HistoryPlace& place, std::int64_t amount);
-  void flush();
+  // Sends what it can at once, before the recorder is destroyed.
+  void flush() { send_some(unsent_.size()); }
 
  private:
   struct Sum {
@@ -28,9 +29,12 @@ class UsageRecorder {
   };
 
   bool try_send(const HistoryPlace& place, std::int64_t amount);
+  void retry();
+  void send_some(std::size_t most_examined);
 
   RedisStore& store_;
   std::map<std::pair<std::string, std::string>, Sum> unsent_;  // The map's key is the Redis key and the day.
+  decltype(unsent_)::iterator next_ = unsent_.end();
   LogThrottle complaints_;
   Timer timer_;
 };

@@ -2,7 +2,6 @@
 
 #include "features/seckill/sale_store.hpp"
 #include "features/seckill/winner_set.hpp"
-#include "sluice/base/lru_cache.hpp"
 #include "sluice/base/text.hpp"
 #include "sluice/net/loop.hpp"
 
@@ -30,11 +29,21 @@ class SoldOutCache {
   void observe(const std::string& sale, const SaleState& state);
 
  private:
+  struct KeptWinners {
+    std::shared_ptr<WinnerSet> winners;
+    std::size_t reserved_bytes = 0;  // This covers the whole list, even while only a part of it has been loaded.
+    Instant used_at;
+  };
+
   Task<> load(std::string sale);
+  // Returns false if the sale's winners do not fit.
+  Task<bool> try_load(const std::string& sale);
+  bool keep(const std::string& sale, const std::shared_ptr<WinnerSet>& winners, std::size_t list_bytes);
 
   Loop& loop_;
   SaleStore& store_;
-  LruCache<std::shared_ptr<WinnerSet>> winners_{max_bytes};
+  StringMap<KeptWinners> kept_;
+  std::size_t reserved_bytes_ = 0;
   StringMap<Task<>> loads_;
 };
 

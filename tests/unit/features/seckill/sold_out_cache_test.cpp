@@ -189,6 +189,33 @@ TEST_F(SoldOutCacheTest, NothingIsCachedUntilEveryWinnerIsLoaded) {
   EXPECT_TRUE(entry()->winners->may_include("eve"));
 }
 
+TEST_F(SoldOutCacheTest, ListsCountInFullFromTheirFirstPartAndOnlyIdleOnesMakeRoom) {
+  constexpr int large = 15 * 1024 * 1024;
+  // A sale that has room asks for the next part of its list.
+  const auto has_room = [this](const std::string& sale) {
+    cache.observe(sale, {.phase = SalePhase::sold_out});
+    const std::size_t calls = server->calls.size();
+    server->reply(WinnersReply{.list_size = large}.resp());
+    const bool goes_on = server->calls.size() > calls;
+    if (goes_on) server->fail();
+    return goes_on;
+  };
+  for (const char* sale : {"a", "b", "c", "d"}) EXPECT_TRUE(has_room(sale)) << sale;
+  EXPECT_FALSE(has_room("e"));
+  const std::size_t calls = server->calls.size();
+  cache.observe("e", {.phase = SalePhase::sold_out});
+  EXPECT_EQ(server->calls.size(), calls);
+  load();
+  EXPECT_NE(entry(), nullptr);
+
+  clock.advance(loop, 6s);
+  for (const char* sale : {"a", "b", "c"}) EXPECT_TRUE(has_room(sale)) << sale;
+  EXPECT_FALSE(has_room("e"));
+  clock.advance(loop, 6s);
+  EXPECT_TRUE(has_room("e"));
+  EXPECT_FALSE(has_room("d"));
+}
+
 TEST_F(SoldOutCacheTest, ARecreatedSaleForgetsTheOldWinners) {
   load();
   clock.advance(loop, 501ms);
