@@ -178,6 +178,7 @@ struct Stream::Impl final : Poller::Target {
   std::function<void()> on_input;
   std::uint32_t watched = 0;
   bool may_hold_input = false;
+  bool holds_output = false;
   bool input_has_ended = false;
   int reads_left = reads_per_turn;
   int last_errno = 0;
@@ -214,6 +215,8 @@ Stream& Stream::operator=(Stream&& other) noexcept {
 
 void Stream::close() {
   if (!impl_) return;
+  // Closing a socket that has unread input would discard the held output.
+  if (impl_->holds_output) shutdown_output();
   const boost::intrusive_ptr<Impl> closing{std::exchange(impl_, nullptr), false};
   closing->directions = {};
   closing->on_input = nullptr;
@@ -334,10 +337,16 @@ Task<Io> Stream::write(std::string_view first, std::string_view second, Duration
 
 Io Stream::try_write(std::string_view& first, std::string_view& second) { return impl_->try_write(first, second); }
 
-Io Stream::try_write_last(std::string_view& first, std::string_view& second) {
-  const Io result = impl_->try_write(first, second, MSG_MORE);
-  if (result == Io::ok) shutdown_output();
-  return result;
+Io Stream::try_write_and_hold(std::string_view& first, std::string_view& second) {
+  impl_->holds_output = !impl_->tls;
+  return impl_->try_write(first, second, MSG_MORE);
+}
+
+// Setting this option sends what is pending, even if the option is already set.
+void Stream::send_held_output() {
+  const int on = 1;
+  if (std::exchange(impl_->holds_output, false))
+    ::setsockopt(impl_->socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
 Stream::Readiness Stream::writable(Duration timeout) { return {*impl_, output, timeout}; }
@@ -414,6 +423,7 @@ bool Stream::has_negotiated_http2() const { return impl_->tls && impl_->tls->has
 
 void Stream::shutdown_output() {
   if (impl_->tls) impl_->tls->send_close_notify();
+  impl_->holds_output = false;
   ::shutdown(impl_->socket.get(), SHUT_WR);
 }
 

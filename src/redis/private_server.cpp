@@ -177,6 +177,7 @@ void PrivateServer::launch() {
   for (std::size_t i = 0; i < changing.size(); ++i) arguments.push_back((i % 2 == 0 ? "--" : "") + changing[i]);
   const pid_t child = spawn_redis(arguments, folder_ / (name_ + ".log"), lock_, shutdown_pipe_read_);
   process_ = watch_process(child);
+  has_loaded_ = false;
   const int shutdown_pipe = shutdown_pipe_read_.get();
   if (!process_ || ::fcntl(shutdown_pipe, F_SETOWN, child) != 0 || ::fcntl(shutdown_pipe, F_SETSIG, SIGTERM) != 0 ||
       ::fcntl(shutdown_pipe, F_SETFL, O_ASYNC) != 0) {
@@ -205,6 +206,7 @@ void PrivateServer::log_start_failure(const std::string& end) {
 void PrivateServer::wait_until_it_answers(Instant deadline) {
   while (process_ && Clock::now() < deadline) {
     if (command_succeeds(socket_path(), "PING\r\n")) {
+      has_loaded_ = true;
       if (kind_ == Kind::data) forget_clean_stop(folder_);
       return last_logged_error_.clear();
     }
@@ -252,7 +254,8 @@ void PrivateServer::terminate() {
     if (signal == SIGKILL) log(Level::error, "the private redis-server did not stop in time, and is killed");
     signal_process(process_, signal);
     const bool is_clean = wait_for_exit(longest_shutdown_ms) == "ended with status 0";
-    if (is_clean && kind_ == Kind::data) record_clean_stop(folder_);
+    // A Redis that is stopped while it loads has not yet cut a torn command from its file.
+    if (is_clean && has_loaded_ && kind_ == Kind::data) record_clean_stop(folder_);
   }
 }
 

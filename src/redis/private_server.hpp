@@ -49,6 +49,7 @@ class PrivateServer {
   std::string name_;  // The socket, log and lock files are named after this.
   std::atomic<std::uint64_t> most_bytes_{0};
   std::string last_logged_error_;
+  bool has_loaded_ = false;
   Descriptor lock_;
   Descriptor shutdown_pipe_write_;  // The kernel sends Redis SIGTERM when this end of the pipe closes.
   Descriptor shutdown_pipe_read_;

@@ -242,7 +242,7 @@ void ClientConnections::drain() {
 }
 
 std::unique_ptr<Http1Stream> ClientConnections::lend_http1() {
-  if (spare_streams_.empty()) return std::make_unique<Http1Stream>(metrics_);
+  if (spare_streams_.empty()) return std::make_unique<Http1Stream>(loop_, metrics_);
   std::unique_ptr<Http1Stream> http1 = std::move(spare_streams_.back());
   spare_streams_.pop_back();
   return http1;

@@ -182,8 +182,7 @@ void Http1Stream::append_head(std::optional<std::uint64_t> whole_size) {
   if (response.expects_trailers && progress_.sends_body && may_chunk) response.content_length.reset();
   const bool length_unknown = progress_.sends_body && !response.content_length;
   const bool chunked = length_unknown && may_chunk;
-  progress_.ends_at_close = length_unknown && !chunked;
-  progress_.keeps_alive = can_keep_alive() && !progress_.ends_at_close;
+  progress_.keeps_alive = can_keep_alive() && (chunked || !length_unknown);
   progress_.framer = BodyFramer{chunked};
   const auto advertised =
       std::chrono::duration_cast<std::chrono::seconds>(exchange_.routing.route->settings.advertised_keepalive);
@@ -191,14 +190,16 @@ void Http1Stream::append_head(std::optional<std::uint64_t> whole_size) {
                        {response.content_length, chunked, progress_.keeps_alive, advertised.count()});
 }
 
-// Ending the output with the reply saves a packet. A reply that ends at the close is left open, because its client
-// would otherwise leave sooner than it does with nginx, and cancel what a script still does.
+// The end of a connection's last reply waits to share a packet with the FIN. The FIN cannot go before the request has
+// ended and released its limits, so if that does not happen in this turn of the loop, the reply goes alone.
 Io Http1Stream::try_write_unsent(bool ends_reply) {
-  const bool ends_output = ends_reply && !progress_.keeps_alive && !progress_.ends_at_close && !connection_->info.tls &&
-                           parser_.body_complete() && !progress_.is_taken_over && exchange_.response.status != 101;
-  Stream& socket = connection_->stream;
-  return ends_output ? socket.try_write_last(unsent_first_, unsent_second_)
-                     : socket.try_write(unsent_first_, unsent_second_);
+  if (!ends_reply || progress_.keeps_alive) return connection_->stream.try_write(unsent_first_, unsent_second_);
+  end_hold_.schedule();
+  return connection_->stream.try_write_and_hold(unsent_first_, unsent_second_);
+}
+
+void Http1Stream::send_held_output() {
+  if (connection_) connection_->stream.send_held_output();
 }
 
 Task<bool> Http1Stream::write(Piece piece) {

@@ -27,7 +27,8 @@ class Http1Stream final : public ClientStream {
     Lingering lingering;
   };
 
-  explicit Http1Stream(const ServerMetrics& metrics) : metrics_(metrics) {}
+  Http1Stream(Loop& loop, const ServerMetrics& metrics)
+      : metrics_(metrics), end_hold_(loop, [this] { send_held_output(); }) {}
 
   Io try_receive(Stream& stream);
   std::string_view input() const { return input_.text(); }
@@ -44,6 +45,7 @@ class Http1Stream final : public ClientStream {
   Task<bool> write_file(FileRange range, bool last) override;
   Task<bool> write_interim(const Response& head) override;
   void copy_pending_output() override;
+  void send_held_output() override;
   void cancel_if_client_leaves(bool cancels) override;
   void notify_if_client_leaves(Completion<bool> left) override;
   std::optional<RawClient> take_over() override;
@@ -57,7 +59,6 @@ class Http1Stream final : public ClientStream {
     bool sends_body = true;
     bool reply_complete = false;
     bool keeps_alive = false;
-    bool ends_at_close = false;
     bool cancellable = false;
     bool is_taken_over = false;
     bool is_watched = false;  // A watch that notifies may still be set.
@@ -79,6 +80,7 @@ class Http1Stream final : public ClientStream {
   void finish();
 
   const ServerMetrics& metrics_;
+  Deferred end_hold_;
   ClientConnection* connection_ = nullptr;
   Generation::Pin generation_;
   Buffer input_;

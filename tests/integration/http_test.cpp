@@ -136,22 +136,34 @@ TEST(Http, Version10NeedsNoHostAndCloses) {
   EXPECT_TRUE(client.closed_by_peer());
 }
 
-TEST(Http, AClosingReplyArrivesWholeWithItsEndWhileItsScriptGoesOn) {
-  Gateway gateway{"lua_shared_dict marks 1m;", R"(
-      location /work { content_by_lua_block {
+TEST(Http, AClosingReplyArrivesAtOnceButItsConnectionEndsWithTheRequest) {
+  Gateway gateway{"lua_shared_dict marks 1m; limit_conn_zone $uri zone=one:1m;", R"(
+      location /work { limit_conn one 1; content_by_lua_block {
           ngx.print(string.rep("a", ngx.var.arg_size))
           ngx.eof()
-          while not ngx.shared.marks:get("go") do ngx.sleep(0.001) end
-          ngx.shared.marks:incr("done", 1, 0)
+          while not ngx.shared.marks:get(ngx.var.arg_size) do ngx.sleep(0.001) end
       } }
-      location /go { content_by_lua_block { ngx.shared.marks:set("go", 1) ngx.print(ngx.shared.marks:get("done")) } })"};
+      location /end { content_by_lua_block { ngx.shared.marks:set(ngx.var.arg_size, 1) } })"};
   for (const std::size_t size : {std::size_t{1}, 8 * MiB}) {
     HttpClient client = gateway.connect();
     client.send(serialize(Request{"GET", fmt::format("/work?size={}", size), {{"Connection", "close"}}}));
     EXPECT_EQ(client.read_response().body.size(), size);
+    EXPECT_FALSE(client.readable(100ms));
+    gateway.get(fmt::format("/end?size={}", size));
     EXPECT_TRUE(client.closed_by_peer());
   }
-  EXPECT_TRUE(eventually([&] { return gateway.get("/go").body == "2"; }));
+}
+
+TEST(Http, AClientThatWaitsForTheCloseIsNeverRefusedForItsOwnLastRequest) {
+  Gateway gateway{"access_log off; limit_conn_zone $uri zone=one:1m;",
+                  "location / { limit_conn one 1; respond 200 a; }",
+                  {.main = "worker_processes 2;"}};
+  for (int i = 0; i < 1000; ++i) {
+    HttpClient client = gateway.connect();
+    client.send("GET / HTTP/1.0\r\n\r\n");
+    ASSERT_EQ(client.read_response().status, 200) << i;
+    ASSERT_TRUE(client.closed_by_peer());
+  }
 }
 
 TEST(Http, Version10MayAskForKeepAlive) {

@@ -105,6 +105,24 @@ TEST_P(Quotas, TheReportIsPagedAndItsFileIsSafeInASpreadsheet) {
   EXPECT_EQ(gateway.admin("GET", "usage/ban").json("/error"), "no_history");
 }
 
+TEST(Quota, UsageFromAnOutageIsAllWrittenByAGatewayThatStopsJustAfterIt) {
+  RedisServer redis;
+  Gateway gateway{redis.block() +
+                      "access_log off; keepalive_requests 1000000; rate_limit_zone z key=$arg_k rate=9/month "
+                      "history=9d on_error=allow;",
+                  "location / { rate_limit z; respond 200; }"};
+  redis.kill();
+  constexpr int keys = 35'000;
+  in_parallel(2, [&](int first) {
+    HttpClient client = gateway.connect();
+    for (int key = first; key < keys; key += 2) ASSERT_EQ(client.get(fmt::format("/?k={}", key)).status, 200);
+  });
+  redis.start();
+  ASSERT_TRUE(eventually([&] { return redis.calls("hincrby") > 1000; }));
+  ASSERT_EQ(gateway.stop(), 0);
+  EXPECT_THAT(redis.keys(), Contains(HasSubstr("usage")).Times(keys));
+}
+
 TEST(Quota, OptionsThatCannotWorkAreRefusedByName) {
   for (const auto& [options, cause] : Headers{{"rate=5/1M align=clock", "/month"},
                                               {"rate=5/day timezone=Mars/Base", "time zone"},

@@ -1,5 +1,6 @@
 // Data is neither left behind, evicted nor discarded without a word.
 #include <filesystem>
+#include <fstream>
 
 #include "support/buyers.hpp"
 #include "support/config_check.hpp"
@@ -151,6 +152,33 @@ TEST_F(DamagedFiles, AMissingManifestIsNotTakenForAnEmptyServer) {
   for (const std::string& line : lines(manifest)) EXPECT_THAT(gateway_.error_log(), HasSubstr(line));
   write_file(manifest_, manifest);
   EXPECT_TRUE(recovers());
+}
+
+TEST(PrivateRedis, AStopDuringTheLoadAfterACrashLeavesATornCommandToBeCut) {
+  const TempDir programs;
+  const std::string path = std::getenv("PATH");
+  const auto launch_with = [&](std::string_view options) {
+    write_file(programs.path("redis-server"),
+               fmt::format("#!/bin/sh\nPATH='{}' exec redis-server \"$@\" {}\n", path, options));
+    std::filesystem::permissions(programs.path("redis-server"), std::filesystem::perms::owner_all);
+  };
+  launch_with("");
+  Gateway gateway{"", "location / { redis_command INCR $uri; }", {.process = {.env = {"PATH=" + programs.path("")}}}};
+  for (int i = 0; i < 3000; ++i) ASSERT_EQ(gateway.get("/count").status, 200);
+
+  launch_with("--key-load-delay 1000");
+  const pid_t redis = gateway.process().children().at(0);
+  ::kill(redis, SIGSTOP);
+  std::ofstream{gateway.path("data/appendonlydir/appendonly.aof.1.incr.aof"), std::ios::app} << "*3\r\n$3\r\nSET\r\n$1";
+  ::kill(redis, SIGKILL);
+  ASSERT_TRUE(eventually([&] {
+    return run({"redis-cli", "-s", gateway.path("data/redis.sock"), "PING"}).out.starts_with("LOADING");
+  }));
+  ASSERT_EQ(gateway.stop(), 0);
+
+  launch_with("");
+  gateway.start();
+  EXPECT_THAT(gateway.get("/count").body, HasSubstr("3001"));
 }
 
 TEST(RedisMoves, ADeletedLinkStopsRedirectingThoughTheOldPrimaryStaysUp) {

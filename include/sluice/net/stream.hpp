@@ -107,9 +107,10 @@ class Stream {
   Task<Io> write(std::string_view first, std::string_view second, Duration timeout);
   // Writes as much as the socket accepts now, and removes those bytes from the views. Returns ok if nothing is left.
   Io try_write(std::string_view& first, std::string_view& second);
-  // Like try_write, but also ends the output once nothing is left, in the same packet as the last bytes. It is not for
-  // a stream in TLS.
-  Io try_write_last(std::string_view& first, std::string_view& second);
+  // Like try_write, but the last packet waits for send_held_output() or for the end of the output, which then needs no
+  // packet of its own. A stream in TLS holds nothing.
+  Io try_write_and_hold(std::string_view& first, std::string_view& second);
+  void send_held_output();
   Readiness writable(Duration timeout);
   // Writes the text and then the file with sendfile, and removes what has been sent from `range`. It is not for a
   // stream in TLS. Throws FileError.

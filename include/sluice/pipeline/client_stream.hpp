@@ -37,6 +37,8 @@ class ClientStream : public ReplySink {
 
   // Sends a 1xx reply ahead of the final one, if the client can take it.
   virtual Task<bool> write_interim(const Response& /*head*/) { co_return true; }
+  // The end of a reply may be held until the end of the loop's turn. Call this before work that could take long.
+  virtual void send_held_output() {}
 
   // While this is on, a client that closes its connection cancels the request's task.
   virtual void cancel_if_client_leaves(bool /*cancels*/) {}

@@ -110,6 +110,7 @@ class ScriptLogHandler final : public LogHandler {
 
   void run(Exchange& exchange) const override {
     if (!exchange.local(bound_.worker_vm).usable_vm()) return;
+    exchange.stream().send_held_output();
     ImmediateRun run{bound_, bound_.context_of(exchange)};
     bound_.start(run);
   }

@@ -80,6 +80,7 @@ Task<> ScriptOutput::send() {
       has_failed_ = !is_sent || falls_short;
     }
   } while (!has_failed_ && !is_last && (has_ended_ || !unsent_.empty()));
+  exchange.stream().send_held_output();
   for (const std::uint64_t waiter : std::exchange(waiters_, {})) run_.vm().wake(waiter);
 }
 

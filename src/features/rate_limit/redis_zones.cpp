@@ -5,10 +5,12 @@ namespace {
 
 constexpr std::size_t refusal_bytes_per_worker = 8 * 1024 * 1024;
 
-// Keeps the object alive until Redis has released the concurrency slots of the last requests.
+// Keeps the object alive until Redis has the waiting usage, and has released the last requests' concurrency slots.
 Task<> finish_and_destroy(std::unique_ptr<RedisZones> limits) {
-  limits->usage.flush();
-  co_await limits->store.finish();
+  for (bool may_have_more = true; may_have_more;) {
+    may_have_more = limits->usage.flush();
+    co_await limits->store.finish();
+  }
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ void UsageRecorder::retry() {
 }
 
 // Each call goes on from where the last one stopped, so a long outage costs little, and one shard holds up no other.
-void UsageRecorder::send_some(std::size_t most_examined) {
+std::size_t UsageRecorder::send_some(std::size_t most_examined) {
   std::size_t sent = 0;
   for (std::size_t left = std::min(most_examined, unsent_.size()); left > 0 && sent < most_at_once; --left) {
     if (next_ == unsent_.end()) next_ = unsent_.begin();
@@ -53,6 +53,7 @@ void UsageRecorder::send_some(std::size_t most_examined) {
     sent += is_sent ? 1 : 0;
     next_ = is_sent ? unsent_.erase(next_) : std::next(next_);
   }
+  return sent;
 }
 
 }  // namespace sluice::features::rate_limit

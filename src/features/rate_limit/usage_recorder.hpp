@@ -19,8 +19,8 @@ class UsageRecorder {
   ~UsageRecorder();
 
   void add(const HistoryPlace& place, std::int64_t amount);
-  // Sends what it can at once, before the recorder is destroyed.
-  void flush() { send_some(unsent_.size()); }
+  // Sends as much as Redis should get at once. Returns false if nothing could be sent.
+  bool flush() { return send_some(unsent_.size()) > 0; }
 
  private:
   struct Sum {
@@ -30,7 +30,7 @@ class UsageRecorder {
 
   bool try_send(const HistoryPlace& place, std::int64_t amount);
   void retry();
-  void send_some(std::size_t most_examined);
+  std::size_t send_some(std::size_t most_examined);
 
   RedisStore& store_;
   std::map<std::pair<std::string, std::string>, Sum> unsent_;  // The map's key is the Redis key and the day.

@@ -43,7 +43,7 @@ SaleService::SaleService(Loop& loop, SaleStore sale_store, const std::shared_ptr
                          Counters claim_counters)
     : counters(std::move(claim_counters)),
       store(std::move(sale_store)),
-      sold_out_cache(loop, store),
+      sold_out_cache(store),
       deliveries(loop, store, shared),
       loop_(loop),
       batcher_(loop, max_batch_size, [this](const BatchKey& batch_key, const std::vector<SaleRequest>& requests) {

@@ -28,6 +28,7 @@ const SoldOutCache::Entry* SoldOutCache::find(std::string_view sale) {
 
 void SoldOutCache::observe(const std::string& sale, const SaleState& state) {
   if (state.is_open() || !state.exists() || find(sale)) return;
+  if (const Instant* next_try = next_tries_.find(sale); next_try && Clock::now() < *next_try) return;
   std::erase_if(loads_, [](const auto& entry) { return !entry.second.running(); });
   if (loads_.size() < max_loads && !loads_.contains(sale)) loads_.emplace(sale, load(sale));
 }
@@ -50,11 +51,6 @@ bool SoldOutCache::keep(const std::string& sale, const std::shared_ptr<WinnerSet
 }
 
 Task<> SoldOutCache::load(std::string sale) {
-  const bool fits = co_await try_load(sale);
-  if (!fits) co_await sleep_for(loop_, pause_without_room);
-}
-
-Task<bool> SoldOutCache::try_load(const std::string& sale) {
   const auto known = kept_.find(sale);
   std::shared_ptr<WinnerSet> winners = known != kept_.end() ? known->second.winners : std::make_shared<WinnerSet>();
   while (true) {
@@ -64,17 +60,20 @@ Task<bool> SoldOutCache::try_load(const std::string& sale) {
     arguments.add(winners->epoch).add(static_cast<std::int64_t>(winners->bytes())).add(winners->tail);
     const RedisResult result = co_await store_.run(SaleStore::Script::winners, sale, arguments);
     const RedisValue reply = result.value();
-    if (!result.ok() || reply.size() == 1) co_return true;
+    if (!result.ok() || reply.size() == 1) co_return;
     const auto length = static_cast<std::size_t>(reply[4].integer());
     if (reply[2].integer() == 0) winners = std::make_shared<WinnerSet>(WinnerSet{std::string{reply[1].text()}});
-    if (!keep(sale, winners, length)) co_return false;
+    if (!keep(sale, winners, length)) {
+      next_tries_.store(sale, Clock::now() + pause_without_room, 0);
+      co_return;
+    }
     winners->add(reply[3].text());
     if (winners->bytes() + 4 <= length) continue;
     const SaleState state = SaleState::parse(reply[0]);
     const Duration lifetime =
         std::min(state.valid_for(), max_entry_lifetime) - std::chrono::ceil<Duration>(Clock::now() - requested_at);
     store_.cache().store(ticket, sale, Entry{state, requested_at, winners}, lifetime, sizeof(Entry) + winners->bytes());
-    co_return true;
+    co_return;
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include "features/seckill/sale_store.hpp"
 #include "features/seckill/winner_set.hpp"
+#include "sluice/base/lru_cache.hpp"
 #include "sluice/base/text.hpp"
-#include "sluice/net/loop.hpp"
 
 namespace sluice::features::seckill {
 
@@ -21,7 +21,7 @@ class SoldOutCache {
   };
   static constexpr std::size_t max_bytes = 64 * 1024 * 1024;
 
-  SoldOutCache(Loop& loop, SaleStore& store) : loop_(loop), store_(store) {}
+  explicit SoldOutCache(SaleStore& store) : store_(store) {}
 
   // Returns null if the sale is not cached. The pointer is valid until the caller next suspends.
   const Entry* find(std::string_view sale);
@@ -37,13 +37,12 @@ class SoldOutCache {
 
   Task<> load(std::string sale);
   // Returns false if the sale's winners do not fit.
-  Task<bool> try_load(const std::string& sale);
   bool keep(const std::string& sale, const std::shared_ptr<WinnerSet>& winners, std::size_t list_bytes);
 
-  Loop& loop_;
   SaleStore& store_;
   StringMap<KeptWinners> kept_;
   std::size_t reserved_bytes_ = 0;
+  LruCache<Instant> next_tries_{4 * 1024 * 1024};  // These are for the sales that did not fit.
   StringMap<Task<>> loads_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "sluice/net/stream.hpp"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <gtest/gtest.h>
@@ -91,6 +92,28 @@ TEST_F(Poller, AStreamThatIsClosedByAnEarlierEventOfItsBatchIsNotCalled) {
   other.send("b");
   loop.poll();
   EXPECT_EQ(calls, 1);
+}
+
+TEST_F(Poller, HeldOutputArrivesThoughTheStreamClosesWithUnreadInput) {
+  const Descriptor listener{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* address = reinterpret_cast<sockaddr*>(&place);
+  socklen_t size = sizeof place;
+  ASSERT_EQ(::bind(listener.get(), address, size), 0);
+  ASSERT_EQ(::listen(listener.get(), 1), 0);
+  ::getsockname(listener.get(), address, &size);
+  pair.peer = Descriptor{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  ASSERT_EQ(::connect(pair.peer.get(), address, size), 0);
+  pair.stream = Stream{loop, ::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+  pair.send("unread");
+
+  std::string_view head = "head ";
+  std::string_view body = "body";
+  EXPECT_EQ(pair.stream.try_write_and_hold(head, body), Io::ok);
+  pair.stream.close();
+  std::string received(9, '\0');
+  ::recv(pair.peer.get(), received.data(), received.size(), MSG_WAITALL);
+  EXPECT_EQ(received, "head body");
 }
 
 TEST_F(Poller, OneStreamsExceptionDoesNotCostTheOthersTheirEvents) {

@@ -115,7 +115,7 @@ class SoldOutCacheTest : public testing::Test {
   Loop loop;
   std::shared_ptr<FakeRedis> server = std::make_shared<FakeRedis>();
   SaleStore store{server, std::make_shared<LocalCache>()};
-  SoldOutCache cache{loop, store};
+  SoldOutCache cache{store};
 };
 
 TEST_F(SoldOutCacheTest, IgnoresOpenAndMissingSales) {
@@ -201,6 +201,7 @@ TEST_F(SoldOutCacheTest, ListsCountInFullFromTheirFirstPartAndOnlyIdleOnesMakeRo
     return goes_on;
   };
   for (const char* sale : {"a", "b", "c", "d"}) EXPECT_TRUE(has_room(sale)) << sale;
+  for (int i = 0; i < 300; ++i) EXPECT_FALSE(has_room(std::to_string(i)));
   EXPECT_FALSE(has_room("e"));
   const std::size_t calls = server->calls.size();
   cache.observe("e", {.phase = SalePhase::sold_out});
