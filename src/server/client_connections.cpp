@@ -210,7 +210,11 @@ class ClientConnections::Connection final : public ClientConnection {
 
 ClientConnections::ClientConnections(Loop& loop, const ServerMetrics& metrics,
                                      std::function<void(std::size_t)> on_closed)
-    : loop_(loop), metrics_(metrics), on_closed_(std::move(on_closed)), sweep_(loop, [this] { destroy_closed(); }) {}
+    : loop_(loop),
+      metrics_(metrics),
+      on_closed_(std::move(on_closed)),
+      sweep_(loop, [this] { late_sweep_.schedule(); }),
+      late_sweep_(loop, [this] { destroy_closed(); }) {}
 
 ClientConnections::~ClientConnections() = default;
 

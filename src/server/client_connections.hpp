@@ -41,6 +41,9 @@ class ClientConnections {
   std::vector<std::unique_ptr<Http1Stream>> spare_streams_;
   SpareHttp2Streams spare_http2_streams_{metrics_};
   Deferred sweep_;
+  // Connections close a step later, after the turn's batches have gone to Redis. A client that reconnects at once then
+  // finds its limits released there.
+  Deferred late_sweep_;
   LogThrottle complaints_;
   List busy_;
   List idle_;  // The connection that has been idle longest is first.
