@@ -1,6 +1,7 @@
 """A pinned child process that is measured, and always stopped, together with its own children."""
 
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -21,6 +22,14 @@ def free_ports(count: int) -> list[int]:
         listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         ports = [listener.getsockname()[1] for listener in listeners]
     return ports
+
+
+def _cpu_seconds(pid: int) -> float:
+    """The process's clock also covers its threads that have ended."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)
 
 
 class Process:
@@ -65,8 +74,7 @@ class Process:
         raise self.failure("did not start")
 
     def cpu_seconds(self) -> float:
-        threads = [path for member in self._family() for path in member.glob("task/*/schedstat")]
-        return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+        return sum(_cpu_seconds(int(member.name)) for member in self._family())
 
     def memory_mib(self) -> float:
         """The proportional set size, which counts once the pages that nginx's master and worker share."""
