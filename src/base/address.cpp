@@ -37,7 +37,7 @@ std::optional<IpAddress> IpAddress::parse(std::string_view text) {
 
 std::string IpAddress::text() const {
   if (family == Family::unix_socket) return "unix:";
-  // Every new connection needs this, and inet_ntop takes ten times as long.
+  // Every new connection needs this, and inet_ntop goes through the slower sprintf.
   if (family == Family::v4) return fmt::format(FMT_COMPILE("{}.{}.{}.{}"), bytes[0], bytes[1], bytes[2], bytes[3]);
   char written[INET6_ADDRSTRLEN];
   return ::inet_ntop(AF_INET6, bytes.data(), written, sizeof written);

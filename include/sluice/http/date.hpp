@@ -13,6 +13,8 @@ namespace sluice {
 std::string http_date(std::time_t time);
 // Parses any of the three date formats of RFC 9110.
 std::optional<std::time_t> parse_http_date(std::string_view text);
+// Parses RFC 9111's delta-seconds. A number that overflows counts as the longest time.
+std::optional<std::chrono::seconds> parse_delta_seconds(std::string_view text);
 
 // How long Retry-After asks for, in seconds or as a date. It is 0 if the field is missing or malformed.
 Duration retry_after(const Headers& fields);

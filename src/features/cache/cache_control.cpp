@@ -1,9 +1,9 @@
 #include "features/cache/cache_control.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "sluice/base/text.hpp"
+#include "sluice/http/date.hpp"
 
 namespace sluice::features::cache {
 namespace {
@@ -22,21 +22,18 @@ std::string_view take_item(std::string_view& rest) {
   return item;
 }
 
-bool is_number(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
-
 bool is_well_formed(const Field& directive) {
   constexpr std::string_view times[] = {"max-age", "s-maxage", "stale-while-revalidate", "stale-if-error"};
   const auto is_its_name = [&](std::string_view name) { return equals_ignoring_case(name, directive.name); };
   return is_field_name(directive.name) && is_letter(directive.name[0]) &&
-         (std::ranges::none_of(times, is_its_name) || is_number(directive.value));
+         (std::ranges::none_of(times, is_its_name) || parse_delta_seconds(directive.value));
 }
 
 }  // namespace
 
 std::chrono::seconds delta_seconds(std::string_view text) {
   if (text.size() > 1 && text.starts_with('"') && text.ends_with('"')) text = text.substr(1, text.size() - 2);
-  if (!is_number(text)) return {};
-  return std::chrono::seconds{parse_integer<std::int32_t>(text).value_or(std::numeric_limits<std::int32_t>::max())};
+  return parse_delta_seconds(text).value_or(std::chrono::seconds{0});
 }
 
 CacheControl::CacheControl(const Headers& fields, std::string_view field_name) {
